@@ -1,0 +1,1 @@
+"""The command line: commands and terminal output, with no run logic."""

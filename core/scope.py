@@ -1,0 +1,24 @@
+"""Facts about the running call that no request may set.
+
+They travel in context variables because a graph's config and context belong to the client.
+"""
+
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+current_owner: ContextVar[str] = ContextVar("current_owner", default="")
+"""The name of the API key that the run belongs to, or "" with no keys. The executor sets it."""
+
+
+@dataclass(frozen=True)
+class CallScope:
+    """What a tool may know beside its arguments."""
+
+    question: str = ""
+    """The start of the user's latest message, for choosing a language or a country."""
+
+    approved: bool = False
+    """Whether this call may overwrite: a person, or the operator's policy, said yes."""
+
+
+current_call: ContextVar[CallScope] = ContextVar("current_call", default=CallScope())  # noqa: B039

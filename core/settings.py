@@ -1,0 +1,193 @@
+"""The operator's settings. Field `max_steps` is the variable `STEPWELL_MAX_STEPS`."""
+
+import difflib
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import quote, urlsplit
+
+import platformdirs
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+    field_validator,
+)
+
+from stepwell.environment import read_environment
+from stepwell.errors import SettingsError
+from stepwell.scope import current_owner
+
+DEEPSEEK_URL = "https://api.deepseek.com"
+UNPREFIXED = ("deepseek_api_key", "serpapi_api_key")
+
+
+def _split(value: Any) -> Any:
+    if isinstance(value, str):
+        return [item.strip() for item in re.split("[,，]", value) if item.strip()]
+    return value
+
+
+def _check_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("it must be an address that starts with http:// or https://")
+    return url.rstrip("/")
+
+
+def _check_key(key: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"[!-~]+", key.get_secret_value()):
+        raise ValueError("a key holds only ASCII letters, digits and signs, with no spaces")
+    return key
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_split)]
+Url = Annotated[str, AfterValidator(_check_url)]
+Key = Annotated[SecretStr, AfterValidator(_check_key)]
+Location = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+Lowered = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+
+
+class Settings(BaseModel):
+    """Built once at an entry point, by `load_settings`, and passed down."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    # The model
+    deepseek_api_key: Key | None = None
+    model: str | None = None
+    model_url: Url | None = None
+    model_key: Key | None = None
+    call_style: Annotated[Literal["native", "plan"] | None, Lowered] = None
+    thinking: bool = False
+    max_output_tokens: PositiveInt | None = None
+    context_tokens: Annotated[int, Field(ge=2048)] | None = None
+    model_timeout_seconds: PositiveFloat | None = None
+    local_threads: PositiveInt | None = None
+
+    # The limits of one turn
+    max_steps: PositiveInt = 10
+    max_seconds: PositiveFloat = 900
+    max_tokens: PositiveInt = 500_000
+
+    # Tools
+    tools: Names | None = None
+    disabled_tools: Names = ()
+    extra_tools: Names = ()
+    community_tools: Names = ()
+    mcp_config: Location | None = None
+    read_only_tools: Names = ()
+    auto_approve: Names = ()
+    tool_timeout_seconds: PositiveFloat = 60
+    tool_result_chars: Annotated[int, Field(ge=500)] = 16_000
+    workspace: Location = Field(default_factory=lambda: Path("workspace").absolute())
+    home_location: str | None = None
+    serpapi_api_key: Key | None = None
+    serpapi_url: Url = "https://serpapi.com"
+    geocoding_url: Url = "https://geocoding-api.open-meteo.com"
+    weather_url: Url = "https://api.open-meteo.com"
+    wikipedia_url: Url | None = None
+    fishbase_url: Url = "https://www.fishbase.se"
+
+    # Runs
+    home: Location = Field(default_factory=lambda: platformdirs.user_data_path("stepwell", False))
+    database_url: SecretStr | None = None
+    concurrent_runs: PositiveInt = 2_000
+    max_queued_runs: PositiveInt = 10_000
+    max_run_attempts: PositiveInt = 5
+    event_retention_seconds: PositiveFloat = 3_600
+    thread_retention_days: PositiveFloat | None = None
+    drain_seconds: PositiveFloat = 25
+    worker_timeout_seconds: PositiveFloat = 10
+
+    # The server
+    api_keys: dict[str, Key] = {}
+    allowed_origins: Names = ()
+    max_body_bytes: PositiveInt = 4 * 2**20
+    log_format: Annotated[Literal["text", "json"], Lowered] = "text"
+
+    # AgentCP
+    agentcp_id: str | None = None
+    agentcp_password: SecretStr | None = None
+    agentcp_url: Url | None = None
+    agentcp_senders: Names = ()
+    agentcp_model: str | None = None
+
+    @field_validator("api_keys", mode="before")
+    @classmethod
+    def _pair_keys(cls, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        pairs = [[half.strip() for half in item.split(":", 1)] for item in _split(value)]
+        # An owner's name becomes a folder's name, on file systems that ignore letter case too.
+        if not pairs or not all(len(p) == 2 and re.fullmatch(r"[\w-]+", p[0]) for p in pairs):
+            raise ValueError("write it as name:key,name:key, with letters and digits in each name")
+        if not len(pairs) == len({n.casefold() for n, _ in pairs}) == len({k for _, k in pairs}):
+            raise ValueError("each name and each key may appear only once")
+        return dict(pairs)
+
+    @property
+    def provider(self) -> Literal["deepseek", "server", "embedded"]:
+        """Where the model runs."""
+        if self.model_url:
+            return "server"
+        if self.model:
+            is_local = "/" in self.model or self.model.lower().endswith(".gguf")
+            return "embedded" if is_local else "deepseek"
+        return "deepseek" if self.deepseek_api_key else "embedded"
+
+    def current_workspace(self) -> Path:
+        """The workspace of the running call: each key's owner has a folder of their own."""
+        return self.workspace / current_owner.get()
+
+    def redact(self, text: str) -> str:
+        """Return the text with every configured key taken out."""
+        secrets = (
+            self.deepseek_api_key,
+            self.model_key,
+            self.serpapi_api_key,
+            self.database_url,
+            self.agentcp_password,
+            *self.api_keys.values(),
+        )
+        for secret in filter(None, secrets):
+            # A placeholder such as "x" or "none" would otherwise be cut out of ordinary words.
+            if len(value := secret.get_secret_value()) >= 8:
+                text = text.replace(value, "[key]").replace(quote(value, safe=""), "[key]")
+        return text
+
+
+def variable_name(field: str) -> str:
+    """The environment variable that sets a field."""
+    return (field if field in UNPREFIXED else f"stepwell_{field}").upper()
+
+
+def load_settings(**overrides: Any) -> Settings:
+    """Read the environment and `.env`. An empty variable counts as unset."""
+    environment = read_environment()
+    fields = {variable_name(field): field for field in Settings.model_fields}
+    for name in environment.keys() - fields.keys():
+        _refuse_misspelling(name, list(fields))
+    values = {field: environment.get(name, "").strip() for name, field in fields.items()}
+    try:
+        return Settings.model_validate({k: v for k, v in values.items() if v} | overrides)
+    except ValidationError as error:
+        first = error.errors()[0]
+        reason = first["msg"].removeprefix("Value error, ")
+        name = variable_name(str(first["loc"][0]))
+        raise SettingsError(f"{name} is not valid: {reason[0].lower()}{reason[1:]}.") from None
+
+
+def _refuse_misspelling(name: str, known: list[str]) -> None:
+    # Only near misses: Kubernetes, for one, sets STEPWELL_PORT for a service of that name.
+    if not name.startswith("STEPWELL_"):
+        return
+    stems = {variable.removeprefix("STEPWELL_"): variable for variable in known}
+    if close := difflib.get_close_matches(name.removeprefix("STEPWELL_"), stems, n=1, cutoff=0.8):
+        raise SettingsError(f"{name} is not a setting: did you mean {stems[close[0]]}?")

@@ -1,0 +1,1 @@
+"""The run executor, its storage and its dispatchers."""

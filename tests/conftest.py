@@ -1,0 +1,37 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from tests.support.loopback import Loopback, Response
+from tests.support.model import ModelServer
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def nowhere():
+    with Loopback(lambda request: Response(status=404)) as server:
+        yield server
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch, nowhere):
+    """Each test gets an empty folder, no keys, and no way to an outside service."""
+    for name in list(os.environ):
+        if name.startswith(("STEPWELL_", "DEEPSEEK_", "SERPAPI_", "LANGSMITH_", "LANGCHAIN_")):
+            monkeypatch.delenv(name)
+    for service in ("SERPAPI", "GEOCODING", "WEATHER", "WIKIPEDIA", "FISHBASE"):
+        monkeypatch.setenv(f"STEPWELL_{service}_URL", nowhere.url)
+    monkeypatch.setenv("STEPWELL_HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def model(monkeypatch):
+    """The model that the settings point at. Give it replies with `model.script = [...]`."""
+    with ModelServer("Hello.") as server:
+        for name, value in server.env.items():
+            monkeypatch.setenv(name, value)
+        yield server

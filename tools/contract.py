@@ -1,0 +1,74 @@
+"""What a tool tells the graph about itself, so that the graph can call it safely.
+
+A built-in tool returns a small JSON-ready dict, or raises `ToolError`. Two keys have a meaning:
+`sources` is a list of `{title, url}` for the answer, and a true `cut` marks a partial result.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import PurePosixPath
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+from langchain_core.tools import BaseTool, StructuredTool
+
+Args = Mapping[str, Any]
+Result = dict[str, Any]
+
+
+class Effect(Enum):
+    READS = "reads"
+    """Runs at once, is retried on passing faults, and runs again after a crash."""
+    CREATES = "creates"
+    """Makes a new file in the workspace. Runs at once, and is never silently repeated."""
+    CHANGES = "changes"
+    """Anything else. Asks first, and is never silently repeated."""
+
+
+@dataclass(frozen=True)
+class Impact:
+    """What one call would do."""
+
+    effect: Effect
+    paths: tuple[PurePosixPath, ...] = ()
+    """What it touches, relative to the workspace. Calls that collide there run in order."""
+    warning: str = ""
+    """Shown to whoever is asked for approval."""
+    needs_person: bool = False
+    """True where the operator's standing approval must not apply."""
+
+
+@dataclass(frozen=True)
+class Conduct:
+    """How the graph treats a tool's calls."""
+
+    impact: Impact | Callable[[Args], Impact] = Impact(Effect.READS)
+    """Fixed, or judged from the arguments in a worker thread. May raise `ToolError`."""
+    main_field: str | None = None
+    """The field that a reference stands for when it names none."""
+    takes_references: bool = True
+    """False where another tool's text must never become an argument."""
+    vet: Callable[[Args, Sequence[BaseMessage]], None] | None = None
+    """Checks a call against the thread's messages, and raises `ToolError` to refuse it."""
+    find_outcome: Callable[[Args], Result | None] | None = None
+    """After a crash, in a worker thread: the call's result if its work is evidently done."""
+
+
+class Tool(StructuredTool):
+    """A LangChain tool that declares its conduct."""
+
+    conduct: Conduct = Conduct()
+
+
+def conduct_of(tool: BaseTool) -> Conduct:
+    """A tool from outside has side effects unless its metadata says `read_only`."""
+    if isinstance(tool, Tool):
+        return tool.conduct
+    is_read_only = (tool.metadata or {}).get("read_only")
+    return Conduct(Impact(Effect.READS if is_read_only else Effect.CHANGES))
+
+
+def read_only(tool: BaseTool) -> BaseTool:
+    """Return a copy of the tool that runs with no approval and may be retried."""
+    return tool.model_copy(update={"metadata": {**(tool.metadata or {}), "read_only": True}})
