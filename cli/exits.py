@@ -1,0 +1,41 @@
+"""Exit codes, and the one sentence that stands for each failure."""
+
+import os
+from enum import IntEnum
+
+import typer
+
+from stepwell.errors import SettingsError, StepwellError
+
+
+class ExitCode(IntEnum):
+    ANSWERED = 0
+    FAILED = 1
+    BAD_USAGE = 2
+    STOPPED_SHORT = 3
+    INTERRUPTED = 130
+
+
+class UsageError(StepwellError):
+    """The command was given something that it cannot work with."""
+
+
+def explain(error: Exception) -> tuple[str, ExitCode]:
+    """Return what to tell the user about an error, and the code to exit with."""
+    match error:
+        case ExceptionGroup():
+            return explain(error.exceptions[0])
+        case SettingsError() | UsageError():
+            return str(error), ExitCode.BAD_USAGE
+        case StepwellError():
+            return str(error), ExitCode.FAILED
+        case typer.TyperException():
+            command = getattr(getattr(error, "ctx", None), "command_path", "stepwell")
+            cause = error.format_message().rstrip(".")
+            return f"{cause}; see `{command} --help`.", ExitCode.BAD_USAGE
+        case OSError(filename=str() | os.PathLike() as path):
+            cure = "check the path and its permissions"
+            return f"Cannot use {path} ({error.strerror}): {cure}.", ExitCode.FAILED
+        case _:
+            cure = "run `stepwell doctor`, or put --debug before the command to see where"
+            return f"Unexpected {type(error).__name__} ({error}): {cure}.", ExitCode.FAILED
