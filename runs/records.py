@@ -1,0 +1,164 @@
+"""What the engine takes and returns.
+
+Records have the shape of the Agent Server protocol, with times as ISO 8601 text in UTC. State
+values hold live objects such as messages; `stepwell.runs.wire.dumps` turns any of it into JSON.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
+
+Json = dict[str, Any]
+RunStatus = Literal["pending", "running", "success", "error", "timeout", "interrupted"]
+ThreadStatus = Literal["idle", "busy", "interrupted", "error"]
+CancelAction = Literal["interrupt", "rollback"]
+IfExists = Literal["raise", "do_nothing"]
+StreamMode = Literal[
+    "values",
+    "updates",
+    "messages",
+    "messages-tuple",
+    "custom",
+    "tasks",
+    "checkpoints",
+    "debug",
+    "events",
+    "tools",
+    "lifecycle",
+]
+
+
+def timestamp(after_seconds: float = 0) -> str:
+    """The time, in the one form that is stored: it sorts as text."""
+    moment = datetime.now(UTC) + timedelta(seconds=after_seconds)
+    return moment.isoformat(timespec="microseconds")
+
+
+@dataclass(frozen=True, slots=True)
+class RunSpec:
+    """What to run, as plain JSON data. With neither `input` nor `command` the thread continues."""
+
+    assistant_id: str
+    """An assistant's id, or a graph's."""
+
+    input: Any = None
+    command: Json | None = None
+    config: Json = field(default_factory=dict)
+    context: Json = field(default_factory=dict)
+    metadata: Json = field(default_factory=dict)
+    checkpoint: Json | None = None
+    stream_mode: Sequence[StreamMode] = ("values",)
+    stream_subgraphs: bool = False
+    interrupt_before: Literal["*"] | Sequence[str] | None = None
+    interrupt_after: Literal["*"] | Sequence[str] | None = None
+    multitask_strategy: Literal["enqueue", "reject", "interrupt", "rollback"] = "enqueue"
+    if_not_exists: Literal["reject", "create"] = "reject"
+    on_completion: Literal["delete", "keep"] = "delete"
+    """What becomes of the thread that is made for a run without one."""
+
+    after_seconds: float = 0
+    strict_resume: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    """Which part of a sorted list to return."""
+
+    limit: int = 10
+    offset: int = 0
+    sort_by: str = "created_at"
+    sort_order: Literal["asc", "desc"] = "desc"
+
+
+class Event(NamedTuple):
+    """One event of a stream. `data` is one line of JSON. An event with no id is not in the log."""
+
+    id: str | None
+    name: str
+    data: bytes
+
+
+class Failure(TypedDict):
+    """An exception's class name, and its message with keys taken out."""
+
+    error: str
+    message: str
+
+
+class Outcome(NamedTuple):
+    """How a run ended. `values` has the key `__interrupt__` while the graph waits for an answer."""
+
+    status: RunStatus
+    values: Any
+    error: Failure | None
+
+
+class Assistant(TypedDict):
+    assistant_id: str
+    graph_id: str
+    name: str
+    description: str | None
+    config: Json
+    context: Json
+    metadata: Json
+    version: int
+    created_at: str
+    updated_at: str
+
+
+class Thread(TypedDict):
+    thread_id: str
+    created_at: str
+    updated_at: str
+    state_updated_at: str
+    metadata: Json
+    config: Json
+    status: ThreadStatus
+    values: Any
+    interrupts: dict[str, list[Json]]
+    error: Failure | None
+    ttl: NotRequired[Json]
+
+
+class ThreadState(TypedDict):
+    values: Any
+    next: list[str]
+    tasks: list[Json]
+    metadata: Json
+    created_at: str | None
+    checkpoint: Json | None
+    parent_checkpoint: Json | None
+    interrupts: list[Any]
+    checkpoint_id: str | None
+    parent_checkpoint_id: str | None
+
+
+class Run(TypedDict):
+    run_id: str
+    thread_id: str
+    assistant_id: str
+    created_at: str
+    updated_at: str
+    status: RunStatus
+    metadata: Json
+    kwargs: Json
+    multitask_strategy: str
+    cancel_reason: str | None
+
+
+class Cron(TypedDict):
+    cron_id: str
+    assistant_id: str
+    thread_id: str | None
+    schedule: str
+    timezone: str | None
+    end_time: str | None
+    enabled: bool
+    on_run_completed: str | None
+    payload: Json
+    metadata: Json
+    user_id: str | None
+    next_run_date: str | None
+    created_at: str
+    updated_at: str
