@@ -2,16 +2,17 @@
 
 import re
 
-from charset_normalizer import from_bytes
-
 # A short text fits dozens of code pages, so only those that our users save in may compete.
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "gb18030", "cp1252"]
+ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", "gb18030", "cp1252")
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
 def decode(data: bytes) -> str:
-    """Return the text of bytes whose encoding nobody declared."""
-    return str(from_bytes(data, cp_isolation=ENCODINGS).best() or data.decode(errors="replace"))
+    """Return the text of bytes whose encoding nobody declared. Call it off the event loop."""
+    import chardet
+
+    found = chardet.detect(data, include_encodings=ENCODINGS, max_bytes=len(data) + 1)
+    return data.decode(found["encoding"] or "utf-8", errors="replace")
 
 
 def storable(text: str) -> str:

@@ -1,0 +1,98 @@
+"""From a place's name to the place that a person most likely means, through Open-Meteo."""
+
+import asyncio
+import re
+import unicodedata
+from typing import Any
+
+from stepwell.errors import ToolError
+from stepwell.tools.http import fetch
+from stepwell.tools.language import HAN, language_of
+
+Place = dict[str, Any]
+
+CITY_PEOPLE = 300_000
+SEAT_PEOPLE = {"PPLC": 2_000_000, "PPLA": 500_000, "PPLA2": 20_000}
+REGION_FIRST = re.compile(r"(中国|.{2,}?(?:省|自治区|市(?=.+[区县]$)))(.{2,})")
+# The service matches two characters only exactly, and stores these cities under longer names or
+# in another script. Their Chinese names alone find villages or nothing.
+ENGLISH_NAMES = {
+    "北京": "Beijing", "上海": "Shanghai", "天津": "Tianjin", "重庆": "Chongqing",
+    "广州": "Guangzhou", "深圳": "Shenzhen", "南京": "Nanjing", "杭州": "Hangzhou",
+    "成都": "Chengdu", "武汉": "Wuhan", "西安": "Xi'an", "香港": "Hong Kong", "澳门": "Macau",
+    "台北": "Taipei", "东京": "Tokyo", "大阪": "Osaka", "京都": "Kyoto", "首尔": "Seoul",
+    "曼谷": "Bangkok", "迪拜": "Dubai", "伦敦": "London", "巴黎": "Paris", "柏林": "Berlin",
+    "罗马": "Rome", "纽约": "New York", "悉尼": "Sydney", "开罗": "Cairo",
+}  # fmt: skip
+COUNTRY_CODES = {"uk": "gb", "usa": "us", "america": "us"}
+
+
+async def find_place(url: str, written: str) -> Place:
+    """The best match for "City" or "City, region or country"."""
+    name, regions = _split(written)
+    spellings = [name]
+    if HAN.search(name):
+        spellings.append(name.removesuffix("市") if name.endswith("市") else f"{name}市")
+    found = await _search(url, spellings, language_of(name))
+    english = ENGLISH_NAMES.get(name.removesuffix("市"))
+    if english and all(_people(place) < CITY_PEOPLE for place in found):
+        found += await _search(url, [english], "zh")
+    found.sort(key=lambda place: _weight(place, name), reverse=True)
+    matching = [place for place in found if all(_lies_in(place, region) for region in regions)]
+    if not matching and regions:
+        # The service knows more names for a region than it returns, and more small places.
+        matching = await _search(url, [f"{name}, {regions[0]}"], language_of(name))
+        matching = [place for place in matching if place not in found or len(matching) < len(found)]
+    if matching:
+        return matching[0]
+    others = "; ".join(dict.fromkeys(map(full_name, found[:5])))
+    advice = f"Similar places: {others}." if others else "Try the city's name alone, in English."
+    raise ToolError(f"The place '{written}' was not found. {advice}")
+
+
+def full_name(place: Place) -> str:
+    parts = (place.get(level) for level in ("name", "admin1", "country"))
+    return ", ".join(dict.fromkeys(filter(None, parts)))
+
+
+async def ask_open_meteo(url: str, params: dict[str, Any]) -> dict[str, Any]:
+    reply = await fetch("Open-Meteo", url, params=params)
+    body = reply.json()
+    if reply.status != 200 or body.get("error"):
+        raise ToolError(f"Open-Meteo refused the request: {body.get('reason', reply.status)}")
+    return body
+
+
+def _split(written: str) -> tuple[str, list[str]]:
+    parts = [part.strip() for part in unicodedata.normalize("NFKC", written).split(",")]
+    name, *regions = filter(None, parts) if any(parts) else [""]
+    while nested := REGION_FIRST.fullmatch(name):
+        name, regions = nested[2], [nested[1], *regions]
+    return name, regions
+
+
+async def _search(url: str, names: list[str], language: str) -> list[Place]:
+    queries = [{"name": name, "count": 20, "language": language} for name in names]
+    bodies = await asyncio.gather(*(ask_open_meteo(f"{url}/v1/search", q) for q in queries))
+    places = (place for body in bodies for place in body.get("results") or ())
+    return [place for place in places if "latitude" in place and "longitude" in place]
+
+
+def _people(place: Place) -> int:
+    return max(place.get("population") or 1, SEAT_PEOPLE.get(place.get("feature_code", ""), 1))
+
+
+def _weight(place: Place, name: str) -> int:
+    # Names match by prefix and by alias: Bath must beat Bathinda, and Mumbai a village of Bombay.
+    return _people(place) * (100 if _plain(place.get("name", "")) == _plain(name) else 1)
+
+
+def _lies_in(place: Place, region: str) -> bool:
+    wanted = COUNTRY_CODES.get(_plain(region), _plain(region))
+    levels = ("country", "country_code", "admin1", "admin2")
+    return any(_plain(place.get(level, "")) == wanted for level in levels)
+
+
+def _plain(name: str) -> str:
+    letters = filter(str.isalnum, unicodedata.normalize("NFKD", name).casefold())
+    return "".join(letters).removesuffix("市").removesuffix("省")

@@ -1,0 +1,115 @@
+"""Requests to outside services: pooled, capped in size, and failing with tool errors."""
+
+import asyncio
+import contextlib
+import functools
+import json
+import ssl
+from collections.abc import AsyncGenerator, Iterator, Mapping
+from dataclasses import dataclass
+from http.cookiejar import CookieJar, DefaultCookiePolicy
+from typing import Any
+
+import httpx2
+
+from stepwell import __version__
+from stepwell.errors import PassingToolError, ToolError
+
+MAX_BYTES = 5 * 2**20
+TIMEOUT = httpx2.Timeout(30, connect=10, pool=None)
+USER_AGENT = f"Stepwell/{__version__} (tool-using agent) httpx2/{httpx2.__version__}"
+
+_clients: dict[asyncio.AbstractEventLoop, tuple[httpx2.AsyncClient, AsyncGenerator[None]]] = {}
+
+
+@dataclass(frozen=True)
+class Reply:
+    service: str
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
+
+    def json(self) -> dict[str, Any]:
+        """The body as a JSON object."""
+        with contextlib.suppress(ValueError, RecursionError):
+            if isinstance(value := json.loads(self.body), dict):
+                return value
+        raise ToolError(f"{self.service} sent an unreadable reply (HTTP {self.status}).")
+
+
+async def fetch(
+    service: str,
+    url: str | httpx2.URL,
+    *,
+    method: str = "GET",
+    max_bytes: int = MAX_BYTES,
+    client: httpx2.AsyncClient | None = None,
+    **options: Any,
+) -> Reply:
+    """Send one request, with `options` as httpx2 takes them. `service` is the name in errors.
+
+    A broken connection, 429 and 5xx raise `PassingToolError`. Other statuses are returned.
+    """
+    client = client or await _shared_client()
+    body = bytearray()
+    with _translated(service):
+        async with client.stream(method, url, **options) as response:
+            if response.status_code == 429 or response.is_server_error:
+                raise PassingToolError(f"{service} is busy or down (HTTP {response.status_code}).")
+            async for chunk in response.aiter_bytes():
+                body += chunk
+                if len(body) > max_bytes:
+                    raise ToolError(f"{service} sent more than the limit of {max_bytes:,} bytes.")
+    return Reply(service, response.status_code, response.headers, bytes(body))
+
+
+async def new_client(*, use_proxy: bool = True) -> httpx2.AsyncClient:
+    """A client that the caller closes. Building one reads certificates and imports modules."""
+    return await asyncio.to_thread(
+        lambda: httpx2.AsyncClient(
+            verify=_certificates(),
+            trust_env=use_proxy,
+            timeout=TIMEOUT,
+            follow_redirects=True,
+            headers={"User-Agent": USER_AGENT},
+            # Every owner's calls share a client, so it must remember nothing.
+            cookies=CookieJar(DefaultCookiePolicy(allowed_domains=())),
+        )
+    )
+
+
+@functools.cache
+def _certificates() -> ssl.SSLContext:
+    return httpx2.create_ssl_context()
+
+
+async def _shared_client() -> httpx2.AsyncClient:
+    # Connections belong to the loop that opened them, and a graph may be run from several.
+    loop = asyncio.get_running_loop()
+    if loop not in _clients:
+        client = await new_client()
+        if loop not in _clients:
+            _clients[loop] = (client, closer := _close_with(loop))
+            await anext(closer)
+    return _clients[loop][0]
+
+
+async def _close_with(loop: asyncio.AbstractEventLoop) -> AsyncGenerator[None]:
+    """A loop has no shutdown hook, but it does close the generators still suspended in it."""
+    try:
+        yield
+    finally:
+        await _clients.pop(loop)[0].aclose()
+
+
+@contextlib.contextmanager
+def _translated(service: str) -> Iterator[None]:
+    # Only the error's type is kept, because its text can hold an address with a key in it.
+    try:
+        yield
+    except httpx2.TimeoutException:
+        raise PassingToolError(f"{service} did not answer in time.") from None
+    except (httpx2.NetworkError, httpx2.RemoteProtocolError, httpx2.ProxyError) as error:
+        raise PassingToolError(f"{service} cannot be reached ({type(error).__name__}).") from None
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        raise ToolError(f"The request to {service} failed ({type(error).__name__}).") from None

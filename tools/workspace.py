@@ -1,0 +1,115 @@
+"""The one folder that file and shell tools may touch. Everything here blocks."""
+
+import os
+import re
+import shutil
+import uuid
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import BinaryIO
+
+from stepwell.errors import ToolError
+from stepwell.settings import Settings
+from stepwell.text import storable
+
+# Windows ignores trailing dots and spaces, and reads what follows a colon as a stream's name.
+KEY_FILE = re.compile(r"\.env(?!\.(example|sample|template)$)([. :].*)?", re.IGNORECASE)
+UNFINISHED = ".stepwell-unfinished-"
+
+
+class Workspace:
+    """The workspace of the running call."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.root = settings.current_workspace().resolve()
+        own = (settings.home, settings.mcp_config, Path(".env"))
+        resolved = (path.resolve() for path in own if path)
+        self.private = [path for path in resolved if path.is_relative_to(self.root)]
+        if self.root in self.private:
+            raise ToolError("The workspace is Stepwell's home: set STEPWELL_WORKSPACE elsewhere.")
+
+    def locate(self, name: str) -> Path:
+        """The real path that a name stands for, if it is one that tools may touch."""
+        name = name.strip().replace("\\", "/")
+        if storable(name) != name or re.search(r"[\x00-\x1f]", name) or len(name) > 1024:
+            raise ToolError("A path holds at most 1024 characters, and no control characters.")
+        # Checked before resolving, which on Windows would contact the host in //host/share.
+        is_foreign = name.startswith("~/") or PureWindowsPath(name).drive not in (
+            "",
+            self.root.drive,
+        )
+        if is_foreign or not (path := self._real(name)).is_relative_to(self.root):
+            raise ToolError(f"{name} is outside the workspace. Use a path such as notes.txt.")
+        if self.is_private(path) or KEY_FILE.fullmatch(PurePosixPath(name).name):
+            raise ToolError(f"{name} may hold keys or Stepwell's own data, so tools cannot use it.")
+        return path
+
+    def relative(self, path: Path) -> PurePosixPath:
+        return PurePosixPath(path.relative_to(self.root).as_posix())
+
+    def is_private(self, path: Path) -> bool:
+        # Letter case is ignored because macOS and Windows ignore it.
+        folded = f"{path}{os.sep}".casefold()
+        return any(map(KEY_FILE.fullmatch, path.parts[len(self.root.parts) :])) or any(
+            folded.startswith(f"{private}{os.sep}".casefold()) for private in self.private
+        )
+
+    def walk(self, folder: Path) -> Iterator[os.DirEntry[str]]:
+        """Everything under a folder, shallowest first. Links and private folders stay shut."""
+        waiting = deque([str(folder)])
+        while waiting:
+            try:
+                with os.scandir(waiting.popleft()) as scan:
+                    entries = sorted(scan, key=lambda entry: entry.name)
+            except (FileNotFoundError, PermissionError):
+                continue
+            for entry in entries:
+                yield entry
+                if entry.is_dir(follow_symlinks=False) and not self.is_private(Path(entry)):
+                    waiting.append(entry.path)
+
+    def _real(self, name: str) -> Path:
+        # Twice, because `realpath` stops resolving at a loop of links, yet still applies "..".
+        path = Path(os.path.realpath(self.root / name))
+        if Path(os.path.realpath(path)) != path or path.is_symlink():
+            raise ToolError(f"{name} leads through a loop of links.")
+        return path
+
+
+def store(path: Path, source: BinaryIO, *, overwrite: bool) -> None:
+    """Write a file whole or not at all. Raises `FileExistsError` rather than overwrite unasked."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(UNFINISHED + uuid.uuid4().hex)
+    try:
+        with draft.open("xb") as file:
+            if path.exists():
+                shutil.copymode(path, draft)
+            shutil.copyfileobj(source, file)
+            file.flush()
+            os.fsync(file.fileno())
+        if overwrite:
+            draft.replace(path)
+        else:
+            _publish_new(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
+    _sync_folder(path.parent)
+
+
+def _publish_new(draft: Path, path: Path) -> None:
+    try:
+        path.hardlink_to(draft)
+    except OSError:
+        # Either the name is taken, and this fails too, or the file system has no hard links.
+        path.touch(exist_ok=False)
+        draft.replace(path)
+
+
+def _sync_folder(folder: Path) -> None:
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
