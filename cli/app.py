@@ -3,6 +3,7 @@
 A command's module imports only typer and the standard library at the top, so `--help` is quick.
 """
 
+import logging
 import traceback
 from collections.abc import Sequence
 from typing import Annotated
@@ -10,8 +11,11 @@ from typing import Annotated
 import typer
 
 from stepwell import __version__
-from stepwell.cli.exits import explain
-from stepwell.cli.terminal import one_line, prepare_streams, tell
+from stepwell.cli import fishbase
+from stepwell.cli.exits import report
+from stepwell.cli.talk import ask, chat, resume
+from stepwell.cli.terminal import prepare_streams, tell
+from stepwell.cli.threads import threads
 
 app = typer.Typer(
     add_completion=False,
@@ -19,6 +23,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(fishbase.app, name="fishbase")
+app.command()(ask)
+app.command()(chat)
+app.command()(resume)
+app.command()(threads)
 
 
 @app.callback(invoke_without_command=True)
@@ -29,6 +38,8 @@ def _start(
 ) -> None:
     """A tool-using agent that you can leave running."""
     context.obj["debug"] = debug
+    if debug:
+        logging.basicConfig()
     if version or not context.invoked_subcommand:
         typer.echo(f"stepwell {__version__}" if version else context.get_help())
         raise typer.Exit
@@ -43,6 +54,4 @@ def run(args: Sequence[str]) -> int:
     except Exception as error:
         if options["debug"]:
             tell(traceback.format_exc())
-        sentence, code = explain(error)
-        tell(f"Error: {one_line(sentence)}", "red")
-        return code
+        return report(error)

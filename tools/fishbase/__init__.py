@@ -1,9 +1,78 @@
-"""FishBase: a local index of a pinned release, with the live site as a fallback."""
+"""FishBase: a local index of a pinned release, with the live site as a fallback.
 
+The index's modules are imported in the worker thread that first needs them.
+"""
+
+import asyncio
+from typing import Any
+
+from stepwell.errors import ToolError
 from stepwell.settings import Settings
-from stepwell.tools.contract import Tool
+from stepwell.tools.contract import Conduct, Result, Tool
+from stepwell.tools.fishbase.arguments import FindArguments, LookupArguments
+from stepwell.tools.fishbase.results import SYNC, Topic
+from stepwell.tools.fishbase.site import Site
+from stepwell.tools.fishbase.spelling import tidy
 
 
 def make_tools(settings: Settings) -> list[Tool]:
     """`lookup_fish` and `find_fish`. Opens nothing until one of them is called."""
-    return []
+    pages = settings.home / "fishbase" / "pages"
+    site = Site(settings.fishbase_url, pages, patience_seconds=settings.tool_timeout_seconds * 0.8)
+
+    async def lookup_fish(name: str, topic: Topic = "all") -> Result:
+        if not (name := tidy(name)):
+            raise ToolError("The name is empty: give the name or the id of one fish.")
+        result = await asyncio.to_thread(_lookup, settings, name, topic)
+        return result or await site.lookup(name, topic)
+
+    async def find_fish(**asked: Any) -> Result:
+        return await asyncio.to_thread(_find, settings, FindArguments(**asked))
+
+    return [
+        Tool(
+            name="lookup_fish",
+            description="FishBase facts on one fish, by its Latin, English or Chinese name or id.",
+            args_schema=LookupArguments,
+            coroutine=lookup_fish,
+            conduct=Conduct(main_field="name"),
+        ),
+        Tool(
+            name="find_fish",
+            description="List, rank and count FishBase species. Give only the filters asked for.",
+            args_schema=FindArguments,
+            coroutine=find_fish,
+            conduct=Conduct(main_field="total"),
+        ),
+    ]
+
+
+def describe(settings: Settings) -> str:
+    """One line on the state of the index. Reads the disk, and reaches no host."""
+    from stepwell.tools.fishbase.index import open_index
+
+    try:
+        with open_index(settings) as index:
+            if index:
+                return str(index.about)
+    except ToolError as error:
+        return str(error)
+    return f"No index, so only Latin names and ids work, through the live site: {SYNC}."
+
+
+def _lookup(settings: Settings, name: str, topic: Topic) -> Result | None:
+    from stepwell.tools.fishbase.index import open_index
+    from stepwell.tools.fishbase.lookup import lookup
+
+    with open_index(settings) as index:
+        return lookup(index, name, topic) if index else None
+
+
+def _find(settings: Settings, asked: FindArguments) -> Result:
+    from stepwell.tools.fishbase.find import find
+    from stepwell.tools.fishbase.index import open_index
+
+    with open_index(settings) as index:
+        if not index:
+            raise ToolError(f"Searching across species needs the FishBase index: {SYNC}.")
+        return find(index, asked)

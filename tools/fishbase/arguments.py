@@ -1,0 +1,58 @@
+"""The tools' arguments. A small model reads this schema, so it is short and forgiving."""
+
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from stepwell.tools.fishbase.results import Topic
+
+Sort = Literal["longest", "shortest", "heaviest", "oldest", "deepest", "name"]
+Text = Annotated[str, Field(max_length=200)]
+
+_SORT_WORDS = {
+    **dict.fromkeys(("largest", "biggest", "size", "length"), "longest"),
+    "smallest": "shortest",
+    "weight": "heaviest",
+    "age": "oldest",
+    "depth": "deepest",
+}
+
+
+def _read_topic(value: Any) -> str:
+    # Every section is a right answer to a topic that we do not know.
+    topic = str(value).strip().lower()
+    return topic if topic in get_args(Topic) else "all"
+
+
+def _read_sort(value: Any) -> str:
+    word = str(value).strip().lower()
+    return _SORT_WORDS.get(word, word)
+
+
+class LookupArguments(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    name: Text
+    topic: Annotated[Topic, BeforeValidator(_read_topic)] = "all"
+
+
+class FindArguments(BaseModel):
+    # A filter that was silently ignored would give a wrong list.
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    family: Text = Field("", description="Latin family, genus or order")
+    country: Text = ""
+    habitat: Text = Field("", description="freshwater, brackish, marine or reef")
+    threat: Text = Field("", description="IUCN status, or threatened")
+    min_length_cm: float = Field(0, ge=0)
+    max_length_cm: float = Field(0, ge=0)
+    sort: Annotated[Sort, BeforeValidator(_read_sort)] = "longest"
+    limit: int = 5
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_blanks(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        blanks = ("", "none", "null", "any", "all")
+        return {key: v for key, v in given.items() if str(v).strip().lower() not in blanks}
