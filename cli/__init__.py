@@ -1,6 +1,11 @@
 """The command line: commands and terminal output, with no run logic."""
 
+import atexit
+import os
 import sys
+import threading
+
+_THREAD_GRACE_SECONDS = 1
 
 
 def main() -> None:
@@ -8,4 +13,11 @@ def main() -> None:
     # Imported here because `app` imports every module of this package.
     from stepwell.cli.app import run
 
-    sys.exit(run(sys.argv[1:]))
+    code = run(sys.argv[1:])
+    # A thread cannot be cancelled, so a hung tool or an abandoned download would hold up the exit.
+    # Python waits for threads before it calls exit handlers, which then get all the time they need.
+    deadline = threading.Timer(_THREAD_GRACE_SECONDS, os._exit, [code])
+    deadline.daemon = True
+    deadline.start()
+    atexit.register(deadline.cancel)
+    sys.exit(code)

@@ -5,6 +5,7 @@ from enum import IntEnum
 
 import typer
 
+from stepwell.cli.terminal import one_line, tell
 from stepwell.errors import SettingsError, StepwellError
 
 
@@ -18,6 +19,13 @@ class ExitCode(IntEnum):
 
 class UsageError(StepwellError):
     """The command was given something that it cannot work with."""
+
+
+def report(error: Exception) -> ExitCode:
+    """Tell the user about an error in one line, and return the code to exit with."""
+    sentence, code = explain(error)
+    tell(f"Error: {one_line(sentence)}", "red")
+    return code
 
 
 def explain(error: Exception) -> tuple[str, ExitCode]:

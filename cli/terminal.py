@@ -1,10 +1,13 @@
 """The standard streams: their encoding, and keeping other people's text from steering them."""
 
 import codecs
+import contextlib
 import io
+import json
 import os
 import re
 import sys
+from typing import TextIO
 
 import typer
 
@@ -18,18 +21,59 @@ def printable(text: str) -> str:
     return _STEERING.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
+def exact(text: str) -> str:
+    """Return the text with everything that cannot be seen spelled out, except line breaks."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
 def one_line(text: str, limit_chars: int = 2_000) -> str:
     """Return printable text on one line, cut to a length."""
-    line = " ".join(text[: limit_chars * 8].split())
+    line = " ".join(text.split(maxsplit=limit_chars)[:limit_chars])
     return printable(line if len(line) <= limit_chars else f"{line[: limit_chars - 3]}...")
 
 
-def tell(line: str = "", colour: str | None = None, *, dim: bool = False) -> None:
-    """Write a line of progress to standard error."""
-    line = printable(line)
-    if sys.stderr.isatty() and not os.environ.get("NO_COLOR"):
-        line = typer.style(line, fg=colour, dim=dim or None)
-    typer.echo(line, err=True)
+def is_terminal(stream: TextIO | None) -> bool:
+    """A stream that was closed before the program started is None."""
+    return stream is not None and stream.isatty()
+
+
+def tell(text: str = "", colour: str | None = None, *, end: str = "\n") -> None:
+    """Write progress to standard error."""
+    text = printable(text)
+    if colour and is_terminal(sys.stderr) and not os.environ.get("NO_COLOR"):
+        text = typer.style(text, fg=colour)
+    typer.echo(text + end, nl=False, err=True)
+
+
+def write(text: str = "", *, end: str = "\n") -> None:
+    """Write a result to standard output."""
+    typer.echo(printable(text) + end, nl=False)
+
+
+def write_json(value: object) -> None:
+    """Write one line of JSON, which says the same in any locale."""
+    text = json.dumps(value, ensure_ascii=getattr(sys.stdout, "encoding", "") != "utf-8")
+    typer.echo(_STEERING.sub(lambda match: f"\\u{ord(match[0]):04x}", text))
+
+
+def read_line(prompt: str) -> str:
+    """Return the user's next line, or raise `EOFError`."""
+    if is_terminal(sys.stdin) and is_terminal(sys.stdout):
+        with contextlib.suppress(ImportError):
+            import readline  # noqa: F401  Gives `input` history, and editing of wide characters.
+        return repair(input(printable(prompt)))
+    if is_terminal(sys.stdin):
+        tell(prompt, end="")
+    return repair(input())
+
+
+def repair(text: str) -> str:
+    """Return what was typed, where Python could not decode it with the locale's encoding."""
+    if re.search("[\udc80-\udcff]", text):
+        from stepwell.text import decode
+
+        text = decode(text.encode(errors="surrogateescape"))
+    return text.removeprefix("\ufeff")
 
 
 def prepare_streams() -> None:

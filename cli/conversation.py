@@ -1,0 +1,185 @@
+"""One thread, driven from the terminal through the run engine."""
+
+import asyncio
+import shlex
+import uuid
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing
+from dataclasses import dataclass
+from functools import partial
+
+from stepwell.cli.approval import ask_about, show_request
+from stepwell.cli.display import DIM, Display
+from stepwell.cli.exits import ExitCode, UsageError
+from stepwell.cli.terminal import one_line, tell
+from stepwell.errors import ModelError, SettingsError, StepwellError
+from stepwell.runs.catalog import load_graphs
+from stepwell.runs.engine import Engine
+from stepwell.runs.errors import NotFound
+from stepwell.runs.records import Failure, Json, Outcome, Page, Run, RunSpec, StreamMode
+from stepwell.runs.wire import plain
+from stepwell.settings import load_settings
+
+OWNER = ""
+TITLE_CHARS = 80
+STREAM_MODE: tuple[StreamMode, ...] = ("messages-tuple", "updates")
+
+Start = Callable[[Engine], Awaitable[Run]]
+
+
+@dataclass(frozen=True)
+class Options:
+    graph_id: str | None = None
+    max_steps: int | None = None
+    approves_all: bool = False
+    can_ask: bool = False
+    as_json: bool = False
+
+
+class Conversation:
+    """The engine is open only during a run, so nothing is held while a prompt waits."""
+
+    def __init__(self, runner: asyncio.Runner, thread_id: str | None, options: Options) -> None:
+        self.thread_id = thread_id or str(uuid.uuid4())
+        self.quoted_id = shlex.quote(self.thread_id)
+        self._runner = runner
+        self._options = options
+        self.has_run = False
+        self._load({"max_steps": options.max_steps} if options.max_steps else {})
+        if options.graph_id and options.graph_id not in self._graphs:
+            names = ", ".join(self._graphs)
+            raise UsageError(f"There is no graph {options.graph_id}: choose one of {names}.")
+
+    def ask(self, question: str) -> ExitCode:
+        return self._take_turn(partial(self._start_asking, question))
+
+    def resume(self) -> ExitCode:
+        self._load(self._runner.run(self._read_limits()))
+        return self._take_turn(self._start_resuming)
+
+    def _load(self, limits: Json) -> None:
+        # A run's context only narrows the settings, and whoever is at the terminal may widen them.
+        self._limits = limits
+        self._settings = load_settings(**limits)
+        self._graphs = load_graphs(self._settings)
+
+    def _take_turn(self, start: Start) -> ExitCode:
+        display = Display(self.thread_id, as_json=self._options.as_json)
+        command = f"stepwell resume {self.quoted_id}"
+        try:
+            while True:
+                run, values = self._runner.run(self._follow(start, display))
+                if not (interrupts := values.get("__interrupt__")):
+                    display.show_answer(values)
+                    is_whole = values.get("stop_reason") == "answered"
+                    return ExitCode.ANSWERED if is_whole else ExitCode.STOPPED_SHORT
+                if not (replies := self._decide(interrupts)):
+                    display.show_unapproved(values, _requests(interrupts))
+                    tell(f"Nobody is here to approve. At a terminal, or with --yes, run: {command}")
+                    return ExitCode.STOPPED_SHORT
+                start = partial(self._start_replying, run, replies)
+        except KeyboardInterrupt:
+            tell(f"\nInterrupted. To go on, run: {command}" if self.has_run else "")
+            return ExitCode.INTERRUPTED
+
+    def _decide(self, interrupts: list[Json]) -> Json | None:
+        """Return the reply to each interrupt by its id, or None if nobody gives one."""
+        try:
+            return {
+                interrupt["id"]: {"decisions": list(map(self._decide_call, _requests([interrupt])))}
+                for interrupt in interrupts
+            }
+        except EOFError:
+            return None
+
+    def _decide_call(self, request: Json) -> Json:
+        show_request(request)
+        if self._options.approves_all:
+            tell("  Approved by --yes.", DIM)
+            return {"id": request["id"], "type": "approve"}
+        if not self._options.can_ask:
+            raise EOFError
+        return {"id": request["id"], **ask_about(request)}
+
+    async def _follow(self, start: Start, display: Display) -> tuple[Run, Json]:
+        async with Engine(self._settings, self._graphs, role="command") as engine:
+            run = await start(engine)
+            if not self.has_run:
+                self.has_run = True
+                tell(f"Thread {self.thread_id}", DIM)
+            try:
+                async with aclosing(engine.runs.follow(OWNER, run)) as events:
+                    async for name, data in events:
+                        display.show_event(name, data)
+            finally:
+                display.end_draft()
+            return run, _values_of(await engine.runs.join(OWNER, self.thread_id, run["run_id"]))
+
+    async def _start_asking(self, question: str, engine: Engine) -> Run:
+        graph_id = self._options.graph_id
+        metadata = {"title": one_line(question, TITLE_CHARS), "graph_id": graph_id or "agent"}
+        thread = await engine.threads.create(
+            OWNER, self.thread_id, metadata=metadata, if_exists="do_nothing"
+        )
+        spec = RunSpec(
+            graph_id or thread["metadata"].get("graph_id", "agent"),
+            input={"messages": [{"role": "user", "content": question}]},
+            context=self._limits,
+            stream_mode=STREAM_MODE,
+            stream_subgraphs=True,
+        )
+        return await engine.runs.create(OWNER, self.thread_id, spec)
+
+    async def _start_replying(self, paused: Run, replies: Json, engine: Engine) -> Run:
+        spec = RunSpec(
+            paused["assistant_id"],
+            command={"resume": replies},
+            context=paused["kwargs"].get("context") or {},
+            stream_mode=STREAM_MODE,
+            stream_subgraphs=True,
+        )
+        return await engine.runs.create(OWNER, self.thread_id, spec)
+
+    async def _start_resuming(self, engine: Engine) -> Run:
+        if run := await engine.runs.resume(OWNER, self.thread_id, stream_mode=STREAM_MODE):
+            return run
+        tell("The thread's last run had already finished.", DIM)
+        return await self._read_last_run(engine)
+
+    async def _read_limits(self) -> Json:
+        async with Engine(self._settings, self._graphs, role="command") as engine:
+            run = await self._read_last_run(engine)
+        max_steps = (run["kwargs"].get("context") or {}).get("max_steps")
+        return {"max_steps": max_steps} if max_steps else {}
+
+    async def _read_last_run(self, engine: Engine) -> Run:
+        try:
+            return (await engine.runs.list(OWNER, self.thread_id, Page(limit=1)))[0]
+        except (NotFound, IndexError):
+            raise UsageError(
+                f"There is no thread {self.thread_id} to resume: `stepwell threads` lists them."
+            ) from None
+
+
+def _requests(interrupts: list[Json]) -> list[Json]:
+    return [request for each in interrupts for request in each["value"]["action_requests"]]
+
+
+def _values_of(outcome: Outcome) -> Json:
+    if outcome.error:
+        raise _error_of(outcome.error)
+    if outcome.status != "success":
+        raise StepwellError("Another client cancelled the run: `stepwell resume` continues it.")
+    values: Json = plain(outcome.values)
+    return values
+
+
+def _error_of(failure: Failure) -> StepwellError:
+    if failure["error"] == SettingsError.__name__:
+        return SettingsError(failure["message"])
+    if failure["error"] == ModelError.__name__:
+        return ModelError(failure["message"])
+    return StepwellError(
+        f"The run failed with {failure['error']} ({failure['message'].rstrip('.')}): "
+        "`stepwell doctor` checks the set-up, and `stepwell resume` tries again."
+    )

@@ -1,0 +1,145 @@
+"""What the terminal shows of a turn: progress on standard error, the answer on standard output."""
+
+import json
+import sys
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from stepwell.cli.terminal import is_terminal, one_line, tell, write, write_json
+
+Json = dict[str, Any]
+
+DIM = "bright_black"
+PREVIEW_CHARS = 160
+NO_RESULT: Json = {
+    "answer": "",
+    "intent": "",
+    "keywords": [],
+    "sources": [],
+    "unsupported": [],
+    "stop_reason": None,
+    "usage": {"model_calls": 0, "input_tokens": 0, "cached_tokens": 0, "output_tokens": 0},
+}
+STOP_NOTES = {
+    "step_limit": "Stopped at the step limit: --max-steps raises it.",
+    "time_limit": "Stopped at the time limit: STEPWELL_MAX_SECONDS raises it.",
+    "token_limit": "Stopped at the token limit: STEPWELL_MAX_TOKENS raises it.",
+    "loop": "Stopped because the model kept repeating its calls: try other words.",
+    "truncated": "The model's reply was cut off: ask again, or raise STEPWELL_MAX_OUTPUT_TOKENS.",
+}
+
+
+class Display:
+    """Shows one turn, which may take several runs.
+
+    Streamed text can turn out to be a remark before tool calls. So it goes only to a terminal,
+    and a file or a pipe gets the answer alone, once that is known.
+    """
+
+    def __init__(self, thread_id: str, *, as_json: bool) -> None:
+        self._thread_id = thread_id
+        self._as_json = as_json
+        self._streams_to_output = is_terminal(sys.stdout) and not as_json
+        self._started = time.monotonic()
+        self._steps = 0
+        self._shown: set[str] = set()
+        self._draft_id: str | None = None
+        self._draft: list[str] = []
+
+    def show_event(self, name: str, data: Any) -> None:
+        kind, _, subgraph = name.partition("|")
+        if kind == "messages" and not subgraph and data[0]["type"] == "AIMessageChunk":
+            self._show_token(data[0])
+        elif kind == "updates":
+            for update in data.values():
+                if isinstance(update, dict):
+                    self._show_update(update)
+
+    def end_draft(self) -> None:
+        """Close the line of streamed text, so that whatever follows starts its own."""
+        if self._draft_id is not None:
+            self._draft_id = None
+            self._stream("\n")
+
+    def show_answer(self, values: Mapping[str, Any]) -> None:
+        result = {name: values.get(name, empty) for name, empty in NO_RESULT.items()}
+        self.end_draft()
+        if self._as_json:
+            write_json({"thread_id": self._thread_id, **result})
+        else:
+            self._write_text(result)
+        if result["unsupported"]:
+            figures = one_line("; ".join(result["unsupported"]))
+            tell(f"Unsupported by any tool result: {figures}", "yellow")
+        if note := STOP_NOTES.get(result["stop_reason"]):
+            tell(note, "yellow")
+        usage = (
+            "model calls: {model_calls}, tokens in: {input_tokens:,} ({cached_tokens:,} cached), "
+            "out: {output_tokens:,}"
+        ).format_map(NO_RESULT["usage"] | result["usage"])
+        tell(f"[{result['stop_reason']}] {time.monotonic() - self._started:.1f} s, {usage}", DIM)
+
+    def show_unapproved(self, values: Mapping[str, Any], requests: list[Json]) -> None:
+        if self._as_json:
+            known = {name: values[name] for name in values.keys() & {"intent", "keywords", "usage"}}
+            write_json({"thread_id": self._thread_id, **NO_RESULT, **known, "approvals": requests})
+
+    def _write_text(self, result: Json) -> None:
+        answer = result["answer"].strip()
+        if not (self._streams_to_output and "".join(self._draft).strip() == answer):
+            write(answer)
+        if result["sources"]:
+            write("\nSources:")
+        for source in result["sources"]:
+            write(one_line(f"- {source['title']} <{source['url']}>", 10_000))
+
+    def _show_token(self, chunk: Json) -> None:
+        if not (text := chunk["content"]):
+            return
+        if chunk["id"] != self._draft_id:
+            self.end_draft()
+            self._draft_id, self._draft = chunk["id"], []
+        self._draft.append(text)
+        # The other half of a CRLF may be in the next chunk.
+        self._stream(text.removesuffix("\r"))
+
+    def _stream(self, text: str) -> None:
+        if self._streams_to_output:
+            write(text, end="")
+        elif is_terminal(sys.stderr):
+            tell(text, DIM, end="")
+
+    def _show_update(self, update: Json) -> None:
+        for message in update.get("messages") or ():
+            if message["id"] in self._shown:
+                continue
+            if message.get("tool_calls"):
+                self._show_calls(message["tool_calls"], update.get("intent"))
+            elif message["type"] == "tool":
+                self._show_result(message)
+            if message["id"]:
+                self._shown.add(message["id"])
+
+    def _show_calls(self, calls: list[Json], intent: str | None) -> None:
+        self.end_draft()
+        self._steps += 1
+        tell(one_line(f"Step {self._steps}: {intent or ''}", PREVIEW_CHARS).removesuffix(":"))
+        for call in calls:
+            tell(f"  -> {_signature(call['name'], call['args'])}", "cyan")
+
+    def _show_result(self, message: Json) -> None:
+        self.end_draft()
+        seconds = (message.get("artifact") or {}).get("seconds")
+        took = "" if seconds is None else f" in {seconds:.2f} s"
+        has_failed = message.get("status") == "error"
+        line = f"{message['name']} {'failed' if has_failed else 'done'}{took}: {message['content']}"
+        tell(
+            f"  <- {one_line(line, PREVIEW_CHARS * 2 if has_failed else PREVIEW_CHARS)}",
+            "red" if has_failed else DIM,
+        )
+
+
+def _signature(name: str, args: Json) -> str:
+    pairs = ", ".join(f"{key}={json.dumps(args[key], ensure_ascii=False)}" for key in args)
+    return one_line(f"{name}({pairs})", PREVIEW_CHARS)

@@ -1,0 +1,23 @@
+"""The event loop of a command that talks to a person."""
+
+import asyncio
+import logging
+import signal
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+
+@contextmanager
+def open_runner() -> Iterator[asyncio.Runner]:
+    """Yield a runner. Prompts go between its runs, where Ctrl-C interrupts them at once."""
+    # What fails is told in one sentence. With no handler, logging would print its traceback too.
+    logging.basicConfig(handlers=[logging.NullHandler()])
+    on_term = signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    with asyncio.Runner() as runner:
+        try:
+            yield runner
+        finally:
+            signal.signal(signal.SIGTERM, on_term)
+            # Closing waits for the default executor, whose threads may never end.
+            runner.get_loop().set_default_executor(ThreadPoolExecutor())
