@@ -1,0 +1,51 @@
+"""The console: one static page that uses the public API, like any other client."""
+
+from pathlib import Path
+
+from fastapi import APIRouter, HTTPException
+from fastapi.responses import FileResponse
+
+_STATIC = Path(__file__).parent / "static"
+
+# Named here because Windows' registry may call a script plain text, which browsers refuse to run.
+_MEDIA_TYPES = {
+    ".css": "text/css",
+    ".html": "text/html",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
+_POLICY = (
+    "default-src 'none'",
+    "script-src 'self'",
+    "style-src 'self'",
+    "img-src 'self'",
+    "connect-src 'self'",
+    "base-uri 'none'",
+    "form-action 'none'",
+    "frame-ancestors 'none'",
+    "require-trusted-types-for 'script'",
+    "trusted-types 'none'",
+)
+_HEADERS = {
+    "Cache-Control": "no-cache",
+    "Content-Security-Policy": "; ".join(_POLICY),
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "X-DNS-Prefetch-Control": "off",
+}
+
+router = APIRouter(include_in_schema=False)
+"""Holds no data, so it is served without a key: the page is where the key is entered."""
+
+
+@router.get("/")
+def read_page() -> FileResponse:
+    return read_asset("index.html")
+
+
+@router.get("/console/{name}")
+def read_asset(name: str) -> FileResponse:
+    for path in _STATIC.iterdir():
+        if path.name == name and path.suffix in _MEDIA_TYPES:
+            return FileResponse(path, media_type=_MEDIA_TYPES[path.suffix], headers=_HEADERS)
+    raise HTTPException(404, "The console has no such file.")

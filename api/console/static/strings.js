@@ -1,0 +1,115 @@
+// Everything that the page says, in English and then in Chinese.
+
+export const STRINGS = {
+  threads: ["Threads", "对话"],
+  newThread: ["New thread", "新对话"],
+  delete: ["Delete {title}", "删除 {title}"],
+  confirmDelete: ["Delete “{title}” and its checkpoints?", "删除“{title}”及其检查点？"],
+  more: ["Show more", "显示更多"],
+  "thread.busy": ["Running", "运行中"],
+  "thread.interrupted": ["Waiting", "等待中"],
+  "thread.error": ["Failed", "失败"],
+  otherLanguage: ["中文", "English"],
+  dark: ["Dark", "深色"],
+  light: ["Light", "浅色"],
+
+  key: ["API key", "API 密钥"],
+  keyHelp: [
+    "Enter one of the keys in this server's STEPWELL_API_KEYS. It is kept until this tab closes.",
+    "请输入此服务器 STEPWELL_API_KEYS 中的一个密钥。密钥只保留到此标签页关闭。",
+  ],
+  useKey: ["Use this key", "使用此密钥"],
+  wrongKey: ["The server does not know this key.", "服务器不认识这个密钥。"],
+  needsKey: ["This server needs an API key.", "此服务器需要 API 密钥。"],
+  cancel: ["Cancel", "取消"],
+  unreachable: [
+    "The server cannot be reached. Check that `stepwell serve` is running.",
+    "无法连接服务器，请确认 `stepwell serve` 正在运行。",
+  ],
+
+  greeting: ["What would you like to know?", "想了解些什么？"],
+  promise: [
+    "You see each step and each tool call. Anything that overwrites a file or runs a command asks first.",
+    "每个步骤、每次工具调用都看得见。覆盖文件或运行命令之前，会先征得你的同意。",
+  ],
+  model: ["Model: {name}", "模型：{name}"],
+  "try.weather": ["How much warmer is Shanghai than Beijing right now?", "查一下北京和上海的气温，再算出温差。"],
+  "try.file": ["Work out 17.5% of 2,480 and save it in result.txt.", "计算 2480 的 17.5%，并写入 result.txt。"],
+  "try.fish": ["How large does the Atlantic cod grow?", "大西洋鳕最大能长到多长？"],
+  "try.compare": ["Compare the Atlantic cod with the haddock.", "比较一下大西洋鳕和黑线鳕。"],
+  noModel: ["No model is set up yet", "还没有配置模型"],
+  setUp: [
+    "Choose one of these, then start the server again.",
+    "任选一种方式，然后重新启动服务器。",
+  ],
+  "setUp.deepseek": [
+    "Use DeepSeek: put your key in a file named .env, in the folder where the server starts.",
+    "使用 DeepSeek：在服务器的启动目录下，把密钥写入 .env 文件。",
+  ],
+  "setUp.embedded": [
+    "Use the embedded model, with no key: run this in Stepwell's folder.",
+    "使用内置模型，无需密钥：在 Stepwell 的目录下运行此命令。",
+  ],
+  "setUp.server": [
+    "Use any OpenAI-compatible server: put its address and model in .env.",
+    "使用任意兼容 OpenAI 的服务：把地址和模型名写入 .env。",
+  ],
+
+  conversation: ["Conversation", "对话内容"],
+  question: ["Your message", "你的消息"],
+  ask: ["Ask anything", "输入问题"],
+  send: ["Send", "发送"],
+  stop: ["Stop", "停止"],
+  working: ["Working", "处理中"],
+  reconnecting: ["Connection lost. Trying again…", "连接中断，正在重试…"],
+  stopped: ["Stopped before the answer.", "已停止，尚未给出回答。"],
+  goOn: ["Continue", "继续"],
+  tryAgain: ["Try again", "重试"],
+
+  running: ["running", "运行中"],
+  waiting: ["waiting", "等待中"],
+  done: ["done", "完成"],
+  failed: ["failed", "失败"],
+  result: ["Result", "结果"],
+
+  allow: ["Approval needed:", "需要批准："],
+  approve: ["Approve", "批准"],
+  edit: ["Edit", "修改"],
+  reject: ["Reject", "拒绝"],
+  runEdited: ["Run as edited", "按修改后的内容运行"],
+  reason: ["Reason, for the model (optional)", "告诉模型原因（可不填）"],
+  reply: ["Your reply", "你的回复"],
+  needsJson: ["This value must be JSON.", "此值必须是 JSON。"],
+  "chose.approve": ["Approved.", "已批准。"],
+  "chose.edit": ["Approved as edited.", "已按修改批准。"],
+  "chose.reject": ["Rejected.", "已拒绝。"],
+
+  sources: ["Sources", "来源"],
+  unsupported: ["Not found in any tool result: {figures}", "以下内容未见于任何工具结果：{figures}"],
+  comma: ["; ", "、"],
+  answered: ["Answered", "已回答"],
+  usage: [
+    "model calls {model_calls} · tokens in {input_tokens} (cached {cached_tokens}), out {output_tokens}",
+    "模型调用 {model_calls} 次 · 输入 {input_tokens} 词元（缓存 {cached_tokens}），输出 {output_tokens} 词元",
+  ],
+  "stop.step_limit": ["Stopped at the step limit, so the answer may be incomplete.", "已达步数上限，回答可能不完整。"],
+  "stop.time_limit": ["Stopped at the time limit, so the answer may be incomplete.", "已达时间上限，回答可能不完整。"],
+  "stop.token_limit": ["Stopped at the token limit, so the answer may be incomplete.", "已达词元上限，回答可能不完整。"],
+  "stop.loop": ["Stopped because the model kept repeating its calls.", "模型反复发出相同的调用，已停止。"],
+  "stop.truncated": ["The model's reply was cut off.", "模型的回复被截断了。"],
+
+  steps: ["Steps", "步骤"],
+  graph: ["Graph", "流程图"],
+  checkpoints: ["Checkpoints", "检查点"],
+  noCheckpoints: ["Each step of a run is saved here.", "运行的每一步都会保存在这里。"],
+  before: ["Before {nodes}", "{nodes} 之前"],
+  finished: ["Finished", "已结束"],
+  otherBranch: ["other branch", "其他分支"],
+  rerun: ["Re-run from here", "从这里重新运行"],
+};
+
+export function say(name, values = {}) {
+  const language = document.documentElement.lang;
+  const template = STRINGS[name]?.[language === "en" ? 0 : 1] ?? name;
+  return template.replace(/\{(\w+)\}/g, (_, field) => (values[field] ?? 0).toLocaleString(language));
+}
