@@ -1,0 +1,116 @@
+"""Starts the engine in a child process, where its logs, crashes and busy threads harm nothing."""
+
+import atexit
+import contextlib
+import json
+import os
+import secrets
+import subprocess
+import sys
+import tempfile
+import threading
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from stepwell.errors import SettingsError
+from stepwell.local.files import model_name, prepare, require_extra
+from stepwell.settings import Settings
+
+DEFAULT_CONTEXT_TOKENS = 8192
+_EXIT_SECONDS = 5
+# What Python and a compute library need. No key is among them.
+_INHERITED = (
+    *("PATH", "SYSTEMROOT", "HOME", "USERPROFILE", "APPDATA", "TEMP", "TMP", "LANG", "LC_"),
+    *("PYTHON", "LD_", "DYLD_", "OMP_", "GOMP_", "GGML_", "CUDA_", "HIP_", "VK_"),
+)
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """Where the embedded model speaks the OpenAI protocol."""
+
+    url: str
+    key: str = field(repr=False)
+    name: str
+    context_tokens: int
+
+
+class Engine:
+    """One running model. Blocks until it is loaded, which includes the download on first use."""
+
+    def __init__(self, settings: Settings) -> None:
+        require_extra()
+        name, key = model_name(settings), secrets.token_urlsafe(32)
+        options = {
+            "path": str(prepare(settings)),
+            "name": name,
+            "key": key,
+            "threads": settings.local_threads,
+            "context_tokens": settings.context_tokens or DEFAULT_CONTEXT_TOKENS,
+            "cache_folder": str(_private_folder(settings.home / "prompt-cache")),
+        }
+        with tempfile.TemporaryFile() as log:
+            self.process = subprocess.Popen(
+                # -P keeps the user's own modules in the working folder from shadowing ours.
+                [sys.executable, "-P", "-m", "stepwell.local.server"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                env=_environment(),
+            )
+            atexit.register(self.stop)
+            if not (answer := self._exchange(json.dumps(options))):
+                self.stop()
+                log.seek(0)
+                raise SettingsError(
+                    f"The embedded model {name} did not start ({_cause(log.read())}): check that "
+                    f"{options['path']} is whole and fits in memory, or change STEPWELL_MODEL."
+                )
+        ready = json.loads(answer)
+        self.endpoint = Endpoint(f"{ready['url']}/v1", key, name, ready["context_tokens"])
+
+    def stop(self) -> None:
+        """Let the engine save its prompt cache, and end it."""
+        atexit.unregister(self.stop)
+        with self.process, contextlib.suppress(subprocess.TimeoutExpired):
+            try:
+                if self.process.returncode is None:
+                    self.process.communicate(timeout=_EXIT_SECONDS)
+            finally:
+                self.process.kill()
+
+    def _exchange(self, line: str) -> bytes:
+        assert self.process.stdin and self.process.stdout
+        self.process.stdin.write(line.encode() + b"\n")
+        self.process.stdin.flush()
+        return self.process.stdout.readline()
+
+
+_engines: dict[tuple[object, ...], Engine] = {}
+_starting = threading.Lock()
+
+
+def start_engine(settings: Settings) -> Endpoint:
+    """The process's engine for these settings. Blocks to start one if none is running."""
+    choice = (model_name(settings), settings.home, settings.local_threads, settings.context_tokens)
+    with _starting:
+        if choice not in _engines or _engines[choice].process.poll() is not None:
+            _engines[choice] = Engine(settings)
+        return _engines[choice].endpoint
+
+
+def _private_folder(folder: Path) -> Path:
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
+def _environment() -> dict[str, str]:
+    inherited = {name: value for name, value in os.environ.items() if name.startswith(_INHERITED)}
+    # Threads that spin while they wait starve each other once another program wants a core.
+    return {"GOMP_SPINCOUNT": "3000", **inherited}
+
+
+def _cause(log: bytes) -> str:
+    lines = log.decode(errors="replace").strip().splitlines() or ["it was killed"]
+    engine_errors = [line.partition(" E ")[2] for line in lines if " E " in line]
+    return (engine_errors[0] if engine_errors else lines[-1]).strip()

@@ -1,0 +1,101 @@
+"""Finds the model's GGUF file, and makes it on first use."""
+
+import os
+import re
+import shutil
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from stepwell.errors import SettingsError
+from stepwell.settings import Settings
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
+_EXTRA = ("xllamacpp", "gguf", "huggingface_hub", "numpy")
+
+
+def require_extra() -> None:
+    if not all(map(find_spec, _EXTRA)):
+        raise SettingsError(
+            "There is no model to use: set DEEPSEEK_API_KEY (or STEPWELL_MODEL_URL for another "
+            'server), or install the embedded model with: pip install "stepwell[local]"'
+        )
+
+
+def model_name(settings: Settings) -> str:
+    return settings.model or DEFAULT_MODEL
+
+
+def describe(settings: Settings) -> str:
+    """One line on the embedded model's state. Downloads and starts nothing."""
+    require_extra()
+    name, path = model_name(settings), _location(settings)
+    if path.exists():
+        return f"{name}, embedded, ready ({path.stat().st_size / 1e9:.2f} GB in {path})"
+    size = " (6.2 GB, of which 1.9 GB are kept)" if name == DEFAULT_MODEL else ""
+    return f"{name}, embedded, to be downloaded on first use{size}"
+
+
+def prepare(settings: Settings) -> Path:
+    """Return the model's file. It appears whole or not at all, and then needs no network."""
+    name, path = model_name(settings), _location(settings)
+    if path.exists():
+        return path
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with _lock(path, name):
+            if not path.exists():
+                _make(name, path)
+    except OSError as error:
+        raise SettingsError(
+            f"Cannot prepare {name} in {path.parent} ({error.strerror or error}): "
+            "make room there, or set STEPWELL_HOME to another folder."
+        ) from error
+    return path
+
+
+def _location(settings: Settings) -> Path:
+    name = model_name(settings)
+    if name.lower().endswith(".gguf"):
+        return _own_file(Path(name).expanduser().absolute())
+    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name, re.ASCII):
+        raise SettingsError(
+            f"STEPWELL_MODEL is {name}: write a Hugging Face model as owner/name, "
+            "or give the path of a .gguf file."
+        )
+    # The hub ignores letter case.
+    return settings.home / "models" / f"{name.lower().replace('/', '--')}.gguf"
+
+
+def _own_file(path: Path) -> Path:
+    try:
+        with path.open("rb") as file:
+            problem = "" if file.read(4) == b"GGUF" else "it is not in GGUF format"
+    except OSError as error:
+        problem = str(error.strerror).lower()
+    if problem:
+        raise SettingsError(f"Cannot use {path} ({problem}): set STEPWELL_MODEL to a GGUF file.")
+    return path
+
+
+def _lock(path: Path, name: str) -> FileLock:
+    lock = FileLock(path.with_suffix(".lock"))
+    try:
+        lock.acquire(blocking=False)
+        lock.release()
+    except Timeout:
+        print(f"Waiting for another process that is preparing {name}.", file=sys.stderr)
+    return lock
+
+
+def _make(name: str, path: Path) -> None:
+    from stepwell.local.download import fetch_model
+
+    folder = path.with_suffix(".download")
+    made = fetch_model(name, folder)
+    with made.open("rb+") as file:
+        os.fsync(file.fileno())
+    made.replace(path)
+    shutil.rmtree(folder, ignore_errors=True)
