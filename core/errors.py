@@ -12,6 +12,10 @@ class SettingsError(StepwellError):
     """A setting or a config file is wrong, so trying again cannot help."""
 
 
+class InputError(StepwellError):
+    """A graph was given something that it cannot work on."""
+
+
 class ModelError(StepwellError):
     """The model gave no usable reply. The run fails, and its thread stays usable."""
 

@@ -75,6 +75,7 @@ class Settings(BaseModel):
     max_steps: PositiveInt = 10
     max_seconds: PositiveFloat = 900
     max_tokens: PositiveInt = 500_000
+    history_turns: PositiveInt = 16
 
     # Tools
     tools: Names | None = None

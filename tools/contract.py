@@ -38,6 +38,16 @@ class Impact:
     needs_person: bool = False
     """True where the operator's standing approval must not apply."""
 
+    @classmethod
+    def on_whole_workspace(cls) -> "Impact":
+        return cls(Effect.CHANGES, (PurePosixPath(),))
+
+    def collides_with(self, other: "Impact") -> bool:
+        if self.effect is other.effect is Effect.READS:
+            return False
+        pairs = ((mine, theirs) for mine in self.paths for theirs in other.paths)
+        return any(a.is_relative_to(b) or b.is_relative_to(a) for a, b in pairs)
+
 
 @dataclass(frozen=True)
 class Conduct:

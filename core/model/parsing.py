@@ -1,0 +1,189 @@
+"""Reading a model's finished output, in either call style, into one `Reply`.
+
+Only what is unambiguous is repaired. Anything else raises `BadReply`, and the model is asked again.
+"""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, ToolCall
+
+from stepwell.model import markup
+from stepwell.text import storable
+from stepwell.turns import calls_of, new_id, text_of
+
+MAX_ARGUMENT_DEPTH = 32
+_FENCE = re.compile(r"```[a-zA-Z0-9]*\s*(.*?)\s*```", re.S)
+_THOUGHT = re.compile(r"\s*<think>.*?(?:</think>|\Z)", re.S)
+_EMPTY = "Your reply was empty. Answer the user, or call a tool."
+_LEAKED = "Your reply held tool-call markup as text. Make a proper call, or answer in plain words."
+
+
+@dataclass(frozen=True)
+class Reply:
+    """Calls to make, or else the answer."""
+
+    text: str = ""
+    calls: list[ToolCall] = field(default_factory=list)
+    intent: str = ""
+    keywords: list[str] = field(default_factory=list)
+    is_cut: bool = False
+
+
+class BadReply(Exception):
+    """The message tells the model what was wrong; `cause` tells the user."""
+
+    def __init__(self, feedback: str, cause: str) -> None:
+        super().__init__(feedback)
+        self.cause = cause
+
+
+def without_thought(text: str) -> str:
+    """Some servers leave the model's reasoning at the start of its text."""
+    thought = _THOUGHT.match(text)
+    return text[thought.end() if thought else 0 :].lstrip()
+
+
+def parse(message: AIMessage, history: Sequence[BaseMessage], *, is_plan: bool) -> Reply:
+    text = storable(without_thought(text_of(message)).rstrip())
+    reply = Reply(text, [_call(*raw) for raw in _raw_calls(message)])
+    if is_plan and not reply.calls:
+        reply = _read_plan(text, history) or reply
+    reply = _recover_markup(reply, history)
+    if not reply.text and not reply.calls:
+        raise BadReply(_EMPTY, "its reply was empty")
+    return replace(
+        reply,
+        calls=_with_fresh_ids(reply.calls, history),
+        intent=reply.intent or ", ".join(dict.fromkeys(c["name"] for c in reply.calls)) or "reply",
+        keywords=reply.keywords or _keywords(reply.calls),
+    )
+
+
+def _raw_calls(message: AIMessage) -> list[tuple[Any, Any, str | None]]:
+    # A chunk's `tool_calls` would not do: LangChain completes cut-off JSON there.
+    calls: Sequence[Any] = (
+        message.tool_call_chunks
+        if isinstance(message, AIMessageChunk)
+        else [*message.tool_calls, *message.invalid_tool_calls]
+    )
+    return [(call["name"], call["args"], call["id"]) for call in calls]
+
+
+def _call(name: Any, args: Any, call_id: str | None = None) -> ToolCall:
+    if not name or not isinstance(name, str):
+        raise BadReply("A tool call of yours had no tool name.", "it named no tool in a call")
+    raw = args
+    try:
+        for _ in range(2):  # Some models encode the arguments twice.
+            if isinstance(args, str):
+                args = _load(args) if args.strip() else {}
+        args = _plain({} if args is None else args, MAX_ARGUMENT_DEPTH)
+        if not isinstance(args, dict):
+            raise ValueError("not an object")
+    except (ValueError, RecursionError) as error:
+        raise BadReply(
+            f"The arguments of your {name} call were not a valid JSON object ({error}):"
+            f" {str(raw)[:200]}\nNothing was run. Send your calls again.",
+            f"its arguments for {name} were not valid JSON",
+        ) from None
+    return ToolCall(name=storable(name), args=args, id=call_id, type="tool_call")
+
+
+def _load(text: str) -> Any:
+    fenced = _FENCE.fullmatch(text.strip())
+    return json.loads(fenced[1] if fenced else text, strict=False, parse_constant=str)
+
+
+def _plain(value: Any, depth: int) -> Any:
+    """The value in a form that every checkpointer can store."""
+    if depth < 0:
+        raise ValueError(f"nested more than {MAX_ARGUMENT_DEPTH} deep")
+    if isinstance(value, dict):
+        return {storable(str(key)): _plain(item, depth - 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item, depth - 1) for item in value]
+    if isinstance(value, int) and abs(value) >= 2**63:
+        return str(value)
+    return storable(value) if isinstance(value, str) else value
+
+
+def _read_plan(text: str, history: Sequence[BaseMessage]) -> Reply | None:
+    """None where the model answered in plain words."""
+    if not re.match(r"(```(json)?\s*)?[{\[]", text, re.I):
+        blocks = [block for block in _FENCE.findall(text) if re.search('"(calls|answer)"', block)]
+        if len(blocks) != 1 or _is_quoted(blocks[0], history):
+            return None
+        text = blocks[0]
+    try:
+        plan = _load(text)
+        steps = [(s["tool"], s.get("args"), s.get("id")) for s in plan.get("calls") or ()]
+        answer = plan.get("answer")
+        keywords = plan.get("keywords")
+    except (ValueError, RecursionError, KeyError, TypeError, AttributeError) as error:
+        raise BadReply(
+            f"Your reply was not one JSON object of the required shape ({error!r}). Send it again.",
+            "its plan was not valid JSON",
+        ) from None
+    if steps and _is_quoted(text, history):
+        raise BadReply(
+            "You copied that plan from the conversation. Reply with your own.",
+            "it copied a plan from the conversation",
+        )
+    # A reference names a call by its label, which therefore starts the call's id.
+    calls = [_call(name, args, f"{label}_{new_id()[:8]}") for name, args, label in steps]
+    return Reply(
+        "" if calls or answer is None else storable(str(answer)).strip(),
+        calls,
+        storable(str(plan.get("intent") or "")),
+        [storable(str(word)) for word in keywords] if isinstance(keywords, list) else [],
+    )
+
+
+def _recover_markup(reply: Reply, history: Sequence[BaseMessage]) -> Reply:
+    marker = markup.MARKER.search(reply.text)
+    if not marker:
+        return reply
+    before = reply.text[: marker.start()]
+    if reply.calls:
+        return replace(reply, text=before.rstrip())
+    if marker[0] == "<tool_call>" and before.count("`") % 2:
+        return reply
+    written = markup.read_calls(reply.text)
+    if any(markup.MARKER.search(text) for text in _outside_texts(history)):
+        # The model may be repeating what it read, so none of this markup is ever a call.
+        if all(_is_quoted(call.source, history) for call in written):
+            return reply
+    elif written:
+        return replace(reply, text=before.rstrip(), calls=[_call(c.name, c.args) for c in written])
+    raise BadReply(_LEAKED, "it wrote tool calls as text")
+
+
+def _outside_texts(history: Sequence[BaseMessage]) -> list[str]:
+    return [text_of(message) for message in history if message.type in ("human", "tool")]
+
+
+def _is_quoted(passage: str, history: Sequence[BaseMessage]) -> bool:
+    def bare(text: str) -> str:  # A tool's result is JSON, which escapes quotes and line ends.
+        return re.sub(r"\\+[nrt]?|\s", "", text)
+
+    return any(bare(passage) in bare(text) for text in _outside_texts(history))
+
+
+def _with_fresh_ids(calls: list[ToolCall], history: Sequence[BaseMessage]) -> list[ToolCall]:
+    """Some servers give no ids, and some give the same one every time."""
+    used = {call["id"] for message in history for call in calls_of(message)}
+    for call in calls:
+        if call["id"] in used or not re.fullmatch(r"[\w.:-]{1,64}", call["id"] or "", re.ASCII):
+            call["id"] = f"call_{new_id()[-12:]}"
+        used.add(call["id"])
+    return calls
+
+
+def _keywords(calls: list[ToolCall]) -> list[str]:
+    values = (value for call in calls for value in call["args"].values())
+    short = (v for v in values if isinstance(v, str) and 0 < len(v) <= 80 and "{{" not in v)
+    return list(dict.fromkeys(short))

@@ -1,0 +1,145 @@
+"""The `plan` call style: tools, calls and results as plain text, and the reply as JSON."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCall
+
+from stepwell.turns import calls_of, is_chinese, rounds_in, text_of
+
+Schema = dict[str, Any]
+
+MOST_PLANNED_CALLS = 8
+_REFERENCE = {"type": "string", "pattern": r"^\{\{call[0-9]+(\.[a-zA-Z0-9_]+)*\}\}$"}
+
+
+def label_of(call: ToolCall, position: int) -> str:
+    """The name by which later calls refer to this one: its plan id, or its place in its reply."""
+    planned = re.match(r"call\d+(?=_)", call["id"] or "")
+    return planned[0] if planned else f"call{position + 1}"
+
+
+def describe(tool: Schema) -> str:
+    parameters = tool.get("parameters", {})
+    return f"- {tool['name']}({_fields(parameters)}): {' '.join(tool['description'].split())}"
+
+
+def _fields(schema: Schema) -> str:
+    return ", ".join(
+        f"{name}{'' if name in schema.get('required', ()) else '?'}: {_type(field)}"
+        + (f" /* {field['description']} */" if field.get("description") else "")
+        for name, field in schema.get("properties", {}).items()
+    )
+
+
+def _type(schema: Any) -> str:
+    if not isinstance(schema, dict):
+        return "any"
+    if "enum" in schema:
+        return "|".join(map(_dump, schema["enum"]))
+    if options := schema.get("anyOf"):
+        return "|".join(_type(option) for option in options if option != {"type": "null"})
+    if schema.get("properties"):
+        return f"{{{_fields(schema)}}}"
+    return f"[{_type(schema['items'])}]" if "items" in schema else str(schema.get("type", "any"))
+
+
+def reply_schema(tools: Sequence[Schema], *, is_opening: bool, must_call: bool) -> Schema:
+    """The shape of the next reply, for servers that can hold a model to it."""
+    opening: Schema = {}
+    if is_opening:
+        words = {"type": "array", "items": {"type": "string"}, "maxItems": 5}
+        opening = {"intent": {"type": "string"}, "keywords": words}
+    answer = _object(**opening, answer={"type": "string"})
+    if not tools:
+        return answer
+    label = {"type": "string", "pattern": "^call[0-9]{1,2}$"}
+    steps = [_object(id=label, tool={"const": t["name"]}, args=_arguments(t)) for t in tools]
+    limits = {"minItems": 1, "maxItems": MOST_PLANNED_CALLS}
+    calls = _object(**opening, calls={"type": "array", "items": {"anyOf": steps}, **limits})
+    return calls if must_call else {"anyOf": [calls, answer]}
+
+
+def _object(**properties: Schema) -> Schema:
+    required = {"required": list(properties), "additionalProperties": False}
+    return {"type": "object", "properties": properties, **required}
+
+
+def _arguments(tool: Schema) -> Schema:
+    parameters = tool.get("parameters", {})
+    properties = {
+        name: {"anyOf": [shape, _REFERENCE]}
+        if shape.get("type") in ("number", "integer")
+        else shape
+        for name, field in parameters.get("properties", {}).items()
+        for shape in [_shape(field)]
+    }
+    return _object(**properties) | {"required": parameters.get("required", [])}
+
+
+def _shape(schema: Any) -> Schema:
+    """Only the structure: servers turn patterns and bounds into huge grammars, or refuse them."""
+    if not isinstance(schema, dict):
+        return {}
+    shape = {key: schema[key] for key in ("type", "enum", "const", "required") if key in schema}
+    if "anyOf" in schema:
+        shape["anyOf"] = [_shape(option) for option in schema["anyOf"]]
+    if "items" in schema:
+        shape["items"] = _shape(schema["items"])
+    if "properties" in schema:
+        shape["properties"] = {name: _shape(field) for name, field in schema["properties"].items()}
+    return shape
+
+
+def transcribe(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+    """The thread as the model would have written and read it in this style."""
+    rounds = iter(rounds_in(messages))
+    transcript: list[BaseMessage] = []
+    question = ""
+    for message in messages:
+        if message.type == "human":
+            question = text_of(message)
+        if message.type == "ai":
+            plan = _dump(_plan_of(message))
+            transcript.append(AIMessage(plan, additional_kwargs=_reasoning_of(message)))
+        elif message.type != "tool":
+            transcript.append(message)
+        if calls_of(message):
+            results = [
+                f"{label_of(call, position)} {call['name']}: {text_of(result)}"
+                for position, (call, result) in enumerate(next(rounds))
+                if result
+            ]
+            transcript.append(HumanMessage("\n".join(["Results:", *results, _next_step(question)])))
+    return transcript
+
+
+def _plan_of(message: BaseMessage) -> Schema:
+    notes = message.response_metadata
+    plan = {key: notes[key] for key in ("intent", "keywords") if key in notes}
+    steps = [
+        {"id": label_of(call, position), "tool": call["name"], "args": call["args"]}
+        for position, call in enumerate(calls_of(message))
+    ]
+    return plan | ({"calls": steps} if steps else {"answer": text_of(message)})
+
+
+def _reasoning_of(message: BaseMessage) -> Schema:
+    return {k: v for k, v in message.additional_kwargs.items() if k == "reasoning_content"}
+
+
+def _next_step(question: str) -> str:
+    if is_chinese(question):
+        return (
+            "\n请根据这些结果，用中文回答我的问题（answer）。只有任务还没做完时才给出新的 calls。"
+        )
+    return (
+        "\nNow give the answer to my request from these results, in my language."
+        " Give new calls only if part of it is still undone."
+    )
+
+
+def _dump(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,56 @@
+"""What the user sees while the model writes: never markup or a plan, and nothing twice."""
+
+import re
+from collections.abc import Callable
+
+from langchain_core.messages import AIMessageChunk
+from pydantic_core import from_json
+
+from stepwell.model.markup import LONGEST_MARKER, MARKER
+from stepwell.model.parsing import without_thought
+from stepwell.text import storable
+from stepwell.turns import new_id
+
+_PLAN_START = re.compile(r"(?:```(?:json)?\s*)?(?=\{)", re.I)
+_MARKER_START = re.compile(r"</?\s?(?:[|｜][^<>]*|t[a-z_]*)?\Z")
+
+
+def visible(raw: str, *, is_plan: bool) -> str:
+    """The start of an unfinished reply that is certain to be meant for the user."""
+    text = without_thought(raw)
+    if is_plan:
+        text = _answer_so_far(text)
+    marker = MARKER.search(text) or _MARKER_START.search(text, max(len(text) - LONGEST_MARKER, 0))
+    return storable(text[: marker.start()] if marker else text).strip()
+
+
+def _answer_so_far(text: str) -> str:
+    if not (start := _PLAN_START.match(text)):
+        return ""
+    try:
+        plan = from_json(text[start.end() :], allow_partial="trailing-strings")
+    except ValueError:
+        return ""
+    answer = plan.get("answer")
+    return answer if isinstance(answer, str) and not plan.get("calls") else ""
+
+
+class Screen:
+    """Streams one reply, across all the attempts that it takes."""
+
+    def __init__(self, emit: Callable[[AIMessageChunk], object] | None) -> None:
+        self.message_id = new_id()
+        self.is_watched = emit is not None
+        self._emit = emit
+        self._shown = ""
+
+    def show(self, text: str, *, is_whole: bool = False) -> None:
+        """Bring the screen up to `text`, which is all of the current attempt so far."""
+        if not text.startswith(self._shown):
+            if self._shown.startswith(text) and not is_whole:
+                return
+            # What was sent cannot be taken back, so a retry that differs is a new message.
+            self.message_id, self._shown = new_id(), ""
+        if self._emit and (fresh := text[len(self._shown) :]):
+            self._emit(AIMessageChunk(fresh, id=self.message_id))
+            self._shown = text

@@ -1,0 +1,82 @@
+"""The part of a thread that the model gets to see. The stored thread stays whole."""
+
+from collections.abc import Collection, Sequence
+
+from langchain_core.messages import BaseMessage
+
+from stepwell.turns import calls_of, paired, text_of
+
+WITHHELD = "[Withheld: the model's provider refused to read this.]"
+CUT = "… [cut]"
+SMALLEST_CUT_TOKENS = 40
+
+
+def count_tokens(text: str) -> int:
+    """A cautious estimate: three ASCII characters to a token, or one Chinese character."""
+    return len(text.encode(errors="replace")) // 3 + 1
+
+
+def size_of(messages: Sequence[BaseMessage]) -> int:
+    return sum(
+        count_tokens(text_of(message))
+        + count_tokens(str(message.additional_kwargs.get("reasoning_content", "")))
+        + sum(count_tokens(str(call["args"])) + 12 for call in calls_of(message))
+        + 6
+        for message in messages
+    )
+
+
+def fit(
+    messages: Sequence[BaseMessage], *, tokens: int, turns: int, withheld: Collection[str] = ()
+) -> tuple[list[BaseMessage], bool]:
+    """The latest turn and the earlier ones that fit, and whether any were left out.
+
+    Turns leave in blocks, so that the prompt keeps its start, and the provider's prefix cache
+    keeps hitting, for several turns in a row.
+    """
+    starts = [0, *[index for index, m in enumerate(messages) if m.type == "human"][1:]]
+    bounds = list(zip(starts, [*starts[1:], len(messages)], strict=True))[-turns - 1 :]
+    hidden = set(withheld).union(
+        *(message.response_metadata.get("withheld", ()) for message in messages[bounds[0][0] :])
+    )
+    *earlier, latest = (
+        [_blank(m) if m.id in hidden else m for m in paired(messages[a:b]) if m.type != "system"]
+        for a, b in bounds
+    )
+    latest = _squeeze(latest, tokens)
+    room = tokens - size_of(latest)
+    kept: list[list[BaseMessage]] = []
+    for turn in reversed(earlier):
+        shortened = [_shorten(message, tokens // 3) for message in turn]
+        if (room := room - size_of(shortened)) < 0:
+            break
+        kept.insert(0, shortened)
+    left_out = len(starts) - 1 - len(kept)
+    block = 1 << max(((len(kept) + 1) // 2).bit_length() - 1, 0)
+    kept = kept[-left_out % block :]
+    return [message for turn in (*kept, latest) for message in turn], left_out > 0
+
+
+def _squeeze(turn: list[BaseMessage], tokens: int) -> list[BaseMessage]:
+    """Cut a turn's results until it fits. The user's own words are never cut."""
+    cap = tokens // 3
+    while True:
+        squeezed = [_shorten(m, cap) if m.type == "tool" else m for m in turn]
+        if cap <= SMALLEST_CUT_TOKENS or size_of(squeezed) <= tokens:
+            return squeezed
+        cap = cap * 2 // 3
+
+
+def _shorten(message: BaseMessage, tokens: int) -> BaseMessage:
+    text, tokens = text_of(message), max(tokens, SMALLEST_CUT_TOKENS)
+    if count_tokens(text) <= tokens:
+        return message
+    start = text.encode(errors="replace")[: tokens * 3].decode(errors="ignore")
+    return message.model_copy(update={"content": start + CUT})
+
+
+def _blank(message: BaseMessage) -> BaseMessage:
+    update: dict[str, object] = {"content": WITHHELD, "additional_kwargs": {}}
+    if calls := calls_of(message):
+        update["tool_calls"] = [call | {"args": {}} for call in calls]
+    return message.model_copy(update=update)

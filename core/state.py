@@ -1,0 +1,85 @@
+"""What goes into a graph, what comes out, and what it keeps in between.
+
+Checkpoints store these values, so everything but a message is plain data.
+"""
+
+from typing import Annotated, Any, Literal, NotRequired
+
+from langchain_core.messages import AnyMessage
+from langgraph.graph.message import add_messages
+from pydantic import BaseModel, ConfigDict, Field
+from typing_extensions import TypedDict
+
+StopReason = Literal["answered", "step_limit", "time_limit", "token_limit", "loop", "truncated"]
+
+
+class Source(TypedDict):
+    title: str
+    url: str
+
+
+class Usage(TypedDict):
+    model_calls: int
+    input_tokens: int
+    cached_tokens: int
+    output_tokens: int
+
+
+def total_usage(*parts: Usage) -> Usage:
+    return Usage(
+        model_calls=sum(part["model_calls"] for part in parts),
+        input_tokens=sum(part["input_tokens"] for part in parts),
+        cached_tokens=sum(part["cached_tokens"] for part in parts),
+        output_tokens=sum(part["output_tokens"] for part in parts),
+    )
+
+
+class Job(TypedDict):
+    """One call on its way from `route_tools` to `execute_tool`."""
+
+    id: str
+    name: str
+    args: dict[str, Any]
+    question: NotRequired[str]
+    seconds_left: NotRequired[float]
+    ticket: NotRequired[str]
+    """Lets a call with side effects run, once."""
+    refusal: NotRequired[str]
+    """Why the call is not to run. It becomes the call's result."""
+    rejected: NotRequired[bool]
+    edited: NotRequired[bool]
+
+
+class Input(TypedDict):
+    messages: Annotated[list[AnyMessage], add_messages]
+
+
+class Output(Input, total=False):
+    """The thread's messages, and the outcome of its latest turn."""
+
+    answer: str
+    intent: str
+    keywords: list[str]
+    sources: list[Source]
+    unsupported: list[str]
+    stop_reason: StopReason | None
+    usage: Usage
+
+
+class State(Output, total=False):
+    jobs: list[Job]
+
+
+Update = dict[str, Any]
+
+
+class Context(BaseModel):
+    """Choices for one run. They narrow the operator's settings and never widen them."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    max_steps: int | None = Field(None, gt=0, description="Most rounds of tool calls in a turn.")
+    max_seconds: float | None = Field(None, gt=0, description="Most working time in a turn.")
+    max_tokens: int | None = Field(None, gt=0, description="Most tokens in a turn, in and out.")
+    tools: list[str] | None = Field(None, description="Offer only the tools with these names.")
+    instructions: str | None = Field(None, description="Added to the system prompt.")

@@ -1,0 +1,92 @@
+"""Reading a thread's messages. A turn is one user message and all that follows it."""
+
+import re
+import uuid
+from collections.abc import Sequence
+from typing import Any, cast
+
+from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
+
+INTERRUPTED = "Error: this call was stopped before it gave a result, so it may not have run."
+
+
+def new_id() -> str:
+    return str(uuid.uuid4())
+
+
+def latest_turn(messages: Sequence[BaseMessage]) -> Sequence[BaseMessage]:
+    for index in range(len(messages) - 1, -1, -1):
+        if messages[index].type == "human":
+            return messages[index:]
+    return messages
+
+
+def text_of(message: BaseMessage) -> str:
+    return message.content if isinstance(message.content, str) else str(message.text)
+
+
+def calls_of(message: BaseMessage) -> list[ToolCall]:
+    return cast(AIMessage, message).tool_calls if message.type == "ai" else []
+
+
+def results_in(messages: Sequence[BaseMessage]) -> list[ToolMessage]:
+    return [cast(ToolMessage, message) for message in messages if message.type == "tool"]
+
+
+def details_of(result: ToolMessage) -> dict[str, Any]:
+    """What `execute_tool` noted beside a result. Results from elsewhere have no such notes."""
+    return result.artifact if isinstance(result.artifact, dict) else {}
+
+
+def rounds_in(messages: Sequence[BaseMessage]) -> list[list[tuple[ToolCall, ToolMessage | None]]]:
+    """The calls of each reply that made any, with their results so far."""
+    rounds: list[tuple[list[ToolCall], dict[str | None, ToolMessage]]] = []
+    for message in messages:
+        if calls := calls_of(message):
+            rounds.append((calls, {}))
+        elif isinstance(message, ToolMessage) and rounds:
+            rounds[-1][1].setdefault(message.tool_call_id, message)
+    return [[(call, results.get(call["id"])) for call in calls] for calls, results in rounds]
+
+
+def waiting_calls(messages: Sequence[BaseMessage]) -> list[ToolCall]:
+    """The latest reply's calls that have no result yet."""
+    rounds = rounds_in(latest_turn(messages))
+    return [call for call, result in rounds[-1] if result is None] if rounds else []
+
+
+def failed_result(call: ToolCall, text: str) -> ToolMessage:
+    return ToolMessage(
+        text, id=new_id(), tool_call_id=call["id"], name=call["name"], status="error"
+    )
+
+
+def paired(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+    """The messages with exactly one result straight after each call, as model APIs demand."""
+    rounds = iter(rounds_in(messages))
+    ordered: list[BaseMessage] = []
+    for message in messages:
+        if message.type != "tool":
+            ordered.append(message)
+        if calls_of(message):
+            ordered += [result or failed_result(call, INTERRUPTED) for call, result in next(rounds)]
+    return ordered
+
+
+def seconds_spent(turn: Sequence[BaseMessage]) -> float:
+    """Working time. Waiting for an approval, or for a restart, does not count."""
+    thinking = sum(m.response_metadata.get("seconds", 0) for m in turn if m.type == "ai")
+    slowest_calls = (
+        max((details_of(result).get("seconds", 0) for _, result in calls if result), default=0)
+        for calls in rounds_in(turn)
+    )
+    return float(thinking + sum(slowest_calls))
+
+
+def is_chinese(text: str) -> bool:
+    """Whether a message is written in Chinese, and does not merely quote a Chinese name."""
+    sample = text[:2000]
+    characters = len(re.findall("[\u4e00-\u9fff]", sample))
+    if re.search("[\u3040-\u30ff]", sample):
+        return False
+    return characters > 0 and characters > len(re.findall(r"\b[a-z]{2,}\b(?![.\w])", sample))

@@ -1,0 +1,35 @@
+"""The `agent` graph: every tool that the settings allow."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.tools import BaseTool, tool
+from langgraph.types import Checkpointer
+
+from stepwell.graphs.wiring import Graph, wire
+from stepwell.nodes.kit import LazyKit
+from stepwell.settings import Settings
+from stepwell.tools.toolbox import load_toolbox
+
+Tools = Sequence[BaseTool | Callable[..., Any]]
+
+
+def build_agent(
+    model: BaseChatModel | None = None,
+    tools: Tools | None = None,
+    checkpointer: Checkpointer = None,
+    *,
+    settings: Settings | None = None,
+) -> Graph:
+    """Compile the agent. Whatever is left out comes from the settings, read at the first run."""
+
+    async def load_tools(settings: Settings) -> Sequence[BaseTool]:
+        if tools is None:
+            return (await load_toolbox(settings)).tools
+        return [each if isinstance(each, BaseTool) else tool(each) for each in tools]
+
+    return wire("agent", LazyKit(load_tools, model, settings), checkpointer)
+
+
+graph = build_agent()

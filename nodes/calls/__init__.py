@@ -1,0 +1,1 @@
+"""The rules of a single tool call, which `route_tools` and `execute_tool` share."""

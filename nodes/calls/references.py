@@ -1,0 +1,107 @@
+"""`{{call1}}` and `{{call1.field}}`: an earlier call's result, used in a later call's arguments."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from langchain_core.messages import BaseMessage, ToolCall, ToolMessage
+
+from stepwell.errors import ToolError
+from stepwell.model.plan import label_of
+from stepwell.nodes.kit import Kit
+from stepwell.tools.contract import conduct_of
+from stepwell.turns import details_of, rounds_in, text_of
+
+REFERENCE = re.compile(r"\{\{ ?(call\d+)((?:\.[\w-]+|\[\d+\])*) ?\}\}")
+
+
+class NotReady(Exception):
+    """A call that this one refers to has not finished."""
+
+
+def fill_in(call: ToolCall, turn: Sequence[BaseMessage], kit: Kit) -> dict[str, Any]:
+    """The call's arguments with each reference replaced. What is put in is not read again."""
+    if "{{" not in str(call["args"]):
+        return call["args"]
+    earlier = _earlier_results(call, turn)
+    quoted = [
+        text_of(m) for m in turn if m.type == "human" or getattr(m, "status", "") == "success"
+    ]
+
+    def look_up(match: re.Match[str]) -> Any:
+        if any(match[0] in text for text in quoted):
+            return match[0]
+        if not conduct_of(kit.tools[call["name"]]).takes_references:
+            raise ToolError(f"{call['name']} takes no references; write out the value instead.")
+        if match[1] not in earlier:
+            raise ToolError(f"{match[0]} names no earlier call; write out the value instead.")
+        if (result := earlier[match[1]]) is None:
+            raise NotReady
+        return _pick(result, match, kit)
+
+    def fill(value: Any, *, as_text: bool = False) -> Any:
+        if isinstance(value, dict):
+            return {key: fill(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [fill(item) for item in value]
+        if not isinstance(value, str):
+            return value
+        if not as_text and (whole := REFERENCE.fullmatch(value)):
+            return look_up(whole)
+        return REFERENCE.sub(lambda match: _as_text(look_up(match)), value)
+
+    fields = kit.schemas[call["name"]].get("parameters", {}).get("properties", {})
+    return {
+        name: _typed(fill(value, as_text="string" in types), value, types)
+        for name, value in call["args"].items()
+        for types in [_types(fields.get(name))]
+    }
+
+
+def _earlier_results(call: ToolCall, turn: Sequence[BaseMessage]) -> dict[str, ToolMessage | None]:
+    """By label. Where replies reuse a label, the nearest call has it."""
+    earlier: dict[str, ToolMessage | None] = {}
+    for calls in rounds_in(turn):
+        for position, (other, result) in enumerate(calls):
+            if other["id"] == call["id"]:
+                return earlier
+            earlier[label_of(other, position)] = result
+    return earlier
+
+
+def _pick(result: ToolMessage, reference: re.Match[str], kit: Kit) -> Any:
+    if result.status == "error" or details_of(result).get("cut"):
+        problem = "failed" if result.status == "error" else "gave only part of its result"
+        raise ToolError(f"not run, because {reference[1]} {problem}.")
+    try:
+        value = json.loads(text_of(result))
+    except ValueError:
+        value = text_of(result)
+    path = re.findall(r"[\w-]+", reference[2])
+    tool = kit.tools.get(result.name or "")
+    if not path and tool and (main := conduct_of(tool).main_field):
+        path = [main]
+    for key in path:
+        try:
+            value = value[int(key) if isinstance(value, list) else key]
+        except (LookupError, TypeError, ValueError):
+            known = f"; it has {', '.join(value)}" if isinstance(value, dict) else ""
+            raise ToolError(f"{reference[0]} has no field {key}{known}.") from None
+    return value
+
+
+def _types(field: Any) -> set[str]:
+    options = [field, *field.get("anyOf", ())] if isinstance(field, dict) else []
+    return {str(option.get("type")) for option in options if isinstance(option, dict)}
+
+
+def _typed(filled: Any, written: Any, types: set[str]) -> Any:
+    """`calculate` gives its exact result as text, which a numeric argument takes as a number."""
+    is_numeral = isinstance(filled, str) and re.fullmatch(r"-?\d{1,18}(\.\d+)?", filled)
+    wants_number = types & {"number", "integer"} and "string" not in types
+    return json.loads(filled) if is_numeral and wants_number and filled != written else filled
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,77 @@
+"""Turning whatever a tool returned or raised into a message that is safe to store and send."""
+
+import re
+from typing import Any
+
+import orjson
+from langchain_core.messages import ToolMessage
+from langchain_core.tools import ToolException
+
+from stepwell.errors import ToolError
+from stepwell.settings import Settings
+from stepwell.state import Job, Source
+from stepwell.text import storable
+from stepwell.turns import new_id, text_of
+
+ERROR_CHARS = 500
+MOST_SOURCES = 20
+
+_CREDENTIAL = re.compile(r"((?:api[_-]?key|token|secret|password)=|bearer )[^\s&\"']+", re.I)
+
+
+def success(job: Job, output: Any, settings: Settings) -> ToolMessage:
+    if isinstance(output, ToolMessage) and output.status == "error":
+        return failure(job, text_of(output), settings)
+    text = text_of(output) if isinstance(output, ToolMessage) else orjson.dumps(output).decode()
+    if isinstance(output, ToolMessage) and not text and output.content:
+        text = orjson.dumps(output.content, default=str).decode()[: settings.tool_result_chars + 1]
+    text = settings.redact(storable(text)) or "(no output)"
+    result = _as_object(text)
+    details: dict[str, Any] = {"cut": True} if result.get("cut") else {}
+    if sources := _sources(result.get("sources")):
+        details["sources"] = sources
+    if len(text) > (limit := settings.tool_result_chars):
+        text = f"{text[:limit]}\n[cut: these are the first {limit} of {len(text)} characters]"
+        details["cut"] = True
+    if job.get("edited"):
+        changed = orjson.dumps(job["args"]).decode()[:ERROR_CHARS]
+        text, details["cut"] = f"{text}\n[The user changed the arguments to {changed}]", True
+    return _message(job, text, "success", details)
+
+
+def failure(
+    job: Job, error: BaseException | str, settings: Settings, **details: Any
+) -> ToolMessage:
+    text = _CREDENTIAL.sub(r"\1[key]", settings.redact(storable(explain(error))))
+    return _message(job, f"Error: {text[:ERROR_CHARS]}", "error", details)
+
+
+def explain(error: BaseException | str) -> str:
+    is_worded = isinstance(error, str | ToolError | ToolException)
+    return str(error) if is_worded else f"{type(error).__name__}: {error}"
+
+
+def _message(job: Job, text: str, status: str, details: dict[str, Any]) -> ToolMessage:
+    return ToolMessage(
+        text,
+        id=new_id(),
+        tool_call_id=job["id"],
+        name=job["name"],
+        status=status,
+        artifact={"args": job["args"], **details},
+    )
+
+
+def _as_object(text: str) -> dict[str, Any]:
+    try:
+        return orjson.loads(text) if text.startswith("{") else {}
+    except ValueError:
+        return {}
+
+
+def _sources(listed: Any) -> list[Source]:
+    return [
+        Source(title=storable(str(item.get("title") or item["url"]))[:300], url=item["url"])
+        for item in (listed if isinstance(listed, list) else ())
+        if isinstance(item, dict) and re.fullmatch(r"https?://[^\s\0]+", str(item.get("url")))
+    ][:MOST_SOURCES]

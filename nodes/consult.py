@@ -1,0 +1,128 @@
+"""Asking the model for a turn's next move, and turning its reply into a state update."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import date
+from functools import partial
+
+from langchain_core.messages import BaseMessage
+from langgraph.graph.message import push_message
+
+from stepwell.errors import ModelError
+from stepwell.grounding import find_unsupported
+from stepwell.model.parsing import Reply
+from stepwell.model.recovery import Exchange, OutOfTime
+from stepwell.model.request import Request
+from stepwell.model.screen import Screen
+from stepwell.nodes import notices
+from stepwell.nodes.kit import Kit
+from stepwell.state import Source, StopReason, Update, Usage, total_usage
+from stepwell.turns import details_of, latest_turn, results_in, seconds_spent, text_of
+
+EVIDENCE_MESSAGES = 400
+
+_LAST_WORD = (
+    "No more tool calls can be made. Answer my request now, in my language, from the results"
+    " above, and say what is still missing."
+)
+
+
+async def consult(
+    messages: Sequence[BaseMessage],
+    kit: Kit,
+    spent: Usage,
+    *,
+    stop: StopReason | None = None,
+    is_streamed: bool = True,
+) -> Update:
+    """Add the model's next message. Unless it makes calls, it comes with the turn's outcome.
+
+    With `stop`, the model may only answer, and the turn ends for that reason whatever it does.
+    """
+    request = _request(messages, kit, stop)
+    is_streamed = is_streamed and not kit.only_source
+    exchange = Exchange(request, Screen(_emit if is_streamed else None))
+    try:
+        reply = await exchange.ask()
+    except ModelError as error:
+        if isinstance(error, OutOfTime) and request.seconds < kit.profile.timeout_seconds:
+            stop = stop or "time_limit"
+        if stop in (None, "answered"):
+            raise ModelError(kit.settings.redact(str(error))) from None
+        reply = Reply()
+    usage = total_usage(spent, exchange.usage)
+    read = {"intent": reply.intent, "keywords": reply.keywords}
+    read = read if messages[-1].type == "human" else {}
+    if reply.calls:
+        reply = replace(reply, text="") if kit.only_source else reply
+        return {"messages": [exchange.message(reply, **read)], "usage": usage, **read}
+    if stop in (None, "answered"):
+        stop = "truncated" if reply.is_cut else "answered"
+    answer, checks = _conclude(reply.text, messages, kit, stop, exchange.withheld)
+    outcome = {**read, **checks, "stop_reason": stop, "usage": usage}
+    return {"messages": [exchange.message(Reply(answer), **outcome)], "answer": answer, **outcome}
+
+
+_emit = partial(push_message, state_key=None)
+
+
+def _request(messages: Sequence[BaseMessage], kit: Kit, stop: StopReason | None) -> Request:
+    settings = kit.settings
+    left = max(settings.max_seconds - seconds_spent(latest_turn(messages)), 0)
+    # Past the limit there must still be time to write an answer.
+    grace = max(settings.max_seconds / 4, 5)
+    return Request(
+        kit.model,
+        kit.profile,
+        messages,
+        list(kit.schemas.values()),
+        kit.instructions,
+        settings.history_turns,
+        seconds=min(kit.profile.timeout_seconds, left + grace),
+        must_call=bool(kit.only_source) and messages[-1].type == "human",
+        last_word=_LAST_WORD if stop else "",
+        objection=partial(_object, messages, kit),
+    )
+
+
+def _object(messages: Sequence[BaseMessage], kit: Kit, reply: Reply) -> str | None:
+    """Give a model that is held to one source a chance to mend an answer that would be refused."""
+    if not kit.only_source or reply.calls:
+        return None
+    turn = latest_turn(messages)
+    if not results_in(turn):
+        return f"Look it up in {kit.only_source} first. Do not answer from memory."
+    if _sources(turn, ()) and (strays := find_unsupported(reply.text, _evidence(messages, kit))):
+        return f"Answer again without {', '.join(strays)}, which the results do not hold."
+    return None
+
+
+def _conclude(
+    text: str, messages: Sequence[BaseMessage], kit: Kit, stop: StopReason, withheld: Sequence[str]
+) -> tuple[str, Update]:
+    turn = latest_turn(messages)
+    sources = _sources(turn, withheld)
+    unsupported = find_unsupported(text, _evidence(messages, kit)) if results_in(turn) else []
+    if not text:
+        text = notices.results_so_far(turn, stop)
+    elif kit.only_source and (unsupported or not sources):
+        text = notices.do_not_know(turn, kit.only_source, has_sources=bool(sources))
+        unsupported = []
+    return text, {"sources": sources, "unsupported": unsupported}
+
+
+def _sources(turn: Sequence[BaseMessage], withheld: Sequence[str]) -> list[Source]:
+    hidden = set(withheld).union(*(m.response_metadata.get("withheld", ()) for m in turn))
+    read = (result for result in results_in(turn) if result.id not in hidden)
+    by_url: dict[str, Source] = {}
+    for source in (source for result in read for source in details_of(result).get("sources", ())):
+        by_url.setdefault(source["url"], source)
+    return list(by_url.values())
+
+
+def _evidence(messages: Sequence[BaseMessage], kit: Kit) -> Iterator[str]:
+    """All that may back a figure, newest first. The model's own words count only once checked."""
+    for message in reversed(messages[-EVIDENCE_MESSAGES:]):
+        if message.type != "ai" or message.response_metadata.get("unsupported") == []:
+            yield text_of(message)
+    yield from (*kit.instructions, str(date.today()))

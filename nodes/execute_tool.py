@@ -1,0 +1,89 @@
+"""Runs one call, as a task of its own, so that its result is checkpointed alone."""
+
+import asyncio
+import time
+from typing import Any
+
+from langchain_core.messages import ToolCall, ToolMessage
+from langchain_core.tools import BaseTool
+from langgraph.errors import GraphBubbleUp
+from langgraph.types import Command
+
+from stepwell.errors import PassingToolError, ToolError
+from stepwell.nodes.calls import results, tickets
+from stepwell.nodes.calls.checking import find_tool, judge
+from stepwell.nodes.kit import Kit
+from stepwell.scope import CallScope, current_call
+from stepwell.state import Job, Update
+from stepwell.tools.contract import Effect, conduct_of
+
+RETRY_PAUSES_SECONDS = (0.2, 1)
+
+
+class OutcomeUnknown(ToolError):
+    """A call with side effects was stopped part of the way."""
+
+
+async def execute_tool(job: Job, kit: Kit) -> Update:
+    started = time.monotonic()
+    if "refusal" in job:
+        settled = {"settled": True} if job.get("rejected") else {}
+        return {"messages": [results.failure(job, job["refusal"], kit.settings, **settled)]}
+    ticket = tickets.redeem(job)
+    try:
+        result = results.success(job, await _run(job, ticket, kit), kit.settings)
+    except GraphBubbleUp:
+        if ticket:
+            tickets.give_back(job, ticket)
+        raise
+    except OutcomeUnknown as error:
+        result = results.failure(job, error, kit.settings, settled=True)
+    except (Exception, SystemExit) as error:
+        result = results.failure(job, error, kit.settings)
+    result.artifact["seconds"] = round(time.monotonic() - started, 3)
+    return {"messages": [result]}
+
+
+async def _run(job: Job, ticket: tickets.Ticket | None, kit: Kit) -> Any:
+    tool = find_tool(job["name"], kit)
+    current_call.set(CallScope(job.get("question", ""), bool(ticket and ticket.is_approved)))
+    effect = Effect.CHANGES if ticket else (await judge(tool, job["args"])).effect
+    if not ticket and (effect is not Effect.READS or "ticket" in job):
+        find_outcome = conduct_of(tool).find_outcome
+        if find_outcome and (done := await asyncio.to_thread(find_outcome, job["args"])):
+            return done
+        if not find_outcome or effect is Effect.CHANGES:
+            raise OutcomeUnknown(
+                "the run was interrupted during this call, so its outcome is unknown."
+                " It was not repeated. Tell the user."
+            )
+    limit = kit.settings.tool_timeout_seconds
+    seconds = max(min(limit, job.get("seconds_left", limit)), 0)
+    try:
+        async with asyncio.timeout(seconds) as deadline:
+            return await _call(tool, job, RETRY_PAUSES_SECONDS if effect is Effect.READS else ())
+    except TimeoutError:
+        if not deadline.expired():
+            raise
+        late = f"{tool.name} timed out: it did not finish within {seconds:.3g} seconds"
+        if effect is Effect.READS:
+            raise ToolError(f"{late}.") from None
+        raise OutcomeUnknown(f"{late}, and may have done part of its work.") from None
+
+
+async def _call(tool: BaseTool, job: Job, pauses: tuple[float, ...]) -> Any:
+    for pause in pauses:
+        try:
+            return await _invoke(tool, job)
+        except (PassingToolError, ConnectionError):
+            await asyncio.sleep(pause)
+    return await _invoke(tool, job)
+
+
+async def _invoke(tool: BaseTool, job: Job) -> Any:
+    call = ToolCall(name=tool.name, args=dict(job["args"]), id=job["id"], type="tool_call")
+    output = await tool.ainvoke(call)
+    if isinstance(output, Command) and isinstance(output.update, dict):
+        messages = output.update.get("messages", ())
+        return next((message for message in messages if isinstance(message, ToolMessage)), None)
+    return output

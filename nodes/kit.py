@@ -1,0 +1,107 @@
+"""What the nodes work with: the settings, the model and the tools, set up on first use."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.tools import BaseTool
+from langchain_core.utils.function_calling import convert_to_openai_function
+
+from stepwell.errors import SettingsError
+from stepwell.model import Profile, build_model, profile_for
+from stepwell.model.plan import Schema
+from stepwell.settings import Settings, load_settings
+from stepwell.state import Context
+
+ToolLoader = Callable[[Settings], Awaitable[Sequence[BaseTool]]]
+
+
+@dataclass(frozen=True)
+class Kit:
+    settings: Settings
+    model: BaseChatModel
+    profile: Profile
+    tools: Mapping[str, BaseTool]
+    schemas: Mapping[str, Schema]
+    instructions: tuple[str, ...]
+    only_source: str | None
+    """Where set, an answer is released only if this source's results support it."""
+    has_fixed_tools: bool
+    """True where the tools are part of the graph's wiring, so a run cannot take them away."""
+
+    def narrowed(self, context: Any) -> "Kit":
+        """The kit for one run. Inside a larger graph the context may be the parent's own."""
+        if isinstance(context, Mapping):
+            context = Context.model_validate(context)
+        if not isinstance(context, Context):
+            return self
+        limits = {
+            name: min(wish, getattr(self.settings, name))
+            for name in ("max_steps", "max_seconds", "max_tokens")
+            if (wish := getattr(context, name))
+        }
+        wanted = None if self.has_fixed_tools else context.tools
+        names = [name for name in self.tools if wanted is None or name in wanted]
+        return replace(
+            self,
+            settings=self.settings.model_copy(update=limits) if limits else self.settings,
+            tools={name: self.tools[name] for name in names},
+            schemas={name: self.schemas[name] for name in names},
+            instructions=(*self.instructions, context.instructions or ""),
+        )
+
+
+class LazyKit:
+    """Defers all set-up to the first run, so a graph can be imported with no key or file."""
+
+    def __init__(
+        self,
+        load_tools: ToolLoader,
+        model: BaseChatModel | None = None,
+        settings: Settings | None = None,
+        *,
+        instructions: str = "",
+        only_source: str | None = None,
+        has_fixed_tools: bool = False,
+    ) -> None:
+        self._has_fixed_tools = has_fixed_tools
+        self._load_tools = load_tools
+        self._model = model
+        self._settings = settings
+        self._instructions = instructions
+        self._only_source = only_source
+        # A model's connections belong to the event loop that opened them.
+        self._kits: WeakKeyDictionary[asyncio.AbstractEventLoop, Kit] = WeakKeyDictionary()
+        self._loading: dict[asyncio.AbstractEventLoop, asyncio.Task[Kit]] = {}
+
+    async def get(self) -> Kit:
+        loop = asyncio.get_running_loop()
+        if loop not in self._kits:
+            if loop not in self._loading:
+                self._loading[loop] = task = loop.create_task(self._load())
+                task.add_done_callback(lambda _: self._loading.pop(loop))
+            self._kits[loop] = await asyncio.shield(self._loading[loop])
+        return self._kits[loop]
+
+    async def _load(self) -> Kit:
+        settings = self._settings or await asyncio.to_thread(load_settings)
+        tools = await self._load_tools(settings)
+        return await asyncio.to_thread(self._assemble, settings, tools)
+
+    def _assemble(self, settings: Settings, tools: Sequence[BaseTool]) -> Kit:
+        names = [tool.name for tool in tools]
+        if twins := {name for name in names if names.count(name) > 1}:
+            raise SettingsError(f"Two tools are named {min(twins)}; rename one of them.")
+        return Kit(
+            settings,
+            self._model or build_model(settings),
+            profile_for(settings, is_own_model=self._model is not None),
+            {tool.name: tool for tool in tools},
+            {tool.name: {"description": ""} | convert_to_openai_function(tool) for tool in tools},
+            (self._instructions,),
+            self._only_source,
+            self._has_fixed_tools,
+        )

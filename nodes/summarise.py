@@ -1,0 +1,20 @@
+"""The last node: the answer from the results, with its sources and checks, or more calls."""
+
+from stepwell.nodes.consult import consult
+from stepwell.nodes.kit import Kit
+from stepwell.state import State, Update, total_usage
+from stepwell.turns import calls_of, text_of
+
+
+async def summarise(state: State, kit: Kit) -> Update:
+    messages, stop = state["messages"], state.get("stop_reason")
+    usage = state.get("usage") or total_usage()
+    if messages[-1].type == "ai" and not calls_of(messages[-1]):
+        return {"answer": text_of(messages[-1])}
+    if stop == "step_limit":
+        # The last allowed step may have finished the job, and only the model can tell.
+        update = await consult(messages, kit, usage)
+        if "answer" in update:
+            return update
+        usage = update["usage"]
+    return await consult(messages, kit, usage, stop=stop)
