@@ -12,6 +12,7 @@ import typer
 
 from stepwell import __version__
 from stepwell.cli import fishbase
+from stepwell.cli.doctor import doctor
 from stepwell.cli.exits import report
 from stepwell.cli.talk import ask, chat, resume
 from stepwell.cli.terminal import prepare_streams, tell
@@ -28,6 +29,7 @@ app.command()(ask)
 app.command()(chat)
 app.command()(resume)
 app.command()(threads)
+app.command()(doctor)
 
 
 @app.callback(invoke_without_command=True)

@@ -13,6 +13,7 @@ from stepwell.cli.display import DIM, Display
 from stepwell.cli.exits import ExitCode, UsageError
 from stepwell.cli.terminal import one_line, tell
 from stepwell.errors import ModelError, SettingsError, StepwellError
+from stepwell.local import start_engine
 from stepwell.runs.catalog import load_graphs
 from stepwell.runs.engine import Engine
 from stepwell.runs.errors import NotFound
@@ -64,6 +65,9 @@ class Conversation:
         self._graphs = load_graphs(self._settings)
 
     def _take_turn(self, start: Start) -> ExitCode:
+        if self._settings.provider == "embedded":
+            # Here and not in the run's worker thread, where Ctrl-C could not stop a download.
+            start_engine(self._settings)
         display = Display(self.thread_id, as_json=self._options.as_json)
         command = f"stepwell resume {self.quoted_id}"
         try:

@@ -43,7 +43,6 @@ class Display:
         self._streams_to_output = is_terminal(sys.stdout) and not as_json
         self._started = time.monotonic()
         self._steps = 0
-        self._shown: set[str] = set()
         self._draft_id: str | None = None
         self._draft: list[str] = []
 
@@ -111,15 +110,13 @@ class Display:
             tell(text, DIM, end="")
 
     def _show_update(self, update: Json) -> None:
-        for message in update.get("messages") or ():
-            if message["id"] in self._shown:
-                continue
+        messages = update.get("messages") or []
+        # An update that rewrites the history repeats the earlier turns before its one new message.
+        for message in messages[-1:] if messages and messages[0]["type"] == "remove" else messages:
             if message.get("tool_calls"):
                 self._show_calls(message["tool_calls"], update.get("intent"))
             elif message["type"] == "tool":
                 self._show_result(message)
-            if message["id"]:
-                self._shown.add(message["id"])
 
     def _show_calls(self, calls: list[Json], intent: str | None) -> None:
         self.end_draft()

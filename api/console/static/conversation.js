@@ -163,36 +163,40 @@ export class Conversation {
     const signal = this.#leaving.signal;
     for await (const { id, event, data } of events(method, path, { ...options, signal })) {
       this.#lastEventId = id ?? this.#lastEventId;
-      const [kind, subgraph] = event.split("|");
-      this.#apply(kind, data, !subgraph);
+      const [kind, ...subgraph] = event.split("|");
+      this.#apply(kind, data, subgraph.join("|"));
       if (this.#isStopWanted) await this.stop();
       this.onChange();
     }
   }
 
-  #apply(kind, data, isTopLevel) {
+  #apply(kind, data, subgraph) {
     if (kind === "metadata") {
       this.runId = data.run_id;
       this.tasks.clear();
     } else if (kind === "error") {
       this.failure = data.message ?? data.error;
     } else if (kind === "messages") {
-      this.#addChunk(data[0]);
+      this.#addChunk(data[0], subgraph);
     } else if (kind === "updates") {
       const messages = Object.values(data ?? {}).flat().flatMap((update) => update?.messages ?? []);
       for (const message of messages) if (message.id) this.fresh.set(message.id, message);
-    } else if (kind === "values" && isTopLevel && data?.messages) {
+    } else if (kind === "values" && !subgraph && data?.messages) {
       this.state = { values: data };
       this.fresh.clear();
-    } else if (kind === "tasks" && isTopLevel) {
+    } else if (kind === "tasks" && !subgraph) {
       if ("result" in data) this.tasks.delete(data.id);
       else this.tasks.set(data.id, data.name);
     }
   }
 
-  #addChunk(chunk) {
+  #addChunk(chunk, subgraph) {
     if (chunk.type !== "AIMessageChunk") return;
+    // A model that has to try again starts a new message, which replaces its unfinished one.
+    for (const [id, { draftOf }] of this.fresh) {
+      if (draftOf === subgraph && id !== chunk.id) this.fresh.delete(id);
+    }
     const content = (this.fresh.get(chunk.id)?.content ?? "") + textOf(chunk);
-    this.fresh.set(chunk.id, { id: chunk.id, type: "ai", content });
+    this.fresh.set(chunk.id, { id: chunk.id, type: "ai", content, draftOf: subgraph });
   }
 }

@@ -10,7 +10,7 @@ const WAYS = {
 };
 
 export function welcomeItem(model, graphId, suggest) {
-  const build = () => (model?.ready === false ? setUp() : greeting(model, graphId, suggest));
+  const build = () => (model?.ready === false ? setUp(model) : greeting(model, graphId, suggest));
   return { key: "welcome", shows: [model, graphId], build };
 }
 
@@ -27,7 +27,7 @@ function greeting(model, graphId, suggest) {
   );
 }
 
-function setUp() {
+function setUp({ problem }) {
   const way = ([name, lines]) => html("li", {}, html("p", {}, say(`setUp.${name}`)), html("pre", {}, lines));
   return html(
     "section",
@@ -35,5 +35,6 @@ function setUp() {
     html("h3", {}, say("noModel")),
     html("p", {}, say("setUp")),
     html("ol", {}, Object.entries(WAYS).map(way)),
+    html("p", { class: "usage" }, problem),
   );
 }
