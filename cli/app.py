@@ -14,6 +14,7 @@ from stepwell import __version__
 from stepwell.cli import fishbase
 from stepwell.cli.doctor import doctor
 from stepwell.cli.exits import report
+from stepwell.cli.serve import serve
 from stepwell.cli.talk import ask, chat, resume
 from stepwell.cli.terminal import prepare_streams, tell
 from stepwell.cli.threads import threads
@@ -29,6 +30,7 @@ app.command()(ask)
 app.command()(chat)
 app.command()(resume)
 app.command()(threads)
+app.command()(serve)
 app.command()(doctor)
 
 

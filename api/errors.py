@@ -1,0 +1,74 @@
+"""The one place where errors become HTTP statuses. Every refusal is `{"detail": sentence}`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from langgraph.store.base import InvalidNamespaceError
+
+from stepwell.errors import InputError, ModelError, SettingsError, StepwellError
+from stepwell.runs.errors import Conflict, Invalid, NotFound, TooMany, Unavailable
+
+STATUSES: dict[type[Exception], int] = {
+    NotFound: 404,
+    Conflict: 409,
+    Invalid: 422,
+    InputError: 422,
+    InvalidNamespaceError: 400,
+    TooMany: 429,
+    ModelError: 502,
+    SettingsError: 503,
+    Unavailable: 503,
+}
+_HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    429: {"Retry-After": "1"},
+    503: {"Retry-After": "1"},
+}
+_SCHEMA = {"type": "object", "properties": {"detail": {"type": "string"}}, "required": ["detail"]}
+DOCUMENTED_ERRORS: dict[int | str, dict[str, Any]] = {
+    "4XX": {
+        "description": "Refused: `detail` names the cause.",
+        "content": {"application/json": {"schema": _SCHEMA}},
+    }
+}
+
+
+def status_of(error: Exception) -> int:
+    """The HTTP status that stands for an error."""
+    return next((STATUSES[kind] for kind in type(error).__mro__ if kind in STATUSES), 500)
+
+
+def error_response(status: int, detail: str) -> JSONResponse:
+    """A refusal. The sentence may quote the request, so its length is capped."""
+    return JSONResponse({"detail": detail[:1000]}, status, _HEADERS.get(status))
+
+
+def handle_errors(app: FastAPI) -> None:
+    """Make the app answer each error with its status."""
+    for kind in (StepwellError, *STATUSES):
+        app.exception_handler(kind)(_deliberate)
+    app.exception_handler(RequestValidationError)(_malformed)
+    app.exception_handler(Exception)(_unexpected)
+
+
+async def _deliberate(request: Request, error: Exception) -> JSONResponse:
+    return error_response(status_of(error), str(error))
+
+
+async def _malformed(request: Request, error: RequestValidationError) -> JSONResponse:
+    return error_response(422, " ".join(map(_describe, error.errors()[:5])))
+
+
+async def _unexpected(request: Request, error: Exception) -> JSONResponse:
+    return error_response(500, f"Unexpected {type(error).__name__}: see the server's log.")
+
+
+def _describe(problem: Mapping[str, Any]) -> str:
+    # Pydantic puts the members of a union, such as `list[str]`, among the names of the fields.
+    place = ".".join(str(part) for part in problem["loc"][1:] if "[" not in str(part)) or "body"
+    if problem["type"] == "extra_forbidden":
+        return f"The option `{place}` is not supported."
+    return f"`{place}`: {problem['msg'].removeprefix('Value error, ')}."

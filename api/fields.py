@@ -1,0 +1,139 @@
+"""The pieces that requests are made of."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal
+
+import orjson
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from stepwell.runs.records import Json, Page
+
+TEN_YEARS_MINUTES = 10 * 365 * 24 * 60
+_ESCAPED_NUL = re.compile(rb"(?<!\\)(?:\\\\)*+\\u0000")
+
+
+def _refuse_nul(value: Any) -> Any:
+    # PostgreSQL can neither store nor search for one.
+    if _ESCAPED_NUL.search(orjson.dumps(value)):
+        raise ValueError("it may not hold a NUL character")
+    return value
+
+
+def _check_id(text: str) -> str:
+    if not text.isprintable() or "/" in text or text in (".", ".."):
+        raise ValueError("an id is printable text with no slash")
+    return text
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _split_query(values: Any) -> Any:
+    # Clients repeat the parameter, join with commas, send a JSON list, or send it empty.
+    return [
+        word for value in _as_list(values) for word in re.findall(r'[^\[\]",\s][^\]",]*', value)
+    ]
+
+
+Id = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_check_id)]
+Text = Annotated[str, AfterValidator(_refuse_nul)]
+Searchable = Annotated[Json, AfterValidator(_refuse_nul)]
+Limit = Annotated[int, Field(ge=1, le=1000)]
+Count = Annotated[int, Field(ge=0, lt=2**31)]
+Minutes = Annotated[float, Field(gt=0, le=TEN_YEARS_MINUTES)]
+OneOrMany = BeforeValidator(_as_list)
+QueryList = BeforeValidator(_split_query)
+
+
+def examples(*bodies: Any) -> ConfigDict:
+    """A model's config with request bodies that `/docs` offers to send."""
+    return ConfigDict(json_schema_extra={"examples": list(bodies)})
+
+
+class Body(BaseModel):
+    """A request's body. Null stands for "not given", and an unknown option is refused by name."""
+
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_nulls(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        return {key: value for key, value in data.items() if cls.is_given(key, value)}
+
+    @classmethod
+    def is_given(cls, key: str, value: Any) -> bool:
+        """Whether a field asks for anything."""
+        return value is not None
+
+    def given(self) -> Json:
+        """The fields that the request set, as plain data."""
+        return self.model_dump(exclude_unset=True)
+
+
+class Paged(Body):
+    limit: Limit = 10
+    offset: Count = 0
+
+    def page(self, sort_by: str = "created_at", order: Literal["asc", "desc"] = "desc") -> Page:
+        """The page, with the one extra row that `page_reply` expects."""
+        return Page(self.limit + 1, self.offset, sort_by, order)
+
+
+class Config(Body):
+    """The part of LangChain's run config that a request may set."""
+
+    configurable: Json = {}
+    tags: list[str] = []
+    metadata: Searchable = {}
+    run_name: str | None = None
+    recursion_limit: Annotated[Count, Field(ge=1)] | None = None
+    max_concurrency: Annotated[Count, Field(ge=1)] | None = None
+
+
+class Checkpoint(Body):
+    """A point in the history of a thread, or of one of its subgraphs."""
+
+    thread_id: str | None = None
+    """Clients send it back as they got it. The thread in the path is the one that counts."""
+    checkpoint_id: Text | None = None
+    checkpoint_ns: Text = ""
+    checkpoint_map: dict[Text, Text] | None = None
+
+    def given(self) -> Json:
+        return self.model_dump(exclude_unset=True, exclude={"thread_id"})
+
+
+class AtCheckpoint(Body):
+    checkpoint: Checkpoint | None = None
+    """Where to start from, if not the latest checkpoint."""
+    checkpoint_id: Text | None = None
+    """Short for `checkpoint.checkpoint_id`."""
+
+    def position(self) -> Json | None:
+        """The checkpoint in the form that the engine takes."""
+        position = self.checkpoint.given() if self.checkpoint else {}
+        if self.checkpoint_id:
+            position["checkpoint_id"] = self.checkpoint_id
+        return position or None
+
+
+class Send(Body):
+    node: str
+    input: Any = None
+
+
+class Command(Body):
+    """Answers an interrupt, changes the state, or picks the next nodes."""
+
+    resume: Any = None
+    update: Json | list[tuple[str, Any]] | None = None
+    goto: str | Send | list[str | Send] | None = None
+
+
+def selected(rows: Sequence[Mapping[str, Any]], fields: Sequence[str]) -> list[Json]:
+    """The rows with only the fields named, or whole if none is."""
+    return [{name: row.get(name) for name in fields or row} for row in rows]

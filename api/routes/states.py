@@ -1,0 +1,137 @@
+"""A thread's state: the latest, at a checkpoint, over time, and changed by hand."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Response
+from pydantic import BeforeValidator, Field
+from typing_extensions import TypedDict
+
+from stepwell.api.context import Access, Caller
+from stepwell.api.fields import (
+    AtCheckpoint,
+    Body,
+    Checkpoint,
+    Id,
+    Limit,
+    QueryList,
+    Searchable,
+    examples,
+    selected,
+)
+from stepwell.api.replies import JsonReply
+from stepwell.runs.records import Json, ThreadState
+
+router = APIRouter(prefix="/threads/{thread_id}", tags=["State"])
+
+StateField = Annotated[
+    str, Field(pattern=rf"^({'|'.join(ThreadState.__annotations__)}|values\..+)$")
+]
+Select = Annotated[list[StateField], QueryList, Query(default_factory=list)]
+
+
+def _as_checkpoint(value: Any) -> Any:
+    # Python clients send an id or a checkpoint, and JavaScript clients a whole config.
+    if isinstance(value, dict) and isinstance(inner := value.get("configurable"), dict):
+        value = inner.get("checkpoint_id")
+    return {"checkpoint_id": value} if isinstance(value, str) else value
+
+
+class StateQuery(AtCheckpoint):
+    subgraphs: bool = False
+    """Include the state of each subgraph that is under way."""
+    select: list[StateField] = Field([])
+    """Return only these fields. `values.messages` stands for one key of the state."""
+
+
+class StateUpdate(AtCheckpoint):
+    values: Any = Field(None, examples=[{"messages": [{"role": "user", "content": "Hello"}]}])
+    as_node: str | None = None
+    """The node that is taken to have written the values. `__copy__` forks the checkpoint."""
+
+
+class HistoryQuery(Body):
+    model_config = examples({"limit": 10})
+
+    limit: Limit = 1
+    before: Annotated[Checkpoint | None, BeforeValidator(_as_checkpoint)] = None
+    """Only states older than this checkpoint, or checkpoint id."""
+    metadata: Searchable | None = None
+    checkpoint: Checkpoint | None = None
+    """The subgraph whose history is wanted."""
+    select: list[StateField] = Field([])
+
+
+class StateUpdated(TypedDict):
+    checkpoint: Json
+    configurable: Json
+    checkpoint_id: str
+
+
+@router.get("/state", response_model=ThreadState)
+async def get_state(
+    thread_id: Id, caller: Caller, select: Select, subgraphs: bool = False
+) -> Response:
+    """Get the latest state, with what runs next and what is waiting for an answer."""
+    return await _state(thread_id, StateQuery(subgraphs=subgraphs, select=select), caller)
+
+
+@router.get("/state/{checkpoint_id}", response_model=ThreadState)
+async def get_state_by_id(
+    thread_id: Id, checkpoint_id: Id, caller: Caller, select: Select, subgraphs: bool = False
+) -> Response:
+    """Get the state at a checkpoint."""
+    query = StateQuery(checkpoint_id=checkpoint_id, subgraphs=subgraphs, select=select)
+    return await _state(thread_id, query, caller)
+
+
+@router.post("/state/checkpoint", response_model=ThreadState)
+async def get_state_at(thread_id: Id, body: StateQuery, caller: Caller) -> Response:
+    """Get the state at a checkpoint, which may be a subgraph's."""
+    return await _state(thread_id, body, caller)
+
+
+@router.post("/state")
+async def update_state(thread_id: Id, body: StateUpdate, caller: Caller) -> StateUpdated:
+    """Write a new checkpoint. Starting from an older one forks the history."""
+    new = await caller.engine.states.update(
+        caller.owner, thread_id, body.values, as_node=body.as_node, checkpoint=body.position()
+    )
+    return {"checkpoint": new, "configurable": new, "checkpoint_id": new["checkpoint_id"]}
+
+
+@router.post("/history", response_model=list[ThreadState])
+async def search_history(thread_id: Id, body: HistoryQuery, caller: Caller) -> Response:
+    """List past states, newest first."""
+    states = await caller.engine.states.history(
+        caller.owner,
+        thread_id,
+        limit=body.limit,
+        before=body.before.checkpoint_id if body.before else None,
+        metadata=body.metadata,
+        checkpoint=body.checkpoint.given() if body.checkpoint else None,
+    )
+    return JsonReply([_narrowed(state, body.select) for state in states])
+
+
+@router.get("/history", response_model=list[ThreadState])
+async def get_history(
+    thread_id: Id, caller: Caller, limit: Limit = 10, before: Id | None = None
+) -> Response:
+    """List past states, newest first."""
+    states = caller.engine.states
+    return JsonReply(await states.history(caller.owner, thread_id, limit=limit, before=before))
+
+
+async def _state(thread_id: str, query: StateQuery, caller: Access) -> Response:
+    state = await caller.engine.states.get(
+        caller.owner, thread_id, query.position(), subgraphs=query.subgraphs
+    )
+    return JsonReply(_narrowed(state, query.select))
+
+
+def _narrowed(state: ThreadState, select: Sequence[str]) -> Json:
+    [row] = selected([state], [field.partition(".")[0] for field in select])
+    if "values" not in select and select and isinstance(values := row.get("values"), dict):
+        row["values"] = {key: values[key] for key in values if f"values.{key}" in select}
+    return row

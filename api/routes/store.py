@@ -1,0 +1,112 @@
+"""The store: documents that outlive a thread. Graphs see it as `runtime.store`."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Response
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from stepwell.api.context import Caller
+from stepwell.api.fields import Body, Count, Limit, Minutes, Paged, Searchable, Text, examples
+from stepwell.api.replies import JsonReply
+from stepwell.runs.records import Json
+
+router = APIRouter(prefix="/store", tags=["Store"])
+
+
+class ItemAddress(Body):
+    namespace: list[Text] = Field([], examples=[["notes", "fish"]])
+    key: Text = Field(examples=["cod"])
+
+
+class ItemPut(ItemAddress):
+    value: Searchable = Field(examples=[{"seen": "North Sea"}])
+    ttl: Minutes | None = None
+    """Minutes until the item is deleted."""
+    index: Literal[False] = False
+    """There is no semantic index, so no field can be put in one."""
+
+
+class ItemSearch(Paged):
+    model_config = examples({"namespace_prefix": ["notes"]})
+
+    namespace_prefix: list[Text] = Field([])
+    filter: Searchable | None = None
+    """Only items whose value has these fields."""
+    query: Literal[""] = ""
+    """There is no semantic search."""
+    refresh_ttl: bool | None = None
+
+
+class NamespaceSearch(Body):
+    model_config = examples({"max_depth": 2})
+
+    prefix: list[Text] = Field([])
+    suffix: list[Text] = Field([])
+    max_depth: Annotated[Count, Field(ge=1)] | None = None
+    limit: Limit = 100
+    offset: Count = 0
+
+
+class Item(TypedDict):
+    namespace: list[str]
+    key: str
+    value: Json
+    created_at: datetime
+    updated_at: datetime
+
+
+class Items(TypedDict):
+    items: list[Item]
+
+
+class Namespaces(TypedDict):
+    namespaces: list[list[str]]
+
+
+@router.put("/items", status_code=204)
+async def put_item(body: ItemPut, caller: Caller) -> None:
+    """Save an item, in place of any with the same namespace and key."""
+    store = caller.engine.store(caller.owner)
+    await store.aput(tuple(body.namespace), body.key, body.value, ttl=body.ttl)
+
+
+@router.get("/items", response_model=Item | None)
+async def get_item(
+    key: Text,
+    caller: Caller,
+    namespace: Annotated[list[Text], Query(default_factory=list, description="Joined by dots.")],
+    refresh_ttl: bool | None = None,
+) -> Response:
+    """Get an item, or null."""
+    labels = tuple(".".join(namespace).split("."))
+    item = await caller.engine.store(caller.owner).aget(labels, key, refresh_ttl=refresh_ttl)
+    return JsonReply(item.dict() if item else None)
+
+
+@router.delete("/items", status_code=204)
+async def delete_item(body: ItemAddress, caller: Caller) -> None:
+    """Delete an item, if it is there."""
+    await caller.engine.store(caller.owner).adelete(tuple(body.namespace), body.key)
+
+
+@router.post("/items/search", response_model=Items)
+async def search_items(body: ItemSearch, caller: Caller) -> Response:
+    """Find the items under a namespace."""
+    options = body.model_dump(include={"filter", "limit", "offset", "refresh_ttl"})
+    items = await caller.engine.store(caller.owner).asearch(tuple(body.namespace_prefix), **options)
+    return JsonReply({"items": [item.dict() for item in items]})
+
+
+@router.post("/namespaces", response_model=Namespaces)
+async def list_namespaces(body: NamespaceSearch, caller: Caller) -> Response:
+    """List the namespaces that hold items. In a prefix or a suffix, `*` matches any label."""
+    namespaces = await caller.engine.store(caller.owner).alist_namespaces(
+        prefix=tuple(body.prefix) or None,
+        suffix=tuple(body.suffix) or None,
+        max_depth=body.max_depth,
+        limit=body.limit,
+        offset=body.offset,
+    )
+    return JsonReply({"namespaces": namespaces})

@@ -1,0 +1,118 @@
+"""Runs the app on a socket, and stops it without losing work."""
+
+import contextlib
+import errno
+import gc
+import logging
+import os
+import signal
+import socket
+import sys
+from collections.abc import Callable, Generator
+
+import uvicorn
+from uvicorn.server import HANDLED_SIGNALS
+
+from stepwell.api.app import App
+from stepwell.api.guard import is_loopback
+from stepwell.errors import SettingsError
+from stepwell.settings import Settings
+
+BACKLOG = 4096
+
+
+def listen(host: str, port: int, settings: Settings) -> socket.socket:
+    """Take the address, unless it would open a server with no keys to other machines."""
+    host = host.strip("[]")
+    if not settings.api_keys and not is_loopback(host):
+        raise SettingsError(
+            f"Other machines could reach {host or 'every address'}, so the server needs keys: "
+            "set STEPWELL_API_KEYS=name:key, or leave out --host."
+        )
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=BACKLOG)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise SettingsError(f"Port {port} is in use: choose another with --port.") from None
+        cause = (error.strerror or "").partition(" (while")[0]
+        raise SettingsError(
+            f"Cannot listen on {host} port {port} ({cause}): check --host and --port."
+        ) from None
+
+
+class Server(uvicorn.Server):
+    """Uvicorn, with the engine opened before the first request and drained before the last."""
+
+    def __init__(self, app: App, on_ready: Callable[[], None] = lambda: None) -> None:
+        config = uvicorn.Config(
+            app,
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            backlog=BACKLOG,
+            # Longer than clients and proxies keep theirs, so that they never reuse a closing one.
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=2,
+        )
+        super().__init__(config)
+        self._app = app
+        self._on_ready = on_ready
+
+    async def serve(self, sockets: list[socket.socket] | None = None) -> None:
+        # Uvicorn's own lifespan would turn a failure to start into a traceback.
+        async with self._app.lifespan():
+            await super().serve(sockets)
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self._on_ready()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        # The socket stays open meanwhile, so that clients can follow their runs to the end.
+        await (await self._app.state.engine.get()).drain()
+        await super().shutdown(sockets)
+
+    @contextlib.contextmanager
+    def capture_signals(self) -> Generator[None, None, None]:
+        # Uvicorn would raise the signal again before the engine has closed.
+        yield
+
+
+def run(app: App, listener: socket.socket, on_ready: Callable[[], None]) -> None:
+    """Serve until SIGTERM or Ctrl-C, then drain. A second signal ends the process at once."""
+
+    def ready() -> None:
+        # What is alive now stays alive, and a run leaves little garbage that is cyclic.
+        gc.freeze()
+        gc.set_threshold(20_000, 20, 50)
+        gc.enable()
+        on_ready()
+
+    def stop(number: int, frame: object) -> None:
+        if server.should_exit:
+            os._exit(128 + number)
+        server.should_exit = True
+
+    server = Server(app, ready)
+    for number in HANDLED_SIGNALS:
+        signal.signal(number, stop)
+    _allow_many_connections()
+    log = logging.getLogger("uvicorn.error")
+    log.setLevel(logging.WARNING)
+    # Streams are dropped on purpose when the server stops.
+    log.addFilter(lambda record: "without completing response" not in str(record.msg))
+    server.run([listener])
+
+
+def _allow_many_connections() -> None:
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = 65_536 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
+        with contextlib.suppress(ValueError, OSError):
+            if soft != resource.RLIM_INFINITY and soft < wanted:
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

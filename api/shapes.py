@@ -1,0 +1,63 @@
+"""A graph's drawing and JSON schemas, in the form that Studio reads."""
+
+from collections.abc import Callable
+from typing import Any
+
+from langchain_core.utils.pydantic import create_model_v2
+from langgraph.pregel import Pregel
+from langgraph.pregel.protocol import PregelProtocol
+from pydantic import PydanticUndefinedAnnotation, PydanticUserError
+from typing_extensions import NotRequired, TypedDict  # noqa: UP035
+
+from stepwell.runs.records import Json
+
+
+class Drawing(TypedDict):
+    nodes: list[Json]
+    edges: list[Json]
+
+
+class Schemas(TypedDict):
+    """A schema is null where the graph has none, or its types have no JSON form."""
+
+    graph_id: NotRequired[str]
+    input_schema: Json | None
+    output_schema: Json | None
+    state_schema: Json | None
+    config_schema: Json | None
+    context_schema: Json | None
+
+
+async def drawing(graph: PregelProtocol[Any, Any, Any, Any], xray: int | bool) -> Drawing:
+    """The nodes and edges, with subgraphs opened to the depth given."""
+    drawn = (await graph.aget_graph(xray=xray)).to_json()
+    for node in drawn["nodes"]:
+        # The import path of the node's class says nothing to a client.
+        if isinstance(node.get("data"), dict):
+            node["data"].pop("id", None)
+    return {"nodes": drawn["nodes"], "edges": drawn["edges"]}
+
+
+def schemas(graph: PregelProtocol[Any, Any, Any, Any]) -> Schemas:
+    """What the graph takes, keeps and returns. A remote graph does not say."""
+
+    def attempt(make: Callable[[Pregel[Any, Any, Any, Any]], Json | None]) -> Json | None:
+        try:
+            return make(graph) if isinstance(graph, Pregel) else None
+        except (PydanticUserError, PydanticUndefinedAnnotation):
+            return None
+
+    context = attempt(lambda graph: graph.get_context_jsonschema())
+    return {
+        "input_schema": attempt(lambda graph: graph.get_input_jsonschema()),
+        "output_schema": attempt(lambda graph: graph.get_output_jsonschema()),
+        "state_schema": attempt(_state_schema),
+        "config_schema": context,
+        "context_schema": context,
+    }
+
+
+def _state_schema(graph: Pregel[Any, Any, Any, Any]) -> Json:
+    fields = {name: (graph.channels[name].UpdateType, None) for name in graph.stream_channels_list}
+    model = create_model_v2(f"{graph.get_name()}_state", field_definitions=fields)
+    return model.model_json_schema()

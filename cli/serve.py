@@ -1,0 +1,45 @@
+"""`stepwell serve`: the HTTP server."""
+
+import gc
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stepwell.cli.terminal import tell
+
+
+def serve(
+    host: Annotated[
+        str, typer.Option(help="The address. Any but loopback needs STEPWELL_API_KEYS.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 2024,
+    config: Annotated[
+        Path | None, typer.Option(help="A langgraph.json. By default, the built-in graphs.")
+    ] = None,
+    worker: Annotated[
+        bool, typer.Option(help="Execute runs here too. Only PostgreSQL can do without.")
+    ] = True,
+) -> None:
+    """Serve the HTTP API and the console."""
+    # Imports make many objects and next to no garbage. `run` turns the collector on again.
+    gc.disable()
+    try:
+        from stepwell.api import create_app
+        from stepwell.api.server import listen, run
+        from stepwell.runs.logs import configure_logging
+
+        app = create_app(config=config, worker=worker)
+        configure_logging(app.state.settings)
+        with listen(host, port, app.state.settings) as listener:
+            run(app, listener, lambda: _announce(*listener.getsockname()[:2]))
+    finally:
+        gc.enable()
+
+
+def _announce(host: str, port: int) -> None:
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    tell(f"Serving on {url}")
+    tell(f"  API     {url}/docs", dim=True)
+    tell(f"  Studio  https://smith.langchain.com/studio/?baseUrl={url}", dim=True)

@@ -1,0 +1,114 @@
+"""Stepwell's HTTP server on loopback: as a real process, or inside the test's own."""
+
+import asyncio
+import contextlib
+import os
+import re
+import socket
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import uvicorn
+
+PROJECT = Path(__file__).parents[1] / "api" / "project" / "langgraph.json"
+"""A config of small graphs that need no model."""
+
+
+class ServerProcess:
+    """`stepwell serve ARGS`, with its data under `folder` and its settings from `env` alone.
+
+    After `kill` or `stop`, `start` brings it back on the same port and database.
+    """
+
+    def __init__(self, folder, *args, env=None):
+        self.folder = Path(folder)
+        self.args = [str(arg) for arg in args]
+        ours = ("STEPWELL_", "DEEPSEEK_", "SERPAPI_", "LANGSMITH_", "LANGCHAIN_")
+        self.env = {k: v for k, v in os.environ.items() if not k.startswith(ours)}
+        self.env |= {"STEPWELL_HOME": str(self.folder / "home"), **(env or {})}
+        self.port = 0
+        self.lines = []
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}"
+
+    @property
+    def output(self):
+        return "".join(self.lines)
+
+    def start(self):
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.process = subprocess.Popen(
+            [sys.executable, "-m", "stepwell", "serve", "--port", str(self.port), *self.args],
+            cwd=self.folder,
+            env=self.env,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+        )
+        self._reader = threading.Thread(target=self._keep_output, daemon=True)
+        for line in self.process.stdout:
+            self.lines.append(line)
+            if serving := re.search(r"Serving on http://[^\s\"]+:(\d+)", line):
+                self.port = int(serving[1])
+                self._reader.start()
+                return self
+        self._reader.start()
+        raise RuntimeError(f"The server exited with {self.wait()}:\n{self.output}")
+
+    def kill(self):
+        self.process.kill()
+        self.wait()
+
+    def stop(self):
+        """Send SIGTERM, and return the exit code."""
+        self.process.terminate()
+        return self.wait()
+
+    def wait(self):
+        code = self.process.wait()
+        self._reader.join(timeout=5)
+        return code
+
+    def _keep_output(self):
+        with self.process.stdout as output:
+            for line in output:
+                self.lines.append(line)
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.kill()
+
+
+@contextlib.contextmanager
+def serving(app):
+    """Serve an ASGI app, such as `create_app(...)`, from a thread. Yields its URL."""
+    ready = threading.Event()
+
+    class Server(uvicorn.Server):
+        async def startup(self, sockets=None):
+            try:
+                await super().startup(sockets)
+            finally:
+                ready.set()
+
+    config = uvicorn.Config(app, log_config=None, ws="none", timeout_graceful_shutdown=1)
+    server = Server(config)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        thread = threading.Thread(target=lambda: asyncio.run(server.serve([listener])), daemon=True)
+        thread.start()
+        ready.wait()
+        assert server.started, "the app did not start"
+        try:
+            yield url
+        finally:
+            server.should_exit = True
+            thread.join()
