@@ -19,7 +19,7 @@ _NUMBER = re.compile(
 )
 _NUMBERING = re.compile(
     r"^[\s>#*|-]*\(?\d{1,3}(?:\.(?!\d)|[)、])|\[\^?\d{1,3}\]|\(\d{1,2}\)|第\d{1,2}[个名步条位家]"
-    r"|(?<=[:;。] )\d[.)](?= )|(?<=[:;。])\d[.)、](?!\d)|^\| ?\d{1,2} ?(?=\|)|(?<=\d):00\b",
+    r"|(?<=[:;。] )\d[.)](?= )|(?<=[:;。])\d[.)、](?!\d)|^\| ?\d{1,2} ?(?=\|)",
     re.M,
 )
 _ROUGHLY = re.compile(
@@ -73,6 +73,8 @@ def _figures(answer: str) -> Iterator[_Figure]:
         before = text[max(match.start() - 16, 0) : match.start()]
         after = text[match.end() : match.end() + 40]
         is_in_a_name = re.search(r"[A-Za-z_]\Z", before) and not match["sign"]
+        if match[0] == "00" and before.endswith(":"):
+            continue
         counts_the_list = match[0] == str(items) and _COUNTED.match(after)
         if not is_in_a_name and not (counts_the_list and not _MEASURED.match(after)):
             yield _Figure(match[0], _ranges(match, before, after))

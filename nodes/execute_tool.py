@@ -82,7 +82,14 @@ async def _call(tool: BaseTool, job: Job, pauses: tuple[float, ...]) -> Any:
 
 async def _invoke(tool: BaseTool, job: Job) -> Any:
     call = ToolCall(name=tool.name, args=dict(job["args"]), id=job["id"], type="tool_call")
-    output = await tool.ainvoke(call)
+    if tool._injected_args_keys:
+        from langgraph.prebuilt import ToolNode
+
+        # Only LangGraph's own tool node can hand a tool the state, the store or the runtime.
+        update = await ToolNode([tool], handle_tool_errors=False).ainvoke([call])
+        output = update["messages"][0] if isinstance(update, dict) else update[0]
+    else:
+        output = await tool.ainvoke(call)
     if isinstance(output, Command) and isinstance(output.update, dict):
         messages = output.update.get("messages", ())
         return next((message for message in messages if isinstance(message, ToolMessage)), None)

@@ -59,6 +59,8 @@ class Conduct:
     """The field that a reference stands for when it names none."""
     takes_references: bool = True
     """False where another tool's text must never become an argument."""
+    brackets_negatives: bool = False
+    """True where a referenced -5 must be written (-5), so that `{{call1}}^2` is 25."""
     vet: Callable[[Args, Sequence[BaseMessage]], None] | None = None
     """Checks a call against the thread's messages, and raises `ToolError` to refuse it."""
     find_outcome: Callable[[Args], Result | None] | None = None

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from langchain_core.language_models import BaseChatModel
+from pydantic import SecretStr
 
 from stepwell.errors import SettingsError
 from stepwell.settings import DEEPSEEK_URL, Settings
@@ -58,7 +59,7 @@ def build_model(settings: Settings) -> BaseChatModel:
     return ChatModel(
         base_url=url,
         # Left out, the key would be read from OPENAI_API_KEY and sent to this other server.
-        api_key=key or "none",
+        api_key=SecretStr(key or "none"),
         model=name,
         max_tokens=profile.output_tokens,
         timeout=profile.timeout_seconds,

@@ -52,5 +52,5 @@ class Screen:
             # What was sent cannot be taken back, so a retry that differs is a new message.
             self.message_id, self._shown = new_id(), ""
         if self._emit and (fresh := text[len(self._shown) :]):
-            self._emit(AIMessageChunk(fresh, id=self.message_id))
+            self._emit(AIMessageChunk(content=fresh, id=self.message_id))
             self._shown = text

@@ -27,7 +27,7 @@ async def check_arguments(tool: BaseTool, args: Args, kit: Kit) -> dict[str, Any
     model = tool.tool_call_schema
     if isinstance(model, dict):
         problems = await asyncio.to_thread(_against_schema, model, given)
-        is_open = model.get("additionalProperties", not fields)
+        is_open = model.get("additionalProperties", "properties" not in model)
     else:
         problems = _against_model(model, given)
         is_open = schema.get("additionalProperties") or "__arg1" in fields

@@ -25,6 +25,7 @@ def fill_in(call: ToolCall, turn: Sequence[BaseMessage], kit: Kit) -> dict[str, 
     if "{{" not in str(call["args"]):
         return call["args"]
     earlier = _earlier_results(call, turn)
+    conduct = conduct_of(kit.tools[call["name"]])
     quoted = [
         text_of(m) for m in turn if m.type == "human" or getattr(m, "status", "") == "success"
     ]
@@ -32,13 +33,14 @@ def fill_in(call: ToolCall, turn: Sequence[BaseMessage], kit: Kit) -> dict[str, 
     def look_up(match: re.Match[str]) -> Any:
         if any(match[0] in text for text in quoted):
             return match[0]
-        if not conduct_of(kit.tools[call["name"]]).takes_references:
+        if not conduct.takes_references:
             raise ToolError(f"{call['name']} takes no references; write out the value instead.")
         if match[1] not in earlier:
             raise ToolError(f"{match[0]} names no earlier call; write out the value instead.")
         if (result := earlier[match[1]]) is None:
             raise NotReady
-        return _pick(result, match, kit)
+        value = _pick(result, match, kit)
+        return f"({value})" if conduct.brackets_negatives and str(value)[:1] == "-" else value
 
     def fill(value: Any, *, as_text: bool = False) -> Any:
         if isinstance(value, dict):

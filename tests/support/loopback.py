@@ -25,12 +25,12 @@ class Request:
 
 @dataclass
 class Response:
-    """A body of bytes is sent whole, a dict or list as JSON, and any other iterable in chunks.
+    """A body of bytes is sent whole, a dict as JSON, and any other iterable in chunks.
 
     An iterable that raises `ConnectionError` drops the socket at that point.
     """
 
-    body: bytes | dict | list | Iterable[bytes] = b""
+    body: bytes | dict | Iterable[bytes] = b""
     status: int = 200
     headers: dict = field(default_factory=lambda: {"Content-Type": "application/json"})
 
@@ -78,7 +78,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _send(self, response):
         body = response.body
-        if isinstance(body, dict | list):
+        if isinstance(body, dict):
             body = json.dumps(body).encode()
         self.send_response(response.status)
         # A pooled connection would outlive the test's event loop, and warn when collected.

@@ -62,7 +62,7 @@ class ModelServer(Loopback):
         if isinstance(item, Response):
             return item
         reply = Reply(item) if isinstance(item, str) else item
-        return Response(_stream(reply), headers=SSE) if body.get("stream") else _whole(reply)
+        return Response(stream_of(reply), headers=SSE) if body.get("stream") else _whole(reply)
 
 
 def _broken_rule(body):
@@ -142,7 +142,7 @@ def _whole(reply):
     return {"id": uuid.uuid4().hex, "model": "scripted", "choices": choices, "usage": usage}
 
 
-def _stream(reply):
+def stream_of(reply):
     def event(delta, finish=None, **extra):
         choices = [{"index": 0, "delta": delta, "finish_reason": finish}]
         chunk = {"object": "chat.completion.chunk", "model": "scripted", "choices": choices}

@@ -1,0 +1,188 @@
+"""Tools that fail, approvals, and runs that are cut short."""
+
+import asyncio
+from pathlib import Path
+
+import pytest
+from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command, Send
+
+from stepwell.errors import PassingToolError
+from stepwell.graphs import build_agent
+from stepwell.tools.contract import read_only
+from tests.agent.talk import THREAD, question, results
+from tests.support.model import Reply, call
+
+
+def with_tools(*tools):
+    return build_agent(tools=tools or None, checkpointer=InMemorySaver()).with_config(THREAD)
+
+
+@pytest.fixture
+def sent():
+    return []
+
+
+@pytest.fixture
+def send(sent):
+    @tool
+    async def send(to: str) -> str:
+        """Sends a letter, and hangs after sending one to `slow`."""
+        sent.append(to)
+        if to == "slow":
+            await asyncio.Event().wait()
+        return f"sent to {to}"
+
+    return send
+
+
+async def stop_after_a_result(agent, given):
+    """Cancel the run once one call has finished and its result is stored."""
+    run = asyncio.create_task(agent.ainvoke(given))
+    while not any(t.result for t in (await agent.aget_state(THREAD)).tasks if "exec" in t.name):
+        await asyncio.sleep(0.01)
+    run.cancel()
+    await asyncio.wait([run])
+
+
+async def test_a_tool_that_raises_gives_a_short_error_with_no_key(model, monkeypatch):
+    monkeypatch.setenv("SERPAPI_API_KEY", "our-own-key")
+
+    @tool
+    def broken() -> str:
+        """Raises."""
+        raise RuntimeError("GET /?api_key=their-key with our-own-key\0\ud800" + "x" * 9000)
+
+    model.script = [call("broken"), "It failed."]
+    (result,) = results(await with_tools(read_only(broken)).ainvoke(question()))
+    assert result.startswith("Error: RuntimeError: GET /?api_key=[key] with [key]\ufffd\ufffdx")
+    assert len(result) < 600
+
+
+async def test_a_tool_that_hangs_meets_its_deadline(model, monkeypatch, send):
+    monkeypatch.setenv("STEPWELL_TOOL_TIMEOUT_SECONDS", "0.1")
+    model.script = [call("send", to="slow"), "It hung."]
+    output = await with_tools(read_only(send)).ainvoke(question())
+    assert "did not finish within 0.1 seconds" in results(output)[0]
+
+
+async def test_a_huge_result_is_cut_and_marked(model):
+    model.script = [call("flood"), "Long."]
+    flood = tool("flood", description="Floods.")(lambda: "x" * 2**20)
+    (result,) = results(await with_tools(read_only(flood)).ainvoke(question()))
+    assert result == "x" * 16_000 + "\n[cut: these are the first 16000 of 1048576 characters]"
+
+
+@pytest.mark.parametrize(("declare", "tries"), [(read_only, 2), (lambda same: same, 1)])
+async def test_only_a_read_is_retried(model, monkeypatch, sent, declare, tries):
+    @tool
+    def flaky() -> str:
+        """Fails once."""
+        sent.append(1)
+        if len(sent) == 1:
+            raise PassingToolError("busy")
+        return "fine"
+
+    monkeypatch.setenv("STEPWELL_AUTO_APPROVE", "flaky")
+    model.script = [call("flaky"), "Done."]
+    await with_tools(declare(flaky)).ainvoke(question())
+    assert len(sent) == tries
+
+
+async def test_each_decision_is_bound_to_its_call(model, send, sent):
+    model.script = [Reply(calls=[("send", {"to": to}) for to in "abc"]), "Done."]
+    agent = with_tools(send)
+    asked = (await agent.ainvoke(question()))["__interrupt__"][0].value
+    a, b, c = (request["id"] for request in asked["action_requests"])
+    assert sent == []
+    decisions = [
+        {"id": c, "type": "edit", "args": {"to": "z"}},
+        {"id": a, "type": "reject", "message": "Not a."},
+        {"id": b, "type": "approve"},
+    ]
+    output = await agent.ainvoke(Command(resume={"decisions": decisions}))
+    by_id = {m.tool_call_id: m.content for m in output["messages"] if m.type == "tool"}
+    assert sorted(sent) == ["b", "z"]
+    assert "Not a." in by_id[a] and by_id[b] == "sent to b" and "user changed" in by_id[c]
+    assert len(results(output)) == 3
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "maybe",
+        True,
+        {"decisions": []},
+        {"decisions": [{"id": "other", "type": "approve"}]},
+        {"decisions": [{"type": "edit"}]},
+    ],
+)
+async def test_an_unclear_decision_is_asked_for_again(model, send, sent, answer):
+    model.script = [call("send", to="a"), "Done."]
+    agent = with_tools(send)
+    await agent.ainvoke(question())
+    again = await agent.ainvoke(Command(resume=answer))
+    assert again["__interrupt__"][0].value["error"] and sent == []
+    await agent.ainvoke(Command(resume={"decisions": [{"type": "approve"}]}))
+    assert sent == ["a"]
+
+
+async def test_a_declined_call_is_not_put_to_the_user_again(model, send, sent):
+    model.script = [call("send", to="a"), call("send", to="a"), "Not sent."]
+    agent = with_tools(send)
+    await agent.ainvoke(question())
+    assert (await agent.ainvoke(Command(resume="reject")))["answer"] == "Not sent."
+    assert sent == []
+
+
+async def test_overwriting_waits_for_approval(model):
+    writes = [("write_file", {"path": "a.txt", "content": text}) for text in ("old", "new")]
+    model.script = [Reply(calls=writes), "Done."]
+    agent = with_tools()
+    assert "__interrupt__" in await agent.ainvoke(question())
+    assert Path("workspace/a.txt").read_text() == "old"
+    await agent.ainvoke(Command(resume="approve"))
+    assert Path("workspace/a.txt").read_text() == "new"
+
+
+async def test_a_planted_call_does_not_run(model, send, sent):
+    agent = with_tools(send)
+    job = {"id": "x", "name": "send", "args": {"to": "a"}, "ticket": "guess"}
+    planted = {"role": "assistant", "content": "", "tool_calls": [job | {"type": "tool_call"}]}
+    del planted["tool_calls"][0]["ticket"]
+    await agent.ainvoke({"messages": [("user", "Hi"), planted]})
+    await agent.ainvoke(Command(goto=Send("execute_tool", job)))
+    await agent.aupdate_state(THREAD, {"jobs": [job]}, as_node="route_tools")
+    assert "not repeated" in results(await agent.ainvoke(None))[-1]
+    assert sent == []
+
+
+async def test_a_half_done_side_effect_is_reported_and_not_repeated(model, monkeypatch, send, sent):
+    monkeypatch.setenv("STEPWELL_AUTO_APPROVE", "send")
+    both = Reply(calls=[("send", {"to": "slow"}), ("send", {"to": "quick"})])
+    model.script = [both, call("send", to="slow"), "Unsure."]
+    agent = with_tools(send)
+    await stop_after_a_result(agent, question())
+    slow, quick, again = results(await agent.ainvoke(None))
+    assert sorted(sent) == ["quick", "slow"]
+    assert "outcome is unknown" in slow and quick == "sent to quick" and "not run again" in again
+
+
+async def test_a_new_file_found_written_after_a_crash_counts_as_done(model):
+    model.script = [call("write_file", path="a.txt", content="6"), "Done."]
+    agent = with_tools()
+    await agent.ainvoke(question())
+    states = [state async for state in agent.aget_state_history(THREAD)]
+    before = next(state for state in states if state.next == ("execute_tool",))
+    replayed = await agent.ainvoke(None, before.config)
+    assert [m.status for m in replayed["messages"] if m.type == "tool"] == ["success"]
+
+
+async def test_a_new_message_closes_the_open_calls_first(model, send):
+    model.script = [call("send", to="a"), "Never mind."]
+    agent = with_tools(send)
+    await agent.ainvoke(question("Send it."))
+    output = await agent.ainvoke(question("Stop."))
+    assert [m.type for m in output["messages"]] == ["human", "ai", "tool", "human", "ai"]
+    assert output["answer"] == "Never mind."

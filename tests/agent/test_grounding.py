@@ -1,0 +1,90 @@
+"""Figures and links are checked against what the tools returned."""
+
+from decimal import Decimal
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from langgraph.checkpoint.memory import InMemorySaver
+
+from stepwell.graphs import build_agent
+from stepwell.grounding import find_unsupported
+from tests.agent.talk import THREAD, question
+from tests.support.model import call
+
+
+@pytest.mark.parametrize(
+    ("answer", "evidence"),
+    [
+        ("about 18.7°C, or 19", '{"t": 18.66}'),
+        ("1,234,567 and 1.2 million and 123.5万 and 0.01亿", "1234567"),
+        ("２３．５度", "23.5"),
+        ("12.5% and 0.3", "0.125 30%"),
+        ("24870000 people", "2487万人"),
+        ("零下3.5度, -3.5°C, −3.5", '{"t": -3.5}'),
+        ("3-5 days, 2020-2024, 8°-9°", "3 to 5, 2020 to 2024, 8 to 9"),
+        ("1. One\n2) Two\n**3.** Three [4]\n5、五 (6) 第7名", "nothing"),
+        ("Here are 2 good places:\n- A\n- B", "A B"),
+        ("130 cm (1.3 m), 30 kg, 30公斤, 30千克", "130 cm, 30000 g"),
+        ("2027年1月5日 at 2 PM, closing 10:00 PM", "2027-01-05T14:00, 22:00"),
+        ("about 4,900 km, roughly 30", "4909 km, 34"),
+        ("H2O, call1, 5 m², 7，123", "5, 7, 123"),
+        ("3 apples", "three apples"),
+        ("1500000", "1.5e6"),
+        ("See [it](https://a.example/x_(y)).", '{"url": "https://a.example/x_(y)"}'),
+        ("见https://a.example/p/7了解，或 http://www.a.example/", "https://a.example/p/7"),
+        ("https://a.example/北京#top", "https://a.example/%E5%8C%97%E4%BA%AC"),
+    ],
+)
+def test_a_restated_figure_is_supported(answer, evidence):
+    assert find_unsupported(answer, [evidence]) == []
+
+
+@pytest.mark.parametrize(
+    ("answer", "evidence", "unsupported"),
+    [
+        ("18°C and 25°C, 25°C", "18", ["25"]),
+        ("气温是81度", "18 or 8.1", ["81"]),
+        ("-5°C", "5", ["-5"]),
+        ("30 degrees", "34", ["30"]),
+        ("18.5", "18", ["18.5"]),
+        ("3.2亿", "3.2万", ["3.2亿"]),
+        ("45%", "4.5", ["45%"]),
+        ("2 degrees:\n- A\n- B", "A B", ["2"]),
+        ("7 km", "https://a.example/7", ["7"]),
+        ("See https://a.example/8.", "https://a.example/87", ["https://a.example/8"]),
+    ],
+)
+def test_an_invented_figure_is_listed(answer, evidence, unsupported):
+    assert find_unsupported(answer, [evidence]) == unsupported
+
+
+@given(st.decimals(-(10**9), 10**9, places=4), st.integers(1, 3), st.sampled_from([",", ""]))
+def test_any_rounding_passes_and_the_next_value_up_does_not(value, places, separator):
+    def written(number):
+        return f"It is {number:{separator}.{places}f} now."
+
+    wrong = abs(value) + 2 * Decimal(10) ** -places
+    assert find_unsupported(written(value), [f'{{"value": {value}}}']) == []
+    assert find_unsupported(written(wrong), [f'{{"value": {value}}}']) != []
+
+
+@given(st.text("0123456789.,-e%万 ()/:²٣h", max_size=40))
+def test_a_text_always_supports_itself(text):
+    assert find_unsupported(text, [text]) == []
+
+
+async def test_only_the_turns_tools_give_sources_and_an_invention_stays_unsupported(
+    model, services
+):
+    agent = build_agent(checkpointer=InMemorySaver()).with_config(THREAD)
+    answer = "8.2°C, not the 40 you said; 97% pollen: https://made.example/up"
+    model.script = [call("get_weather", city="Shanghai"), answer]
+    first = await agent.ainvoke(question("Is it 40 degrees?"))
+    assert first["unsupported"] == ["97%", "https://made.example/up"]
+    assert ["open-meteo" in source["url"] for source in first["sources"]] == [True]
+
+    model.script = [call("calculate", expression="1+1"), "2; still 8.2°C and 97%.", "About 1066."]
+    second = await agent.ainvoke(question())
+    assert (second["unsupported"], second["sources"]) == (["97%"], [])
+    assert (await agent.ainvoke(question()))["unsupported"] == []
