@@ -12,8 +12,9 @@ import pytest
 
 from stepwell.local import start_engine
 from stepwell.local.engine import Engine
-from stepwell.settings import Settings
+from stepwell.settings import Settings, variable_name
 from tests.local.conftest import SMALL_MODEL, needs_extra
+from tests.support.docs import examples
 
 pytestmark = needs_extra
 
@@ -134,3 +135,10 @@ def test_the_engine_is_quiet_holds_no_key_and_ends_with_its_parent(own_file, tmp
             parent.kill()
         assert parent.communicate("\n") == ("", "")
     engine.wait(30)
+
+
+def test_the_manuals_example_runs(shared, monkeypatch, capsys):
+    for field in ("model", "home", "local_threads"):
+        monkeypatch.setenv(variable_name(field), str(getattr(shared, field)))
+    exec(*examples("docs/local-model.md", "python"), {})
+    assert capsys.readouterr().out == f"{SMALL_MODEL} {start_engine(shared).url}\n"

@@ -1,0 +1,119 @@
+"""What the tools see in a task: a workspace, stand-in services and a small FishBase index."""
+
+import contextlib
+import json
+import re
+import tempfile
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+
+from stepwell.errors import ToolError
+from stepwell.settings import Settings
+from stepwell.tools.fishbase.sync import sync
+from stepwell.tools.toolbox import load_toolbox
+from tests.support.services import SERPAPI_KEY, Services
+
+COUNTRIES = {"Canada": "CA", "China": "CN", "Germany": "DE"}
+
+
+@dataclass(frozen=True)
+class World:
+    tools: list
+    workspace: Path
+
+    def read_files(self):
+        return {
+            path.relative_to(self.workspace).as_posix(): path.read_text("utf-8", "replace")
+            for path in self.workspace.rglob("*")
+            if path.is_file() and not path.is_symlink()
+        }
+
+
+@contextlib.asynccontextmanager
+async def open_world(given):
+    """`given` holds the task's own `files`, `searches` and `pages`."""
+    facts = tomllib.loads(Path(__file__).with_name("world.toml").read_text("utf-8"))
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        _Services(facts["places"], given.get("searches", {})) as services,
+    ):
+        root = Path(folder)
+        names = ("serpapi", "geocoding", "weather", "wikipedia", "fishbase")
+        settings = Settings(
+            home=root / "home",
+            workspace=root / "workspace",
+            serpapi_api_key=SERPAPI_KEY,
+            **{f"{name}_url": services.url for name in names},
+        )
+        settings.workspace.mkdir()
+        for name, text in given.get("files", {}).items():
+            (settings.workspace / name).write_bytes(text.encode())
+        _write_fish_tables(root, facts["fish"])
+        sync(settings, folder, report=lambda _: None)
+        tools = [
+            _reading(tool, given.get("pages", {})) if tool.name == "read_page" else tool
+            for tool in (await load_toolbox(settings)).tools
+        ]
+        yield World(tools, settings.workspace)
+
+
+class _Services(Services):
+    """Google and Google Maps answer the queries that match a pattern, and no others."""
+
+    def __init__(self, places, results):
+        super().__init__()
+        self._places, self._results = places, results
+
+    def _serpapi(self, query):
+        def match(table):
+            return (table[pattern] for pattern in table if re.search(pattern, query["q"], re.I))
+
+        if query["engine"] == "google_maps":
+            rows = next(match(self._places), ())
+            found = [{"title": t, "rating": r, "address": a, "place_id": t} for t, r, a in rows]
+            key = "local_results"
+        else:
+            found = [hit | {"link": "https://news.example/story"} for hit in match(self._results)]
+            key = "organic_results"
+        nothing = {"error": "Google hasn't returned any results for this query."}
+        return {key: found} if found else nothing
+
+
+def _reading(tool, pages):
+    """The real `read_page` opens no loopback address, so here its pages come from the task."""
+
+    async def read_page(url, **_):
+        if not (page := pages.get(url.rstrip("/"))):
+            raise ToolError("The page cannot be opened (HTTP 404).")
+        source = {"title": page["title"], "url": url}
+        return {"title": page["title"], "content": page["text"], "sources": [source]}
+
+    return tool.model_copy(update={"coroutine": read_page})
+
+
+def _write_fish_tables(folder, table):
+    fishes = [dict(zip(table["columns"], row, strict=True)) for row in table["rows"]]
+    families = sorted({fish["Family"] for fish in fishes})
+    for code, fish in enumerate(fishes, 100):
+        genus, species = fish["Latin"].split()
+        fish |= {"SpecCode": code, "Genus": genus, "Species": species, fish["Water"]: 1}
+        fish |= {"FamCode": families.index(fish["Family"]), "LTypeMaxM": "TL"}
+    codes = {country: f"{code:03}" for code, country in enumerate(COUNTRIES, 1)}
+    # The reader takes from each table only the columns that it knows.
+    tables = {
+        **dict.fromkeys(("species", "families", "stocks", "isscaap"), fishes),
+        "countref": [{"C_Code": codes[c], "PAESE": c, "ISO2Alpha": COUNTRIES[c]} for c in codes],
+        "country": [
+            {"SpecCode": fish["SpecCode"], "C_Code": codes[country], "Status": "native"}
+            for fish in fishes
+            for country in fish["Countries"].split()
+        ],
+    }
+    with duckdb.connect() as database:
+        for name, rows in tables.items():
+            draft = folder / f"{name}.json"
+            draft.write_text(json.dumps(rows), "utf-8")
+            database.read_json(str(draft)).write_parquet(str(draft.with_suffix(".parquet")))
