@@ -2,15 +2,18 @@
 
 import html
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator
 
 from babel import Locale
 
 from stepwell.tools.fishbase.index import Kind
-from stepwell.tools.fishbase.spelling import HAN, fold
+from stepwell.tools.fishbase.spelling import HAN, fold, plain
 from stepwell.tools.fishbase.tables import Row, Tables
 
 Name = tuple[int, Kind, str]
+
+RANKS = ("Genus", "Family", "Order", "Class")
 
 _STATUS_KINDS = {
     "accepted name": Kind.ACCEPTED,
@@ -42,11 +45,10 @@ def latin_names(tables: Tables) -> list[Name]:
     ]
 
 
-def common_names(tables: Tables) -> Iterator[Name]:
+def common_names(tables: Tables, fao: list[Row]) -> Iterator[Name]:
     """English and Chinese names, those best to show first."""
-    for row in tables.read("isscaap", "SpecCode"):
-        # The list also covers SeaLifeBase, whose ids are other animals'.
-        if row.get("DB", "FB").upper() == "FB":
+    for row in fao:
+        if "SpecCode" in row:
             for name in (*_fao_names(row.get("Chinese", "")), *_fao_names(row.get("English", ""))):
                 yield row["SpecCode"], Kind.COMMON, name
     rows = tables.read("comnames", "SpecCode")
@@ -55,7 +57,7 @@ def common_names(tables: Tables) -> Iterator[Name]:
         if language in _CHINESE_LANGUAGES:
             # Han characters that decayed to "?" survive as character references.
             if "?" in name or not HAN.search(name):
-                name = row.get("UnicodeText", name)
+                name = row.get("UnicodeText") or name
         elif language != "english":
             continue
         if name and "?" not in name:
@@ -88,11 +90,16 @@ def country_keys(countries: list[Row]) -> dict[str, str]:
     return keys
 
 
-def group_keys(species: list[Row]) -> set[tuple[str, str]]:
-    """Pairs of a search key and a genus, family, order or class."""
-    ranks = ("Genus", "Family", "Order", "Class")
-    names = {(fish[rank], fish[rank]) for fish in species for rank in ranks if rank in fish}
+def group_keys(species: Collection[Row], fao: list[Row]) -> list[tuple[str, str]]:
+    """Pairs of a search key and a genus, family, order or class, the largest groups first."""
+    sizes = Counter(fish[rank] for fish in species for rank in RANKS if rank in fish)
+    families = {(fish.get("CommonName", ""), fish.get("Family", "")) for fish in species}
+    names = {(group, group) for group in sizes}
+    names |= {(plain(english), family) for english, family in families}
     names |= {
-        (f["CommonName"], f["Family"]) for f in species if {"CommonName", "Family"} <= f.keys()
+        (row["Chinese"], row.get("Scientific", "").capitalize())
+        for row in fao
+        if row.get("Chinese", "").endswith(("科", "目"))
     }
-    return {(fold(name), group) for name, group in names}
+    keys = {(fold(name), group) for name, group in names if name and group in sizes}
+    return sorted(keys, key=lambda pair: (-sizes[pair[1]], pair))

@@ -2,9 +2,10 @@
 
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from stepwell.tools.fishbase.results import Topic
+from stepwell.tools.shapes import Arguments
 
 Sort = Literal["longest", "shortest", "heaviest", "oldest", "deepest", "name"]
 Text = Annotated[str, Field(max_length=200)]
@@ -29,23 +30,20 @@ def _read_sort(value: Any) -> str:
     return _SORT_WORDS.get(word, word)
 
 
-class LookupArguments(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
+class LookupArguments(Arguments):
     name: Text
     topic: Annotated[Topic, BeforeValidator(_read_topic)] = "all"
 
 
-class FindArguments(BaseModel):
-    # A filter that was silently ignored would give a wrong list.
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+class FindArguments(Arguments):
+    model_config = ConfigDict(allow_inf_nan=False)
 
-    family: Text = Field("", description="Latin family, genus or order")
+    family: Text = Field(default="", description="Latin family, genus, order or class")
     country: Text = ""
-    habitat: Text = Field("", description="freshwater, brackish, marine or reef")
-    threat: Text = Field("", description="IUCN status, or threatened")
-    min_length_cm: float = Field(0, ge=0)
-    max_length_cm: float = Field(0, ge=0)
+    habitat: Text = Field(default="", description="freshwater, brackish, marine or reef")
+    threat: Text = Field(default="", description="IUCN status, or threatened")
+    min_length_cm: float = Field(default=0, ge=0)
+    max_length_cm: float = Field(default=0, ge=0)
     sort: Annotated[Sort, BeforeValidator(_read_sort)] = "longest"
     limit: int = 5
 

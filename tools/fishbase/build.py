@@ -38,7 +38,9 @@ def build_index(folder: Path, target: Path, release: str) -> About:
     tables = Tables(folder)
     species = _read_species(tables)
     latin = aliases.latin_names(tables)
-    names = [name for name in (*latin, *aliases.common_names(tables)) if name[0] in species]
+    # The FAO list also covers SeaLifeBase, whose ids are other animals'.
+    fao = [row for row in tables.read("isscaap") if row.get("DB", "FB").upper() == "FB"]
+    names = [name for name in (*latin, *aliases.common_names(tables, fao)) if name[0] in species]
     for code, kind, name in names:
         if kind is Kind.COMMON and HAN.search(name):
             species[code].setdefault("Chinese", name)
@@ -50,7 +52,9 @@ def build_index(folder: Path, target: Path, release: str) -> About:
         db.executescript(f"PRAGMA journal_mode = OFF; PRAGMA user_version = {FORMAT}; {SCHEMA}")
         db.execute("INSERT INTO about VALUES (?)", [orjson.dumps(about)])
         db.executemany("INSERT INTO countries VALUES (?, ?)", country_keys.items())
-        db.executemany("INSERT INTO groups VALUES (?, ?)", aliases.group_keys([*species.values()]))
+        db.executemany(
+            "INSERT INTO groups VALUES (?, ?)", aliases.group_keys(species.values(), fao)
+        )
         db.executemany("INSERT INTO presence VALUES (?, ?, ?)", presence)
         db.executemany(
             "INSERT INTO names VALUES (?, ?, ?, ?)", _name_rows(species, names, presence)
@@ -111,14 +115,18 @@ def _country_rows(
         return
     codes = {name: code for code, kind, name in latin if kind is Kind.ACCEPTED}
     codes |= {fish["Name"]: code for code, fish in species.items()}
-    extract = tables.read("country_status_by_name", "Species", "country", "Status")
+    extract = tables.read("country_status_by_name", "Species", "country")
     places = {name: keys.get(fold(name)) for name in {row["country"] for row in extract}}
     statuses = {
-        (codes.get(row["Species"]), places[row["country"]]): row["Status"] for row in extract
+        (codes.get(row["Species"]), places[row["country"]]): row.get("Status", "")
+        for row in extract
     }
+    covered = {code for code, _ in statuses}
     for row in tables.read("countfao", "SpecCode", "C_Code"):
         code, country = row["SpecCode"], names.get(row["C_Code"].zfill(3))
-        yield code, country, statuses.get((code, country), "")
+        # `countfao` has no status, and keeps rows that the full table has withdrawn.
+        if (code, country) in statuses or code not in covered:
+            yield code, country, statuses.get((code, country), "")
 
 
 def _presence(
@@ -154,7 +162,7 @@ def _filters(fish: Row) -> tuple[Any, ...]:
     return (
         fish["SpecCode"],
         fish["Name"],
-        *(fish.get(rank) for rank in ("Genus", "Family", "Order", "Class")),
+        *(fish.get(rank) for rank in aliases.RANKS),
         " ".join([*waters(fish), fish.get("DemersPelag", "").lower()]),
         iucn_code(fish),
         longest(fish)[0],

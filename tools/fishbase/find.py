@@ -33,15 +33,22 @@ _HABITATS = {
     "pelagic": ("pelagic",),
     **{zone: (zone,) for zone in _ZONES},
 }
-_THREATS = {
-    "CR EN VU": ("threatened", "受威胁"),
-    **{code: (code.lower(), words.lower()) for code, words in record.IUCN.items()},
-}
-_CHINESE_THREATS = {"EX": "灭绝", "EW": "野外灭绝", "CR": "极危", "EN": "濒危", "VU": "易危"} | {
+_CHINESE_THREATS = {
+    "EX": "灭绝",
+    "EW": "野外灭绝",
+    "CR": "极危",
+    "EN": "濒危",
+    "VU": "易危",
     "NT": "近危",
     "LC": "无危",
     "DD": "数据缺乏",
-    "NE": "未评估",
+}
+_THREATS = {
+    "CR EN VU": ("threatened", "受威胁"),
+    **{
+        code: (words.lower(), code.lower(), _CHINESE_THREATS.get(code, code.lower()))
+        for code, words in record.IUCN.items()
+    },
 }
 
 
@@ -53,7 +60,7 @@ class Filter(NamedTuple):
 
 class UnknownValue(Exception):
     def __init__(self, what: str, value: str, candidates: Sequence[str]) -> None:
-        super().__init__(f"{value} is not one {what} that FishBase knows.")
+        super().__init__(f"{value} names no single {what} in FishBase.")
         self.candidates = candidates
 
 
@@ -98,8 +105,7 @@ def _filters(index: Index, asked: FindArguments) -> Iterator[Filter]:
     if asked.habitat:
         yield from _habitat_filters(asked.habitat)
     if asked.threat:
-        threats = _THREATS | {c: (*_THREATS[c], word) for c, word in _CHINESE_THREATS.items()}
-        codes = " ".join(_terms(asked.threat, threats, "IUCN status")).split()
+        codes = " ".join(_terms(asked.threat, _THREATS, "IUCN status")).split()
         yield Filter(f"IUCN {' or '.join(codes)}", f"iucn IN ({','.join('?' * len(codes))})", codes)
     if cm := asked.min_length_cm:
         yield Filter(f"max length at least {record.number(cm)} cm", "length_cm >= ?", [cm])
@@ -113,7 +119,9 @@ def _named(index: Index, table: str, what: str, value: str) -> str:
     names = [name for (name,) in index.rows(query, key, fold(value))]
     if len(set(names)) == 1:
         return str(names[0])
-    keys = Vocabulary(known for (known,) in index.rows(f"SELECT key FROM {table}")).near(key)
+    keys = Vocabulary(
+        known for (known,) in index.rows(f"SELECT key FROM {table} ORDER BY rowid")
+    ).near(key)
     names += [name for near in keys for (name,) in index.rows(query, near, near)]
     raise UnknownValue(what, value, list(dict.fromkeys(names))[:8])
 

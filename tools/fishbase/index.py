@@ -26,7 +26,8 @@ CREATE TABLE names (key, id, kind, name);
 CREATE INDEX names_by_key ON names (key);
 CREATE TABLE presence (id INTEGER, country, status, PRIMARY KEY (id, country)) WITHOUT ROWID;
 CREATE TABLE countries (key, name);
-CREATE TABLE groups (key, name, PRIMARY KEY (key, name)) WITHOUT ROWID;
+CREATE TABLE groups (key, name);
+CREATE INDEX groups_by_key ON groups (key);
 """
 
 

@@ -38,10 +38,13 @@ def lookup(index: Index, name: str, topic: Topic) -> Result:
     if chosen := _only_meaning(matches):
         return _species(index, chosen.code, topic, _explain(index, chosen, matches))
     if matches:
-        count = len({match.code for match in matches})
-        note = f"{name} is ambiguous: it has been used for {count} species."
+        note = f"{name} is ambiguous, or has been used wrongly."
+    elif matches := _members(index, name):
+        note = f"{name} is a group, not one species: find_fish lists and counts its species."
     else:
-        matches, note = _near(index, name), f"FishBase has no species named {name}."
+        matches, note = _near(index, name), f"The FishBase index has no species named {name}."
+        if "comnames" in index.about.lacked and not split_binomial(name):
+            note += " It has few common names, so a Latin name may work."
     if candidates := _labels(index, matches):
         note += " Ask the user which candidate is meant, if any."
     return not_found(note, release, candidates)
@@ -102,24 +105,35 @@ def _only_meaning(matches: list[Match]) -> Match | None:
 
 
 def _explain(index: Index, chosen: Match, matches: list[Match]) -> str:
-    note = _EXPLANATIONS.get(Kind(chosen.kind), "").format(chosen.name)
+    is_shown = chosen.name == index.facts(chosen.code).get("Chinese")
+    note = "" if is_shown else _EXPLANATIONS.get(Kind(chosen.kind), "").format(chosen.name)
     others = [index.facts(match.code)["Name"] for match in matches if match.code != chosen.code]
     if others and chosen.kind > Kind.ACCEPTED:
         note += f" The name has also been used for {_some(others, 3)}."
     return note.strip()
 
 
+def _members(index: Index, name: str) -> list[Match]:
+    """The largest species of the genus, family, order or class that has this name."""
+    query = """SELECT id, ?, name FROM species WHERE ? IN (genus, family, "order", class)
+        ORDER BY length_cm DESC LIMIT ?"""
+    return [
+        Match(*row)
+        for (group,) in index.rows("SELECT name FROM groups WHERE key = ? LIMIT 1", fold(name))
+        for row in index.rows(query, Kind.LATIN, group, MOST_CANDIDATES)
+    ]
+
+
 def _near(index: Index, name: str) -> list[Match]:
-    key = fold(name)
-    words = key.split()
-    vocabulary = species_vocabulary(index)
+    binomial, rest = split_binomial(name) or ("", "")
+    key = fold(binomial if looks_like_author(rest) else name)
     # "G. morhua" is found by its epithet.
-    keys = vocabulary.near(words[1] if len(words) == 2 and len(words[0]) == 1 else key)
-    if len(words) > 2:
-        keys += vocabulary.near(" ".join(words[:2]))
-    if HAN.search(key):
-        keys += [key[:end] for end in range(len(key) - 1, 1, -1)]
-    return [match for near in keys for match in _exact(index, near)]
+    keys = species_vocabulary(index).near(re.sub("^[a-z] ", "", key))
+    # A name may have words after it, as in "Salmo trutta eggs" and "草鱼的分布".
+    ends = [end for end in range(len(key) - 1, 1, -1) if key[end] == " " or HAN.match(key[end])]
+    return [
+        match for near in (*keys, *(key[:end] for end in ends)) for match in _exact(index, near)
+    ]
 
 
 def _labels(index: Index, matches: list[Match]) -> list[str]:

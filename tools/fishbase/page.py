@@ -78,5 +78,5 @@ def _sections(page: Any) -> dict[str, str]:
 
 
 def _text(elements: list[Any]) -> str:
-    text = plain(" ".join(element.text_content() for element in elements))
+    text = plain(" ".join(element.text_content() for element in elements).replace("🛈", ""))
     return re.sub(" ?;+ ?(;|$)", r"\1", text).replace(" ;", ";")

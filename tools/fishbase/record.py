@@ -152,7 +152,7 @@ def _classification(fish: Facts) -> str:
     return _join(
         _say("class {}", fish.get("Class")),
         _say("order {}", fish.get("Order")),
-        _say("family {}", fish.get("Family")) + _say(" ({})", fish.get("CommonName")),
+        _say("family {}", fish.get("Family")) + _say(" ({})", plain(fish.get("CommonName", ""))),
         _say("genus name from: {}", plain(fish.get("Etymology", ""))),
     )
 

@@ -49,7 +49,7 @@ def species_result(
         "found": True,
         **{field: value for field, value in names.items() if value},
         "release": release,
-        **(told or {topic: "FishBase has no data on this."}),
+        **(told or {str(topic): "FishBase has no data on this."}),
         "sources": [source(names["name"], names["id"])],
     }
 

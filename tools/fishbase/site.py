@@ -23,7 +23,7 @@ CACHE_SECONDS = 7 * 24 * 3600
 # A request costs a whole crawl delay, so none is spent on the commonest English names.
 _ENGLISH = re.compile(
     r" (?:\w*fish|\w*shark|bass|bream|carp|cod|eel|goby|grouper|herring|mackerel|perch|pike|ray"
-    r"|salmon|snapper|sturgeon|tetra|trout|tuna)s?$"
+    r"|salmon|snapper|sturgeon|tetra|trout)s?$"
 )
 
 

@@ -13,14 +13,15 @@ _WORD = re.compile(r"[^\W_]+")
 _HAN_GAP = re.compile(f"(?<={HAN.pattern}) (?={HAN.pattern})")
 # Only tags that FishBase uses: its prose also has "<" for "less than".
 _TAG = re.compile(r"</?(?:i|b|u|em|sub|sup)\s*/?>|<a href[^<>]*>|</a>", re.IGNORECASE)
-_BREAK = re.compile(r"</?(?:br|p)\s*/?>", re.IGNORECASE)
-_REFERENCE = re.compile(r" ?\(Refs?[.:]*[\d,; ]*\)|[,;] Refs?\. ?\d[\d, ]*(?=\))")
+_BREAK = re.compile(r"</?(?:br|hr|p)\s*/?>", re.IGNORECASE)
+_REFERENCE = re.compile(r" ?\((?:Refs?[.:]*[\d,; ]*)+\)|[,;] Refs?\. ?\d[\d, ]*(?=\))")
+_STRAY_STOP = re.compile(r"(?<=\w[.?]) ?\.(?= |$)")
 _ID = re.compile(
     r"(?:\S*/summary/(?:\S*[?&]id=)?|(?:fishbase|fb|speccode|id|[ #:=-])*)(\d{1,9})(?:&\S*)?",
     re.IGNORECASE,
 )
 _SUBGENUS = re.compile(r"^([a-z]+) \([a-z]+\)(?= [a-z])", re.IGNORECASE)
-_LATIN = re.compile(r"([a-z]{2,})[ _+-]([a-z]{2,}(?:-[a-z]+)?)(?:,? (.+))?", re.IGNORECASE)
+_LATIN = re.compile(r"([a-z]{2,})[ _+-]([a-z]+-?[a-z]+)(?:,? (.+))?", re.IGNORECASE)
 _AUTHOR = re.compile(
     r".*\b(?:1[789]|20)\d\d\b.*|\(.*\)|(?:(?:[A-Z]\S*|&|and|et|al\.?|de|van|von|der)(?: |$))+"
 )
@@ -68,4 +69,5 @@ def looks_like_author(text: str) -> bool:
 def plain(text: str) -> str:
     """FishBase's prose without its tags, character references and "(Ref. n)" markers."""
     text = html.unescape(_TAG.sub("", _BREAK.sub(" ", text)))
-    return _REFERENCE.sub("", " ".join(text.split())).strip()
+    text = _REFERENCE.sub("", " ".join(text.split()))
+    return _STRAY_STOP.sub("", text).strip()

@@ -35,7 +35,7 @@ COLUMNS = {
         "AddChars BodyShapeI",
     ),
     "comnames": ("SpecCode", "PreferredName Misspelling", "ComName Language UnicodeText"),
-    "isscaap": ("SpecCode", "", "DB English Chinese"),
+    "isscaap": ("SpecCode", "", "DB Scientific English Chinese"),
     "synonyms": ("SpecCode", "", "SynGenus SynSpecies Status"),
     "taxamatch": ("SpecCode", "", "SynGenus SynSpecies Status"),
     "countref": ("", "", "C_Code PAESE GSI_Name ISO2Alpha ISO3Alpha"),
