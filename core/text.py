@@ -9,10 +9,14 @@ UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 def decode(data: bytes) -> str:
     """Return the text of bytes whose encoding nobody declared. Call it off the event loop."""
+    return data.decode(encoding_of(data), errors="replace")
+
+
+def encoding_of(data: bytes) -> str:
     import chardet
 
     found = chardet.detect(data, include_encodings=ENCODINGS, max_bytes=len(data) + 1)
-    return data.decode(found["encoding"] or "utf-8", errors="replace")
+    return found["encoding"] or "utf-8"
 
 
 def storable(text: str) -> str:

@@ -29,7 +29,12 @@ REMAINDER = r"%(?=\s*(?!of\b|x\b)[\d.(a-zπ√])|(?<=\s)%(?=\s*-[\d.(])"
 PRODUCT = re.compile(rf"\*|//|/|x(?![a-z])|of\b|mod\b|{REMAINDER}|(?=[(a-zπ√])")
 POWER = re.compile(r"\^|\*\*")
 SUFFIX = re.compile(rf"!(?!!)|°|[‰万亿]|(?!{REMAINDER})%")
-SCALES = {"%": Fraction(1, 100), "‰": Fraction(1, 1000), "万": 10**4, "亿": 10**8}
+SCALES: dict[str, Fraction | int] = {
+    "%": Fraction(1, 100),
+    "‰": Fraction(1, 1000),
+    "万": 10**4,
+    "亿": 10**8,
+}
 DIVISIONS: dict[str, Callable[[Fraction, Fraction], Fraction | int]] = {
     "/": operator.truediv,
     "//": operator.floordiv,
@@ -51,7 +56,7 @@ def make_tool() -> Tool:
         description="Do exact arithmetic, such as (3+4)*2 or abs(-5).",
         args_schema=Calculation,
         coroutine=calculate,
-        conduct=Conduct(main_field="result"),
+        conduct=Conduct(main_field="result", brackets_negatives=True),
     )
 
 

@@ -7,7 +7,7 @@ import io
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 from pydantic import NonNegativeInt
 
@@ -18,6 +18,8 @@ from stepwell.text import decode, storable
 from stepwell.tools.contract import Args, Conduct, Effect, Impact, Result, Tool
 from stepwell.tools.shapes import Arguments, page_of, size_of
 from stepwell.tools.workspace import UNFINISHED, Workspace, store
+
+T = TypeVar("T")
 
 MAX_READ_BYTES = 20 * 2**20
 NOT_TEXT = re.compile("[\x00-\x08\x0e-\x1a\ufffd]")
@@ -52,7 +54,7 @@ def make_tools(settings: Settings) -> list[Tool]:
         _tool("read_file", "Read a text file.", Reading, files.read, read),
         _tool("write_file", "Save text to a file.", Writing, files.write, write),
         _tool("copy_file", "Copy a file.", Copying, files.copy, copy),
-        _tool("list_files", "List the files.", Listing, files.list, Conduct(reads, "files")),
+        _tool("list_files", "List the files.", Listing, files.browse, Conduct(reads, "files")),
     ]
 
 
@@ -65,10 +67,10 @@ def _tool(
     return Tool(name=name, description=description, args_schema=schema, coroutine=call, conduct=how)
 
 
-def _explained(function: Callable[..., Any]) -> Callable[..., Any]:
+def _explained(function: Callable[..., T]) -> Callable[..., T]:
     """Report the system's errors without the server's own paths, which their text holds."""
 
-    def explain(*args: Any, **named: Any) -> Any:
+    def explain(*args: Any, **named: Any) -> T:
         try:
             return function(*args, **named)
         except OSError as error:
@@ -107,14 +109,15 @@ class _Files:
         with _existing(workspace, source).open("rb") as file:
             return _save(workspace, _copy_target(workspace, source, destination), file)
 
-    def list(self, path: str = ".") -> Result:
+    def browse(self, path: str = ".") -> Result:
         workspace = self.workspace
         folder = workspace.locate(path)
         if folder != workspace.root and not folder.is_dir():
             raise ToolError(f"There is no folder named {path}.")
-        names, room = [], self.settings.tool_result_chars - 100
+        names: list[str] = []
+        room = self.settings.tool_result_chars - 100
         for entry in workspace.walk(folder):
-            if entry.name.startswith(UNFINISHED) or workspace.is_private(Path(entry)):
+            if entry.name.startswith(UNFINISHED) or workspace.is_private(entry):
                 continue
             ending = "/" if entry.is_dir(follow_symlinks=False) else ""
             name = storable(f"{workspace.relative(Path(entry))}{ending}")

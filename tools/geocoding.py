@@ -39,10 +39,9 @@ async def find_place(url: str, written: str) -> Place:
         found += await _search(url, [english], "zh")
     found.sort(key=lambda place: _weight(place, name), reverse=True)
     matching = [place for place in found if all(_lies_in(place, region) for region in regions)]
-    if not matching and regions:
-        # The service knows more names for a region than it returns, and more small places.
+    if not matching and regions and len(regions[0]) > 1:
+        # The service knows more names for a region than it returns. It ignores a single letter.
         matching = await _search(url, [f"{name}, {regions[0]}"], language_of(name))
-        matching = [place for place in matching if place not in found or len(matching) < len(found)]
     if matching:
         return matching[0]
     others = "; ".join(dict.fromkeys(map(full_name, found[:5])))

@@ -43,14 +43,13 @@ async def fetch(
     *,
     method: str = "GET",
     max_bytes: int = MAX_BYTES,
-    client: httpx2.AsyncClient | None = None,
     **options: Any,
 ) -> Reply:
     """Send one request, with `options` as httpx2 takes them. `service` is the name in errors.
 
     A broken connection, 429 and 5xx raise `PassingToolError`. Other statuses are returned.
     """
-    client = client or await _shared_client()
+    client = await _shared_client()
     body = bytearray()
     with _translated(service):
         async with client.stream(method, url, **options) as response:
@@ -63,18 +62,14 @@ async def fetch(
     return Reply(service, response.status_code, response.headers, bytes(body))
 
 
-async def new_client(*, use_proxy: bool = True) -> httpx2.AsyncClient:
-    """A client that the caller closes. Building one reads certificates and imports modules."""
-    return await asyncio.to_thread(
-        lambda: httpx2.AsyncClient(
-            verify=_certificates(),
-            trust_env=use_proxy,
-            timeout=TIMEOUT,
-            follow_redirects=True,
-            headers={"User-Agent": USER_AGENT},
-            # Every owner's calls share a client, so it must remember nothing.
-            cookies=CookieJar(DefaultCookiePolicy(allowed_domains=())),
-        )
+def _new_client() -> httpx2.AsyncClient:
+    return httpx2.AsyncClient(
+        verify=_certificates(),
+        timeout=TIMEOUT,
+        follow_redirects=True,
+        headers={"User-Agent": USER_AGENT},
+        # Every owner's calls share a client, so it must remember nothing.
+        cookies=CookieJar(DefaultCookiePolicy(allowed_domains=())),
     )
 
 
@@ -87,7 +82,7 @@ async def _shared_client() -> httpx2.AsyncClient:
     # Connections belong to the loop that opened them, and a graph may be run from several.
     loop = asyncio.get_running_loop()
     if loop not in _clients:
-        client = await new_client()
+        client = await asyncio.to_thread(_new_client)  # It reads certificates and imports modules.
         if loop not in _clients:
             _clients[loop] = (client, closer := _close_with(loop))
             await anext(closer)

@@ -1,19 +1,156 @@
-"""The tools that the settings switch on."""
+"""The tools that the settings switch on: the built-in ones, and then the user's own."""
 
-from dataclasses import dataclass
+import asyncio
+import importlib
+import logging
+import re
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 from langchain_core.tools import BaseTool
 
-from stepwell.settings import Settings
-from stepwell.tools import calculator, files, weather
+from stepwell.environment import share_environment
+from stepwell.errors import SettingsError
+from stepwell.settings import Settings, variable_name
+from stepwell.tools import calculator, files, fishbase, pages, places, search, shell, weather
+from stepwell.tools.contract import Effect, Impact, conduct_of, read_only
+from stepwell.tools.imported import Unavailable, community_tools, import_tools, unknown_name
+from stepwell.tools.mcp_config import read_servers
+
+logger = logging.getLogger(__name__)
+
+# Several graphs can load at once, and none may see a user's file half imported.
+_importing = threading.Lock()
 
 
 @dataclass(frozen=True)
 class Toolbox:
     tools: list[BaseTool]
+    """In a stable order, so that the prompt's start stays the same."""
     withheld: dict[str, str]
+    """Why each tool, or MCP server, that is switched on cannot be offered."""
+
+
+@dataclass
+class _Additions:
+    """The tools from outside, each with the entry or server that brought it."""
+
+    tools: list[tuple[str, BaseTool]] = field(default_factory=list)
+    withheld: dict[str, str] = field(default_factory=dict)
+
+    def add(self, origin: str, tools: Iterable[BaseTool]) -> None:
+        self.tools += [(origin, _named(tool, tool.name)) for tool in tools]
+
+    def withhold(self, origin: str, reason: Unavailable) -> None:
+        self.withheld[origin] = str(reason)
+        logger.warning("The tools of %s are not offered: %s", origin, reason)
 
 
 async def load_toolbox(settings: Settings) -> Toolbox:
-    tools = [calculator.make_tool(), weather.make_tool(settings), *files.make_tools(settings)]
-    return Toolbox([*tools], {})
+    built_in, added = await asyncio.to_thread(lambda: (_built_in(settings), _imported(settings)))
+    if settings.mcp_config:
+        await _add_servers(settings, added, {tool.name for tool in built_in})
+    _check_names(settings, built_in, added)
+    offered = {
+        tool.name: tool
+        for tool in built_in
+        if (settings.tools is None or _lists(settings.tools, tool.name))
+        and not _lists(settings.disabled_tools, tool.name)
+    }
+    withheld = {}
+    if not settings.serpapi_api_key and "search_places" in offered:
+        del offered["search_places"]
+        withheld["search_places"] = "it needs SERPAPI_API_KEY"
+    # A tool of the user's own takes the place of a built-in one with its name.
+    for origin, tool in added.tools:
+        if not _lists(settings.disabled_tools, origin, tool.name):
+            is_read_only = _lists(settings.read_only_tools, origin, tool.name)
+            offered[tool.name] = read_only(tool) if is_read_only else tool
+            withheld.pop(tool.name, None)
+    return Toolbox(list(offered.values()), withheld | added.withheld)
+
+
+def _built_in(settings: Settings) -> list[BaseTool]:
+    return [
+        calculator.make_tool(),
+        weather.make_tool(settings),
+        search.make_tool(settings),
+        places.make_tool(settings),
+        pages.make_tool(settings),
+        *fishbase.make_tools(settings),
+        *files.make_tools(settings),
+        shell.make_tool(settings),
+    ]
+
+
+def _imported(settings: Settings) -> _Additions:
+    added = _Additions()
+    with _importing:
+        if settings.extra_tools or settings.community_tools:
+            share_environment()
+        for entry in dict.fromkeys(settings.extra_tools):
+            added.add(entry, import_tools(entry))
+        for name in dict.fromkeys(settings.community_tools):
+            try:
+                added.add(name, community_tools(name, settings))
+            except Unavailable as reason:
+                added.withhold(name, reason)
+    return added
+
+
+async def _add_servers(settings: Settings, added: _Additions, taken: set[str]) -> None:
+    assert settings.mcp_config
+    servers = await asyncio.to_thread(read_servers, settings.mcp_config)
+    try:
+        mcp = await asyncio.to_thread(importlib.import_module, "stepwell.tools.mcp")
+    except ImportError:
+        raise SettingsError("STEPWELL_MCP_CONFIG needs the extra: install stepwell[mcp].") from None
+    seconds = max(settings.tool_timeout_seconds, 30)
+    listings = await asyncio.gather(
+        *(mcp.server_tools(name, server, seconds) for name, server in servers.items()),
+        return_exceptions=True,
+    )
+    for name, listing in zip(servers, listings, strict=True):
+        if isinstance(listing, Unavailable):
+            added.withhold(name, listing)
+        elif isinstance(listing, BaseException):
+            raise listing
+        else:
+            # The user cannot rename a server's tools, and a server must not replace one of ours.
+            taken |= {tool.name for _, tool in added.tools}
+            named = (_named(tool, tool.name) for tool in listing)
+            added.add(
+                name, (_named(t, f"{name}_{t.name}") if t.name in taken else t for t in named)
+            )
+
+
+def _check_names(settings: Settings, built_in: list[BaseTool], added: _Additions) -> None:
+    names = [tool.name for _, tool in added.tools]
+    if twins := {name for name in names if names.count(name) > 1}:
+        raise SettingsError(f"Two of your own tools are named {min(twins)}; rename one of them.")
+    known = [*(tool.name for tool in built_in), *names, *(origin for origin, _ in added.tools)]
+    for setting in ("tools", "disabled_tools", "read_only_tools"):
+        for name in getattr(settings, setting) or ():
+            # What a withheld server would have offered is not known.
+            if not _lists([*known, "none"], name) and not added.withheld:
+                raise unknown_name(variable_name(setting), name, known)
+    for tool in built_in:
+        impact = conduct_of(tool).impact
+        reads = tool.name in ("read_file", "list_files") or impact == Impact(Effect.READS)
+        if not reads and tool.name not in names and _lists(settings.read_only_tools, tool.name):
+            raise SettingsError(
+                f"{tool.name} is not read-only: to skip its approval, use STEPWELL_AUTO_APPROVE."
+            )
+
+
+def _lists(listed: Iterable[str], *names: str) -> bool:
+    return not {name.lower() for name in listed}.isdisjoint(map(str.lower, names))
+
+
+def _named(tool: BaseTool, name: str) -> BaseTool:
+    """The tool under the nearest name that model APIs accept."""
+    if not re.search("[a-zA-Z0-9]", name):
+        name = f"tool_{name.encode().hex()}"
+    name = re.sub(r"[^a-zA-Z0-9_-]", "_", name)[:64]
+    return tool if name == tool.name else tool.model_copy(update={"name": name})

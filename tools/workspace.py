@@ -23,9 +23,14 @@ class Workspace:
 
     def __init__(self, settings: Settings) -> None:
         self.root = settings.current_workspace().resolve()
+        self.shared_root = settings.workspace.resolve()
+        """The folder that holds every owner's workspace."""
         own = (settings.home, settings.mcp_config, Path(".env"))
-        resolved = (path.resolve() for path in own if path)
-        self.private = [path for path in resolved if path.is_relative_to(self.root)]
+        self.own = [path.resolve() for path in own if path]
+        """Stepwell's own data and keys, wherever they lie."""
+        self.private = [path for path in self.own if path.is_relative_to(self.root)]
+        # Letter case is ignored because macOS and Windows ignore it.
+        self._folded = {str(path).casefold() for path in self.private}
         if self.root in self.private:
             raise ToolError("The workspace is Stepwell's home: set STEPWELL_WORKSPACE elsewhere.")
 
@@ -41,19 +46,16 @@ class Workspace:
         )
         if is_foreign or not (path := self._real(name)).is_relative_to(self.root):
             raise ToolError(f"{name} is outside the workspace. Use a path such as notes.txt.")
-        if self.is_private(path) or KEY_FILE.fullmatch(PurePosixPath(name).name):
+        steps = [path, *path.parents][: len(path.parts) - len(self.root.parts)]
+        if any(map(self.is_private, [*steps, Path(name)])):
             raise ToolError(f"{name} may hold keys or Stepwell's own data, so tools cannot use it.")
         return path
 
     def relative(self, path: Path) -> PurePosixPath:
         return PurePosixPath(path.relative_to(self.root).as_posix())
 
-    def is_private(self, path: Path) -> bool:
-        # Letter case is ignored because macOS and Windows ignore it.
-        folded = f"{path}{os.sep}".casefold()
-        return any(map(KEY_FILE.fullmatch, path.parts[len(self.root.parts) :])) or any(
-            folded.startswith(f"{private}{os.sep}".casefold()) for private in self.private
-        )
+    def is_private(self, entry: Path | os.DirEntry[str]) -> bool:
+        return bool(KEY_FILE.fullmatch(entry.name)) or os.fspath(entry).casefold() in self._folded
 
     def walk(self, folder: Path) -> Iterator[os.DirEntry[str]]:
         """Everything under a folder, shallowest first. Links and private folders stay shut."""
@@ -66,7 +68,7 @@ class Workspace:
                 continue
             for entry in entries:
                 yield entry
-                if entry.is_dir(follow_symlinks=False) and not self.is_private(Path(entry)):
+                if entry.is_dir(follow_symlinks=False) and not self.is_private(entry):
                     waiting.append(entry.path)
 
     def _real(self, name: str) -> Path:

@@ -1,0 +1,93 @@
+"""One child process: its output kept within bounds, and its whole tree ended with it.
+
+It runs in threads, because not every event loop can start a process, and starting one blocks.
+"""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO
+
+from stepwell.text import encoding_of, storable
+from stepwell.tools.shapes import size_of, start_of
+
+GAP = "\n[… output left out …]\n"
+
+
+class Output:
+    """The start and the end of a stream, which may be endless."""
+
+    def __init__(self, keep_bytes: int) -> None:
+        self._keep_bytes = keep_bytes
+        self._start = self._end = b""
+        self._total_bytes = 0
+
+    def drain(self, stream: IO[bytes]) -> None:
+        with stream:
+            while chunk := stream.read(2**16):
+                self._total_bytes += len(chunk)
+                self._start += chunk[: self._keep_bytes - len(self._start)]
+                self._end = (self._end + chunk)[-self._keep_bytes :]
+
+    def text(self, chars: int) -> tuple[str, bool]:
+        """At most `chars` of it, and whether its middle was left out."""
+        encoding = encoding_of(self._start)
+        start, end = (storable(b.decode(encoding, "replace")) for b in (self._start, self._end))
+        if self._total_bytes == len(self._start) and size_of(start) <= chars:
+            return start, False
+        half = (chars - size_of(GAP)) // 2
+        return start_of(start, half) + GAP + start_of(end[::-1], half)[::-1], True
+
+
+class Process:
+    def __init__(self, keep_bytes: int) -> None:
+        self.output, self.errors = Output(keep_bytes), Output(keep_bytes)
+        self._child: subprocess.Popen[bytes] | None = None
+        self._is_stopped = False
+
+    def run(self, command: list[str] | str, folder: Path, environment: Mapping[str, str]) -> int:
+        """Wait for the exit code. A command in a string goes to the system's own shell."""
+        self._child = child = subprocess.Popen(
+            command,
+            shell=isinstance(command, str),
+            cwd=folder,
+            env=environment,
+            bufsize=0,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            # A group to end as one, and no terminal to type into.
+            start_new_session=True,
+        )
+        readers = [
+            threading.Thread(target=output.drain, args=(stream,), daemon=True)
+            for output, stream in ((self.output, child.stdout), (self.errors, child.stderr))
+        ]
+        for reader in readers:
+            reader.start()
+        # `stop` may have come before there was a child to end.
+        if self._is_stopped:
+            self.stop()
+        exit_code = child.wait()
+        self.stop()
+        for reader in readers:
+            # Outside a sandbox, a daemon can leave the group and hold a pipe open.
+            reader.join(timeout=2)
+        return exit_code
+
+    def stop(self) -> None:
+        """End the process and all that it started. Safe from any thread, at any time."""
+        self._is_stopped = True
+        if not (child := self._child):
+            return
+        if sys.platform != "win32":
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(child.pid, signal.SIGKILL)
+        elif child.poll() is None:
+            subprocess.run(["taskkill", "/F", "/T", "/PID", str(child.pid)], capture_output=True)
+        self._child = None
