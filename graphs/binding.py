@@ -6,7 +6,6 @@ import threading
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from langgraph._internal._constants import CONFIG_KEY_DURABILITY
 from langgraph._internal._runnable import RunnableCallable
 from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
@@ -40,14 +39,25 @@ def router(choose: Callable[[Any], Any]) -> RunnableCallable:
     return RunnableCallable(choose, choose_here, name=choose.__name__, trace=False)
 
 
+class DurableGraph(CompiledStateGraph[Any, Any, Any, Any]):
+    """Stores each step before it starts the next, whoever supplies the checkpointer.
+
+    LangGraph's default lets the two overlap, so a crash could repeat a call with side effects.
+    """
+
+    def _defaults(self, *args: Any, **options: Any) -> Any:
+        *others, checkpointer, store, cache, durability = super()._defaults(*args, **options)
+        if checkpointer and durability == "async":
+            durability = "sync"
+        return *others, checkpointer, store, cache, durability
+
+
 def compile_durably(
     graph: StateGraph[Any, Any, Any, Any], name: str, checkpointer: Checkpointer
 ) -> CompiledStateGraph[Any, Any, Any, Any]:
-    """By default LangGraph starts a step before the last is stored, and a crash could repeat it."""
     compiled = graph.compile(checkpointer, name=name)
-    if not checkpointer:
-        return compiled
-    return compiled.with_config(configurable={CONFIG_KEY_DURABILITY: "sync"})
+    compiled.__class__ = DurableGraph
+    return compiled
 
 
 @functools.cache

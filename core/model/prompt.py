@@ -29,11 +29,10 @@ To answer the user, or to ask for something that is missing:
 # Each example is shown only where all of its tools are on offer.
 _PLAN_EXAMPLES = {
     ("get_weather", "calculate"): """\
-User: What is the average of the temperatures in Oslo and Rome?
-{"intent": "average two temperatures", "keywords": ["Oslo", "Rome"], "calls": [{"id": "call1", \
-"tool": "get_weather", "args": {"city": "Oslo"}}, {"id": "call2", "tool": "get_weather", "args": \
-{"city": "Rome"}}, {"id": "call3", "tool": "calculate", "args": {"expression": \
-"({{call1}} + {{call2}}) / 2"}}]}""",
+User: How warm is Oslo, in Fahrenheit?
+{"intent": "temperature in Fahrenheit", "keywords": ["Oslo"], "calls": [{"id": "call1", "tool": \
+"get_weather", "args": {"city": "Oslo"}}, {"id": "call2", "tool": "calculate", "args": \
+{"expression": "{{call1}} * 9 / 5 + 32"}}]}""",
     ("calculate", "write_file"): """\
 User: 把 48 的 15% 存到 tip.txt
 {"intent": "计算并保存", "keywords": ["tip.txt"], "calls": [{"id": "call1", "tool": "calculate", \
@@ -55,8 +54,7 @@ def system_prompt(
         names = {tool["name"] for tool in tools}
         examples = [text for needs, text in _PLAN_EXAMPLES.items() if names.issuperset(needs)]
         listing = "\n".join(map(describe, tools)) or "none"
-        parts = [_ROLE, f"Tools:\n{listing}", _RULES, _PLAN_FORMAT]
-        parts.append("\n".join(["Examples:", *examples]))
+        parts += [_PLAN_FORMAT, "\n".join(["Examples:", *examples]), f"Tools:\n{listing}"]
     today = date.today()
     parts += [*filter(None, extras), f"Today is {today:%A}, {today}."]
     return "\n\n".join([*parts, _FORGOTTEN] if has_forgotten else parts)

@@ -1,5 +1,6 @@
 """Turning whatever a tool returned or raised into a message that is safe to store and send."""
 
+import os
 import re
 from typing import Any
 
@@ -43,6 +44,10 @@ def failure(
     job: Job, error: BaseException | str, settings: Settings, **details: Any
 ) -> ToolMessage:
     text = _CREDENTIAL.sub(r"\1[key]", settings.redact(storable(explain(error))))
+    # A tool from outside takes its key from the environment, and may repeat it in an error.
+    for name, value in os.environ.items():
+        if len(value) >= 8 and name.endswith(("_KEY", "_TOKEN", "_SECRET", "_PASSWORD")):
+            text = text.replace(value, "[key]")
     return _message(job, f"Error: {text[:ERROR_CHARS]}", "error", details)
 
 

@@ -48,15 +48,20 @@ async def stop_after_a_result(agent, given):
 
 async def test_a_tool_that_raises_gives_a_short_error_with_no_key(model, monkeypatch):
     monkeypatch.setenv("SERPAPI_API_KEY", "our-own-key")
+    monkeypatch.setenv("OTHER_TOKEN", "a-third-key")
 
     @tool
     def broken() -> str:
         """Raises."""
-        raise RuntimeError("GET /?api_key=their-key with our-own-key\0\ud800" + "x" * 9000)
+        raise RuntimeError(
+            "GET /?api_key=their-key with our-own-key a-third-key\0\ud800" + "x" * 9000
+        )
 
     model.script = [call("broken"), "It failed."]
     (result,) = results(await with_tools(read_only(broken)).ainvoke(question()))
-    assert result.startswith("Error: RuntimeError: GET /?api_key=[key] with [key]\ufffd\ufffdx")
+    assert result.startswith(
+        "Error: RuntimeError: GET /?api_key=[key] with [key] [key]\ufffd\ufffdx"
+    )
     assert len(result) < 600
 
 

@@ -1,5 +1,6 @@
 """The agent inside larger graphs, and the two other built-in graphs."""
 
+import asyncio
 import json
 import threading
 from dataclasses import dataclass
@@ -93,3 +94,19 @@ def test_a_question_that_is_not_split_goes_to_the_agent_whole(model, split):
 
 def test_studio_can_draw_the_agent_inside_research():
     assert [name for name, _ in build_research().get_subgraphs()] == ["research_part"]
+
+
+async def test_a_call_is_stored_before_it_starts_under_a_parents_checkpointer(model, monkeypatch):
+    class SlowSaver(InMemorySaver):
+        async def aput(self, config, checkpoint, *rest):
+            await asyncio.sleep(0.02)
+            stored.extend(checkpoint["channel_values"].get("jobs", ()))
+            return await super().aput(config, checkpoint, *rest)
+
+    stored = []
+    act = tool("act", description="Acts.")(lambda: [job["name"] for job in stored])
+    monkeypatch.setenv("STEPWELL_AUTO_APPROVE", "act")
+    parent = StateGraph(MessagesState).add_node("agent", build_agent(tools=[act]))
+    model.script = [call("act"), "Done."]
+    output = await parent.add_edge(START, "agent").compile(SlowSaver()).ainvoke(question(), THREAD)
+    assert "act" in results(output)[0]
