@@ -21,3 +21,7 @@ class TooMany(StepwellError):
 
 class Unavailable(StepwellError):
     """The database is full or out of reach, or this process is stopping. Try again later."""
+
+
+class Disconnected(Unavailable):
+    """The database server is out of reach. A run waits for it rather than failing."""

@@ -7,7 +7,9 @@ values hold live objects such as messages; `stepwell.runs.wire.dumps` turns any 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
+from typing import Any, Literal, NamedTuple, NotRequired
+
+from typing_extensions import TypedDict
 
 Json = dict[str, Any]
 RunStatus = Literal["pending", "running", "success", "error", "timeout", "interrupted"]
@@ -28,11 +30,21 @@ StreamMode = Literal[
     "lifecycle",
 ]
 
+_FOREVER_SECONDS = 1000 * 365 * 86_400
+
 
 def timestamp(after_seconds: float = 0) -> str:
     """The time, in the one form that is stored: it sorts as text."""
-    moment = datetime.now(UTC) + timedelta(seconds=after_seconds)
-    return moment.isoformat(timespec="microseconds")
+    within = max(-_FOREVER_SECONDS, min(after_seconds, _FOREVER_SECONDS))
+    return stored_time(datetime.now(UTC) + timedelta(seconds=within))
+
+
+def stored_time(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat(timespec="microseconds")
+
+
+def expiry(ttl_minutes: float | None) -> str | None:
+    return None if ttl_minutes is None else timestamp(ttl_minutes * 60)
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +81,9 @@ class Page:
     offset: int = 0
     sort_by: str = "created_at"
     sort_order: Literal["asc", "desc"] = "desc"
+
+
+FIRST_PAGE = Page()
 
 
 class Event(NamedTuple):

@@ -1,0 +1,170 @@
+"""One attempt at a run: where to start the graph, and what its thread holds afterwards."""
+
+import asyncio
+import dataclasses
+import uuid
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.graph import END
+from langgraph.runtime import RunControl
+from langgraph.types import StateSnapshot
+
+from stepwell.runs import specs
+from stepwell.runs.backend import Backend
+from stepwell.runs.catalog import Graph
+from stepwell.runs.errors import Unavailable
+from stepwell.runs.feeds import read_log
+from stepwell.runs.modes import Repeats
+from stepwell.runs.storage import history
+from stepwell.runs.storage.checkpointer import Checkpointer
+from stepwell.runs.storage.database import Row, Transaction
+from stepwell.runs.storage.journal import Claim, Superseded
+from stepwell.runs.storage.thread_rows import lock_thread
+from stepwell.runs.tap import Tap
+from stepwell.scope import current_owner
+
+Undo = Callable[[Transaction, int, int], Awaitable[None]]
+
+
+async def undo(backend: Backend, claim: Claim, how: Undo) -> None:
+    """Delete some of what a claim wrote, if it still holds."""
+
+    async def work(sql: Transaction) -> None:
+        thread = await lock_thread(sql, claim.thread)
+        if thread is None or thread["claim"] != claim.token:
+            raise Superseded
+        await how(sql, claim.thread, claim.turn)
+
+    await backend.database.write_patiently(work)
+
+
+async def has_started(backend: Backend, run: Row) -> bool:
+    """Whether the thread's last checkpoint is this run's, so that its input is taken in."""
+    saver = Checkpointer(backend.database.reader, run["thread"])
+    head = await saver.aget_tuple({"configurable": {"thread_id": run["thread_id"]}})
+    return head is not None and head.metadata.get("run_id") == run["run_id"]
+
+
+class Attempt:
+    def __init__(self, backend: Backend, run: Row, claim: Claim) -> None:
+        self.run = run
+        self.spec = specs.load_spec(run["spec"])
+        self.writer = backend.writer(claim, run["id"], run["last_event"])
+        self.tap = Tap(self.spec, self.writer, backend.settings.redact)
+        self.control = RunControl()
+        self._backend = backend
+        self._graph: Graph | None = None
+        self._head: RunnableConfig = {"configurable": {"thread_id": run["thread_id"]}}
+
+    async def drive(self) -> None:
+        """Run the graph until it ends, pauses or fails."""
+        run, spec, backend = self.run, self.spec, self._backend
+        current_owner.set(run["owner"])
+        ids = {name: run[name] for name in ("thread_id", "run_id", "graph_id")}
+        config = specs.graph_config(spec, run["owner"], **ids)
+        store = backend.store(run["owner"])
+        opening = backend.catalog.open(
+            run["graph_id"], config, store, "threads.create_run", spec.context
+        )
+        async with opening as source:
+            self._graph = graph = backend.bind(source, run["owner"], run["thread"], self.writer)
+            again = run["attempt"] > 1
+            if again:
+                await self._recall_events()
+            if not (again and await has_started(backend, run)):
+                graph_input = await self._first_input(graph, again=again)
+                config["configurable"].update(spec.checkpoint or {})
+                await self._stream(graph, graph_input, self.tap.attach(config, store))
+            elif await self._is_at_breakpoint(graph):
+                self.tap.catch(((), "updates", {"__interrupt__": []}))
+            else:
+                await self._stream(graph, None, self.tap.attach(config, store))
+
+    async def _recall_events(self) -> None:
+        self.tap.repeats, last = Repeats(), 0
+        while page := await read_log(self._backend.database.reader, self.run["id"], last):
+            for batch in page:
+                self.tap.repeats.learn(batch.entries)
+            last = page[-1].last
+
+    async def _is_at_breakpoint(self, graph: Graph) -> bool:
+        """Whether the last attempt had paused. LangGraph would take a resume as leave to go on."""
+        before = self.spec.interrupt_before or graph.interrupt_before_nodes
+        after = self.spec.interrupt_after or graph.interrupt_after_nodes
+        if not (before or after):
+            return False
+        state = await graph.aget_state(self._head)
+        if (state.metadata or {}).get("source") != "loop" or not state.parent_config:
+            return False
+        parent = await graph.aget_state(state.parent_config)
+        return any(
+            not task.name.startswith("__") and (nodes == "*" or task.name in nodes)
+            for nodes, tasks in ((before, state.tasks), (after, parent.tasks))
+            for task in tasks
+        )
+
+    async def _first_input(self, graph: Graph, *, again: bool) -> Any:
+        spec, claim = self.spec, self.writer.claim
+        if spec.command is None:
+            if spec.input is not None and not spec.checkpoint and claim.turn > 1:
+                await self._take_in_loose_results(graph)
+            return spec.input
+        command = specs.to_command(spec.command)
+        if not again:
+            return command
+        await undo(self._backend, claim, history.undo_command)
+        # A subgraph may have gone on to another question, which this answer was not meant for.
+        asked = [interrupt.id for interrupt in (await graph.aget_state(self._head)).interrupts]
+        answer = command.resume
+        if answer is None or len(asked) != 1 or (isinstance(answer, dict) and asked[0] in answer):
+            return command
+        return dataclasses.replace(command, resume={asked[0]: answer})
+
+    async def _take_in_loose_results(self, graph: Graph) -> None:
+        """New input drops a broken-off step whole. Save the results of its finished tasks first."""
+        if await history.has_loose_results(self._backend.database.reader, self.run["thread"]):
+            await graph.aupdate_state(self._head, None, as_node=END)
+
+    async def _stream(self, graph: Graph, graph_input: Any, config: RunnableConfig) -> None:
+        spec = self.spec
+        config.setdefault("run_name", self.run["graph_id"])
+        if self.run["attempt"] == 1:
+            config["run_id"] = uuid.UUID(self.run["run_id"])
+        options: Any = {
+            "context": specs.graph_context(spec, graph),
+            "stream_mode": [],
+            "interrupt_before": spec.interrupt_before,
+            "interrupt_after": spec.interrupt_after,
+            "durability": "sync",
+            "control": self.control,
+        }
+        if "events" in spec.stream_mode:
+            async for event in graph.astream_events(graph_input, config, version="v2", **options):
+                self.tap.emit("events", (), event)
+        else:
+            async for _ in graph.astream(graph_input, config, **options):
+                pass
+        # Events from a node's thread may still be on their way to the loop.
+        await asyncio.sleep(0)
+
+    async def read_state(self) -> StateSnapshot | None:
+        """The thread's state, once what this run wrote is durable. None if the graph never opened.
+
+        A result that its reducer refuses, such as a message with an unknown role, is stored before
+        the reducer sees it. It is deleted here, or the thread could never be read again.
+        """
+        if self._graph is None:
+            return None
+        await self.writer.submit().durable()
+        for remedy in (history.undo_last_results, history.undo_turn, None):
+            try:
+                return await self._graph.aget_state(self._head)
+            except Unavailable:
+                raise
+            except Exception:
+                if remedy:
+                    await undo(self._backend, self.writer.claim, remedy)
+                    self.writer.encoder.known.clear()
+        return None

@@ -1,0 +1,214 @@
+"""The graphs that are served: the built-in ones, or those of a `langgraph.json`."""
+
+import importlib
+import importlib.util
+import inspect
+import json
+import os
+import re
+import sys
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    suppress,
+)
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from dotenv import dotenv_values
+from langchain_core.runnables import RunnableConfig
+from langgraph.graph import StateGraph
+from langgraph.pregel import Pregel
+from langgraph.store.base import BaseStore
+
+from stepwell.errors import SettingsError
+from stepwell.runs.errors import Invalid, NotFound
+from stepwell.settings import Settings
+
+Graph = Pregel[Any, Any, Any, Any]
+Source = Graph | StateGraph[Any, Any, Any, Any] | Callable[..., Any]
+
+_READ_KEYS = {"graphs", "dependencies", "env"}
+# These only say how to build an image, so a server that ignores them behaves no differently.
+_BUILD_KEYS = {
+    "$schema",
+    "api_version",
+    "base_image",
+    "dockerfile_lines",
+    "image_distro",
+    "keep_pkg_tools",
+    "pip_config_file",
+    "pip_installer",
+    "python_version",
+    "source",
+}
+
+
+@dataclass(frozen=True)
+class GraphConfig:
+    folder: Path
+    graphs: dict[str, str]
+    import_paths: list[Path]
+
+
+def read_config(path: Path | str) -> GraphConfig:
+    """Check a `langgraph.json`, and add its `env` to the variables that are not set already."""
+    path = Path(path)
+    try:
+        config = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise SettingsError(f"{path} cannot be read as JSON: {error}.") from None
+    graphs = config.get("graphs") if isinstance(config, dict) else None
+    if not graphs or not isinstance(graphs, dict):
+        raise SettingsError(f'{path} needs "graphs", such as {{"agent": "./agent.py:graph"}}.')
+    for key in sorted(config.keys() - _READ_KEYS - _BUILD_KEYS):
+        if config[key]:
+            cure = "set STEPWELL_API_KEYS instead" if key == "auth" else "take it out"
+            raise SettingsError(f'{path} sets "{key}", which Stepwell does not support: {cure}.')
+    folder = path.absolute().parent
+    _apply_env(config.get("env") or {}, folder)
+    roots = [folder / str(name) for name in config.get("dependencies") or []] + [folder]
+    paths = [place.resolve() for root in roots for place in (root / "src", root) if place.is_dir()]
+    targets = {
+        name: str(entry.get("path") if isinstance(entry, dict) else entry)
+        for name, entry in graphs.items()
+    }
+    return GraphConfig(folder, targets, list(dict.fromkeys(paths)))
+
+
+def _apply_env(env: Any, folder: Path) -> None:
+    if isinstance(env, str):
+        env = dotenv_values(folder / env, encoding="utf-8-sig")
+    if not isinstance(env, dict):
+        raise SettingsError('"env" must be the name of a file, or an object of variables.')
+    for name, value in env.items():
+        if value is not None:
+            os.environ.setdefault(name, value if isinstance(value, str) else json.dumps(value))
+
+
+def load_graphs(settings: Settings, config: GraphConfig | None = None) -> dict[str, Source]:
+    """Import a config's graphs, or build the built-in ones."""
+    if config is None:
+        from stepwell.graphs import builtin_graphs
+
+        return dict(builtin_graphs(settings))
+    sys.path[:0] = [str(path) for path in config.import_paths if str(path) not in sys.path]
+    graphs = {}
+    for name, target in config.graphs.items():
+        try:
+            graphs[name] = _load(target, config)
+        except Exception as error:
+            cause = settings.redact(f"{type(error).__name__}: {error}")
+            raise SettingsError(f'Graph "{name}" ({target}) did not load: {cause}') from error
+    return graphs
+
+
+def _load(target: str, config: GraphConfig) -> Source:
+    where, _, variable = target.rpartition(":")
+    if not where or not variable.isidentifier():
+        raise ValueError("write it as ./file.py:variable or package.module:variable.")
+    if where.endswith(".py"):
+        module = _import_file((config.folder / where).resolve(strict=True), config)
+    else:
+        module = importlib.import_module(where)
+    source: Source = getattr(module, variable)
+    if not isinstance(source, Pregel | StateGraph) and not callable(source):
+        raise TypeError(f"{variable} is neither a graph nor a function that makes one.")
+    return source
+
+
+def _import_file(file: Path, config: GraphConfig) -> ModuleType:
+    """Import a file under the name that its neighbours use for it, so it is loaded only once."""
+    for root in filter(file.is_relative_to, config.import_paths):
+        name = ".".join(file.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
+        spec = None
+        with suppress(ImportError, ValueError):
+            spec = importlib.util.find_spec(name)
+        if spec and spec.origin and Path(spec.origin).resolve() == file:
+            return importlib.import_module(name)
+    # Stored state names its classes by module, so this name must not depend on the machine.
+    name = "graph_" + re.sub(r"\W", "_", os.path.relpath(file, config.folder.resolve()))
+    if getattr(sys.modules.get(name), "__file__", None) != str(file):
+        spec = importlib.util.spec_from_file_location(name, file)
+        assert spec and spec.loader
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[name])
+    return sys.modules[name]
+
+
+class Catalog:
+    def __init__(self, sources: Mapping[str, Source]) -> None:
+        self._sources = {
+            name: source.compile() if isinstance(source, StateGraph) else source
+            for name, source in sources.items()
+        }
+        self.ids = list(sources)
+
+    def check(self, graph_id: str) -> None:
+        if graph_id not in self._sources:
+            raise NotFound(f"There is no graph {graph_id!r}: use one of {', '.join(self.ids)}.")
+
+    def fixed(self, graph_id: str) -> Graph | None:
+        """The graph, unless a factory makes it."""
+        source = self._sources.get(graph_id)
+        return source if isinstance(source, Pregel) else None
+
+    @asynccontextmanager
+    async def open(
+        self,
+        graph_id: str,
+        config: RunnableConfig,
+        store: BaseStore,
+        purpose: str,
+        context: Any = None,
+    ) -> AsyncIterator[Graph]:
+        """The graph for one use. `purpose` is what a factory sees as its access context."""
+        self.check(graph_id)
+        source = self._sources[graph_id]
+        if isinstance(source, Pregel):
+            yield source
+            return
+        async with AsyncExitStack() as stack:
+            made = _call_factory(source, config, store, purpose, context)
+            if inspect.isawaitable(made):
+                made = await made
+            if isinstance(made, AbstractAsyncContextManager):
+                made = await stack.enter_async_context(made)
+            elif isinstance(made, AbstractContextManager):
+                made = stack.enter_context(made)
+            if isinstance(made, StateGraph):
+                made = made.compile()
+            if not isinstance(made, Pregel):
+                raise Invalid(f"The factory of graph {graph_id!r} did not return a graph.")
+            yield made
+
+
+def _call_factory(
+    factory: Callable[..., Any],
+    config: RunnableConfig,
+    store: BaseStore,
+    purpose: Any,
+    context: Any,
+) -> Any:
+    """A factory takes the config, the server's runtime, both, or nothing."""
+    from langgraph_sdk.runtime import _ExecutionRuntime, _ReadRuntime
+
+    runtime: Any = _ReadRuntime(access_context=purpose, store=store)
+    if purpose == "threads.create_run":
+        runtime = _ExecutionRuntime(access_context=purpose, store=store, context=context)
+    placed, named = [], {}
+    for name, parameter in inspect.signature(factory).parameters.items():
+        hint = f"{name} {parameter.annotation}".lower()
+        required = parameter.default is parameter.empty and "VAR" not in parameter.kind.name
+        if required or "runtime" in hint or name == "config" or "runnableconfig" in hint:
+            value = runtime if "runtime" in hint else config
+            if parameter.kind is parameter.POSITIONAL_ONLY:
+                placed.append(value)
+            else:
+                named[name] = value
+    return factory(*placed, **named)

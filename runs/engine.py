@@ -1,0 +1,164 @@
+"""The engine that the commands, the HTTP server and the workers all go through."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AsyncExitStack
+from typing import TYPE_CHECKING, Self
+
+from langgraph.store.base import BaseStore
+
+from stepwell.errors import SettingsError
+from stepwell.runs import upkeep
+from stepwell.runs.assistants import Assistants
+from stepwell.runs.backend import Backend, Role
+from stepwell.runs.catalog import Catalog, Source, load_graphs
+from stepwell.runs.crons import Crons
+from stepwell.runs.dispatch import Dispatcher, LocalDispatcher
+from stepwell.runs.errors import Unavailable
+from stepwell.runs.executor import Executor
+from stepwell.runs.queue import Queue
+from stepwell.runs.records import timestamp
+from stepwell.runs.runs import Runs
+from stepwell.runs.signals import CLOCK, READY, STOP
+from stepwell.runs.states import States
+from stepwell.runs.storage.connect import choose_database
+from stepwell.runs.storage.database import Database, spawn, stop
+from stepwell.runs.storage.journal import Journal
+from stepwell.runs.storage.sqlite import Sqlite
+from stepwell.runs.threads import Threads
+from stepwell.settings import Settings
+
+if TYPE_CHECKING:
+    from stepwell.runs.metrics import Metrics
+
+READY_TIMEOUT_SECONDS = 2
+
+# A command shows a failed run itself. Without this, Python would print the log line as well.
+logging.getLogger("stepwell.runs").addHandler(logging.NullHandler())
+
+
+class Engine:
+    """Use it as `async with Engine(settings) as engine`.
+
+    Each operation takes an owner first: the name of an API key, or "" where there are no keys.
+    `graphs` maps ids to graphs or factories, and defaults to the built-in graphs. Leaving the
+    block drains a server's runs, and cancels a command's.
+    """
+
+    def __init__(
+        self, settings: Settings, graphs: Mapping[str, Source] | None = None, role: Role = "server"
+    ) -> None:
+        self.settings = settings
+        self._role = role
+        self._catalog = Catalog(load_graphs(settings) if graphs is None else graphs)
+        self.graph_ids = self._catalog.ids
+        self._metrics: Metrics | None = None
+        self._draining: asyncio.Task[None] | None = None
+
+    async def __aenter__(self) -> Self:
+        async with AsyncExitStack() as stack:
+            database = choose_database(self.settings, self._role)
+            stack.push_async_callback(database.close)
+            await database.open()
+            self._assemble(database)
+            await self._backend.dispatcher.start(self._executor.execute)
+            self._chores = self._start_chores()
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        async with self._stack:
+            await self.drain()
+
+    def _assemble(self, database: Database) -> None:
+        if self._role != "command":
+            from stepwell.runs.metrics import Metrics
+
+            self._metrics = Metrics()
+        dispatcher = self._choose_dispatcher(database)
+        self._backend = backend = Backend(
+            self.settings, self._role, database, self._catalog, dispatcher, Journal(database)
+        )
+        self._queue = queue = Queue(backend)
+        self._executor = Executor(backend, queue, self._metrics)
+        self.states = States(backend, queue)
+        self.threads = Threads(backend, self.states)
+        self.assistants = Assistants(backend, self.threads)
+        self.runs = Runs(backend, queue, self.assistants, self.states)
+        self.crons = Crons(backend, queue, self.assistants)
+
+    def _choose_dispatcher(self, database: Database) -> Dispatcher:
+        served = self.graph_ids if self._role == "server" else []
+        if not isinstance(database, Sqlite):
+            from stepwell.runs.postgres.dispatcher import JobDispatcher
+
+            return JobDispatcher(database, served, self.settings)
+        if self._role == "gateway":
+            raise SettingsError(
+                "A server without a worker needs PostgreSQL: set STEPWELL_DATABASE_URL."
+            )
+        return LocalDispatcher(database, served, self.settings.concurrent_runs)
+
+    def _start_chores(self) -> list[asyncio.Task[None]]:
+        backend = self._backend
+        chores: dict[str, Callable[[], Awaitable[float | None]]] = {
+            STOP: self._executor.check_claims,
+            READY: self._recover,
+            "expiry": upkeep.Expiry(backend).sweep,
+        }
+        if self._role != "command":
+            chores[CLOCK] = self._keep_time
+        seconds = min(2, self.settings.worker_timeout_seconds / 5)
+        return [
+            spawn(upkeep.keep_doing(backend.database.signals, topic, chore, seconds))
+            for topic, chore in chores.items()
+        ]
+
+    async def _recover(self) -> None:
+        if self._role != "command":
+            await upkeep.rescue_runs(self._backend, self._queue)
+        await self._backend.dispatcher.recover()
+
+    async def _keep_time(self) -> float | None:
+        began = timestamp()
+        await upkeep.start_delayed_runs(self._backend, self._queue)
+        await self.crons.fire_due()
+        return await upkeep.seconds_to_next_start(self._backend, began)
+
+    def store(self, owner: str) -> BaseStore:
+        return self._backend.store(owner)
+
+    async def drain(self) -> None:
+        """Start no more runs and let those under way finish; then fail the open streams.
+
+        A run that needs longer than `drain_seconds` is left for the next server to resume.
+        """
+        self._draining = self._draining or spawn(self._drain())
+        await asyncio.shield(self._draining)
+
+    async def _drain(self) -> None:
+        backend, executor = self._backend, self._executor
+        executor.draining = True
+        await backend.dispatcher.stop()
+        if self._role == "command":
+            await executor.drain(0, then="interrupt")
+            await upkeep.give_up_own_runs(backend, self._queue)
+        else:
+            await executor.drain(self.settings.drain_seconds, then="shutdown")
+        await stop(*self._chores)
+        backend.database.signals.close()
+
+    async def check_ready(self) -> None:
+        """Raise `Unavailable` unless this process should be sent new work."""
+        if self._draining:
+            raise Unavailable("The server is stopping.")
+        try:
+            async with asyncio.timeout(READY_TIMEOUT_SECONDS):
+                await self._backend.database.reader.one("SELECT 1 FROM migrations")
+        except TimeoutError:
+            raise Unavailable("The database does not answer.") from None
+
+    async def metrics(self) -> bytes:
+        """The metrics in Prometheus's text format. A command has none."""
+        return await self._metrics.render(self._backend.database.reader) if self._metrics else b""

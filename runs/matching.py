@@ -1,0 +1,45 @@
+"""Checking names, and filtering and paging records outside SQL."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+from stepwell.runs.errors import Invalid
+from stepwell.runs.records import Page
+
+Record = TypeVar("Record", bound=Mapping[str, Any])
+
+# Names are indexed, and an entry of a PostgreSQL index holds about 2,700 bytes.
+MAX_NAME_BYTES = 1000
+
+
+def check_name(what: str, name: str) -> str:
+    """Refuse an id or a key that one of the databases could not store."""
+    if "\x00" in name or any("\ud800" <= letter <= "\udfff" for letter in name):
+        raise Invalid(f"The {what} holds a NUL or a lone surrogate.")
+    if not 0 < len(name.encode()) <= MAX_NAME_BYTES:
+        raise Invalid(f"The {what} must be 1 to {MAX_NAME_BYTES} bytes long.")
+    return name
+
+
+def contains(value: Any, wanted: Any) -> bool:
+    """Whether the JSON value has all that is wanted: each key of a dict, each item of a list."""
+    if isinstance(wanted, dict):
+        return isinstance(value, dict) and all(
+            key in value and contains(value[key], item) for key, item in wanted.items()
+        )
+    if isinstance(wanted, list):
+        return isinstance(value, list) and all(
+            any(contains(held, item) for held in value) for item in wanted
+        )
+    return bool(value == wanted) and isinstance(value, bool) == isinstance(wanted, bool)
+
+
+def check_sort(page: Page, fields: Sequence[str]) -> None:
+    if page.sort_by not in fields or page.sort_order not in ("asc", "desc"):
+        raise Invalid(f"Sort by one of {', '.join(fields)}, in the order asc or desc.")
+
+
+def paged(records: list[Record], page: Page, fields: Sequence[str]) -> list[Record]:
+    check_sort(page, fields)
+    records.sort(key=lambda record: record[page.sort_by] or "", reverse=page.sort_order == "desc")
+    return records[page.offset : page.offset + page.limit]

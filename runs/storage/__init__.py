@@ -1,0 +1,1 @@
+"""Tables, the value format and the checkpointer, written once for both databases."""

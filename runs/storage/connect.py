@@ -1,0 +1,30 @@
+"""Choosing the database that the settings name."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+from stepwell.errors import SettingsError
+from stepwell.runs.storage.database import Database
+from stepwell.runs.storage.sqlite import Sqlite
+from stepwell.settings import Settings
+
+
+def default_path(settings: Settings) -> Path:
+    return settings.home / "stepwell.db"
+
+
+def choose_database(settings: Settings, role: str) -> Database:
+    """The database, not yet opened."""
+    url = settings.database_url.get_secret_value() if settings.database_url else None
+    if url is None:
+        return Sqlite(default_path(settings), role)
+    scheme, _, path = url.partition(":///")
+    if scheme.lower() == "sqlite" and path and path != ":memory:":
+        return Sqlite(Path(path).expanduser().resolve(), role)
+    if not url.startswith(("postgresql://", "postgres://")):
+        raise SettingsError("STEPWELL_DATABASE_URL must be postgresql://… or sqlite:///FILE.")
+    if not (find_spec("psycopg") and find_spec("procrastinate")):
+        raise SettingsError('PostgreSQL needs an extra: pip install "stepwell[postgres]".')
+    from stepwell.runs.postgres.database import Postgres
+
+    return Postgres(url, role, settings.worker_timeout_seconds)

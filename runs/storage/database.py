@@ -1,0 +1,133 @@
+"""The seam between the storage logic and a database.
+
+Queries are written once, with `?` for a value, `IN ?` for a list, and PostgreSQL's `FOR UPDATE`
+and `FOR SHARE`, which SQLite has no need of: it runs one write transaction at a time.
+"""
+
+import asyncio
+import contextvars
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from stepwell.runs.errors import Disconnected
+from stepwell.runs.signals import Signals
+
+T = TypeVar("T")
+Row = Any
+"""Gives each column by name."""
+
+
+class Reader(ABC):
+    @abstractmethod
+    async def all(self, query: str, *values: Any) -> list[Row]: ...
+
+    async def one(self, query: str, *values: Any) -> Row | None:
+        rows = await self.all(query, *values)
+        return rows[0] if rows else None
+
+    async def value(self, query: str, *values: Any) -> Any:
+        """The column named `value` of the first row, or None."""
+        row = await self.one(query, *values)
+        return None if row is None else row["value"]
+
+
+class Transaction(Reader):
+    def __init__(self, signals: Signals) -> None:
+        self.topics: set[str] = set()
+        self.repeated = False
+        """Whether an earlier try at this work may have been committed."""
+
+        self._signals = signals
+        self._callbacks: list[Callable[[], object]] = []
+
+    async def run(self, query: str, *values: Any) -> None:
+        await self.all(query, *values)
+
+    @abstractmethod
+    async def insert(self, into: str, rows: Sequence[Sequence[Any]], conflict: str = "") -> None:
+        """Add rows to `table (columns)`. `conflict` is what follows ON CONFLICT."""
+
+    async def add(self, table: str, **columns: Any) -> Row:
+        """Insert one row, and return it with the id that it was given."""
+        marks = ", ".join("?" * len(columns))
+        query = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks}) RETURNING *"
+        return await self.one(query, *columns.values())
+
+    async def update(self, table: str, key: int, **columns: Any) -> None:
+        changes = ", ".join(f"{column} = ?" for column in columns)
+        await self.run(f"UPDATE {table} SET {changes} WHERE id = ?", *columns.values(), key)
+
+    def after_commit(self, callback: Callable[[], object]) -> None:
+        self._callbacks.append(callback)
+
+    def signal(self, topic: str, news: Any = None, size: int = 0) -> None:
+        """Wake the topic's watchers in every process on commit. Those here also get the news."""
+        self.topics.add(topic)
+        if news is None:
+            self.after_commit(lambda: self._signals.poke(topic))
+        else:
+            self.after_commit(lambda: self._signals.deliver(topic, news, size))
+
+    def committed(self) -> None:
+        for callback in self._callbacks:
+            callback()
+
+
+Work = Callable[[Transaction], Awaitable[T]]
+
+
+class Database(ABC):
+    reader: Reader
+    """For queries that an index answers at once."""
+
+    scanner: Reader
+    """For queries that may take long."""
+
+    def __init__(self, role: str) -> None:
+        self.worker = f"{role}-{uuid.uuid4().hex[:16]}"
+        """This process's name on the runs that it holds."""
+
+        self.signals = Signals()
+
+    @abstractmethod
+    async def open(self) -> None:
+        """Connect, bring the schema up to date, and begin to show signs of life."""
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    @abstractmethod
+    async def write(self, work: Work[T], *, slow: bool = False) -> T:
+        """Do the work in a transaction, and return once that is durable.
+
+        It goes ahead even if the caller is cancelled. It awaits nothing but its transaction, and
+        may be run again after a lost connection, when its first commit may have gone through.
+        """
+
+    async def write_patiently(self, work: Work[T]) -> T:
+        """Like `write`, but wait as long as it takes for the database to come back."""
+        while True:
+            with suppress(Disconnected):
+                return await self.write(work)
+
+    @abstractmethod
+    async def living(self) -> set[str]:
+        """The workers that cannot be taken for dead."""
+
+    @abstractmethod
+    async def reclaim_space(self) -> None:
+        """Give the space of deleted rows back to the file system."""
+
+
+def spawn(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    """Start a task that inherits nothing from the request or run that happened to cause it."""
+    return asyncio.create_task(work, context=contextvars.Context())
+
+
+async def stop(*tasks: asyncio.Task[Any]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,0 +1,128 @@
+"""The tables, as the steps that build them. docs/storage.md describes each.
+
+A released step never changes: add another. The types are PostgreSQL's where SQLite reads them
+alike, and each database fills in the words in braces.
+"""
+
+from collections.abc import Mapping
+
+from stepwell.errors import SettingsError
+from stepwell.runs.storage.database import Reader, Transaction
+
+_FIRST = """
+CREATE TABLE threads (
+    id {key}, owner {name} NOT NULL, thread_id {name} NOT NULL, hidden INTEGER NOT NULL,
+    status {name} NOT NULL, resting TEXT NOT NULL, turn INTEGER NOT NULL, claim TEXT,
+    created_at {name} NOT NULL, updated_at {name} NOT NULL, state_updated_at {name} NOT NULL,
+    ttl_minutes DOUBLE PRECISION, expires_at {name},
+    metadata TEXT NOT NULL, config TEXT NOT NULL, interrupts TEXT NOT NULL, error TEXT,
+    output {bytes}
+);
+CREATE UNIQUE INDEX threads_by_id ON threads (owner, thread_id);
+CREATE INDEX threads_by_creation ON threads (owner, created_at) WHERE hidden = 0;
+CREATE INDEX threads_by_update ON threads (owner, updated_at) WHERE hidden = 0;
+CREATE INDEX threads_by_state_update ON threads (owner, state_updated_at) WHERE hidden = 0;
+CREATE INDEX threads_by_status ON threads (owner, status, created_at) WHERE hidden = 0;
+CREATE INDEX threads_by_expiry ON threads (expires_at) WHERE expires_at IS NOT NULL;
+
+CREATE TABLE labels (
+    label BIGINT NOT NULL, thread BIGINT NOT NULL, PRIMARY KEY (label, thread)
+) {narrow};
+
+CREATE TABLE runs (
+    id {key}, run_id {name} NOT NULL, thread BIGINT NOT NULL,
+    owner {name} NOT NULL, thread_id TEXT NOT NULL, graph_id TEXT NOT NULL,
+    status TEXT NOT NULL, stage {name}, start_at {name}, worker TEXT, turn INTEGER,
+    attempt INTEGER NOT NULL, strikes INTEGER NOT NULL, progress TEXT,
+    cancel TEXT, cancel_reason TEXT, last_event INTEGER NOT NULL, events_expire_at {name},
+    created_at TEXT NOT NULL, updated_at TEXT NOT NULL, error TEXT, output {bytes},
+    spec TEXT NOT NULL
+);
+CREATE UNIQUE INDEX runs_by_id ON runs (run_id);
+CREATE INDEX runs_by_thread ON runs (thread, id);
+CREATE INDEX runs_by_stage ON runs (stage, owner) WHERE stage IS NOT NULL;
+CREATE INDEX runs_unfinished ON runs (thread, stage) WHERE stage IS NOT NULL;
+CREATE INDEX runs_by_expiry ON runs (events_expire_at) WHERE events_expire_at IS NOT NULL;
+
+CREATE TABLE events (
+    run BIGINT NOT NULL, last INTEGER NOT NULL, data {bytes} NOT NULL, PRIMARY KEY (run, last)
+);
+
+CREATE TABLE checkpoints (
+    thread BIGINT NOT NULL, ns {name} NOT NULL, checkpoint_id {name} NOT NULL, parent_id TEXT,
+    turn INTEGER NOT NULL, data {bytes} NOT NULL, PRIMARY KEY (thread, ns, checkpoint_id)
+);
+
+CREATE TABLE writes (
+    thread BIGINT NOT NULL, ns {name} NOT NULL, checkpoint_id {name} NOT NULL,
+    task_id {name} NOT NULL, slot INTEGER NOT NULL, turn INTEGER NOT NULL, path TEXT NOT NULL,
+    data {bytes} NOT NULL, PRIMARY KEY (thread, ns, checkpoint_id, task_id, slot, turn)
+) {narrow};
+
+CREATE TABLE parts (
+    thread BIGINT NOT NULL, digest {bytes} NOT NULL, turn INTEGER NOT NULL, data {bytes} NOT NULL,
+    PRIMARY KEY (thread, digest)
+);
+
+CREATE TABLE assistants (
+    owner {name} NOT NULL, assistant_id {name} NOT NULL, record TEXT NOT NULL,
+    PRIMARY KEY (owner, assistant_id)
+);
+
+CREATE TABLE assistant_versions (
+    owner {name} NOT NULL, assistant_id {name} NOT NULL, version INTEGER NOT NULL,
+    record TEXT NOT NULL, PRIMARY KEY (owner, assistant_id, version)
+);
+
+CREATE TABLE crons (
+    owner {name} NOT NULL, cron_id {name} NOT NULL, thread BIGINT, assistant_id TEXT NOT NULL,
+    due_at {name}, record TEXT NOT NULL, PRIMARY KEY (owner, cron_id)
+);
+CREATE INDEX crons_by_time ON crons (due_at);
+CREATE INDEX crons_by_thread ON crons (thread);
+
+CREATE TABLE items (
+    owner {name} NOT NULL, namespace {name} NOT NULL, key {name} NOT NULL,
+    created_at TEXT NOT NULL, updated_at {name} NOT NULL,
+    ttl_minutes DOUBLE PRECISION, expires_at {name}, value TEXT NOT NULL,
+    PRIMARY KEY (owner, namespace, key)
+);
+CREATE INDEX items_by_update ON items (owner, updated_at);
+CREATE INDEX items_by_expiry ON items (expires_at) WHERE expires_at IS NOT NULL
+"""
+
+MIGRATIONS = (_FIRST,)
+
+TABLES = {
+    "threads": "id",
+    "labels": "label, thread",
+    "runs": "id",
+    "events": "run, last",
+    "checkpoints": "thread, ns, checkpoint_id",
+    "writes": "thread, ns, checkpoint_id, task_id, slot, turn",
+    "parts": "thread, digest",
+    "assistants": "owner, assistant_id",
+    "assistant_versions": "owner, assistant_id, version",
+    "crons": "owner, cron_id",
+    "items": "owner, namespace, key",
+}
+"""Every table that holds data, with its primary key."""
+
+
+async def read_version(sql: Reader) -> int:
+    version: int = await sql.value("SELECT max(version) AS value FROM migrations") or 0
+    if version > len(MIGRATIONS):
+        raise SettingsError(
+            f"The database has schema version {version} and this Stepwell knows only "
+            f"{len(MIGRATIONS)}: upgrade Stepwell."
+        )
+    return version
+
+
+async def migrate(sql: Transaction, words: Mapping[str, str]) -> None:
+    """Apply the missing steps. The caller holds a lock that keeps other processes out."""
+    await sql.run("CREATE TABLE IF NOT EXISTS migrations (version INTEGER PRIMARY KEY)")
+    for version in range(await read_version(sql), len(MIGRATIONS)):
+        for statement in MIGRATIONS[version].format_map(words).split(";"):
+            await sql.run(statement)
+        await sql.run("INSERT INTO migrations (version) VALUES (?)", version + 1)

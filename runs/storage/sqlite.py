@@ -1,0 +1,301 @@
+"""SQLite, with group commits.
+
+A statement takes microseconds and a hop to another thread takes far longer, so statements run on
+the event loop. Only what can wait goes to a thread: a scan, a bulk change, another process's
+lock, and the commit on a disk that is slow to flush.
+"""
+
+import asyncio
+import re
+import sqlite3
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from filelock import FileLock, Timeout
+
+from stepwell.runs.errors import Invalid, Unavailable
+from stepwell.runs.signals import Signals
+from stepwell.runs.storage import schema
+from stepwell.runs.storage.database import Database, Reader, Row, T, Transaction, Work, spawn, stop
+
+WORDS = {
+    "key": "INTEGER PRIMARY KEY AUTOINCREMENT",
+    "name": "TEXT",
+    "bytes": "BLOB",
+    "narrow": "WITHOUT ROWID",
+}
+LOCK_WAIT_SECONDS = 30
+QUICK_COMMIT_SECONDS = 0.001
+# SQLite cannot wake another process, so each one looks for the others' commits this often.
+LOOK_SECONDS = 0.05
+
+
+class _Connection(Reader):
+    """One connection, and the thread for its slow calls. One call runs at a time."""
+
+    def __init__(self, path: Path, *, busy_seconds: float, threaded: bool = False) -> None:
+        self.raw = sqlite3.connect(
+            path, busy_seconds, isolation_level=None, check_same_thread=False, cached_statements=256
+        )
+        self.raw.row_factory = sqlite3.Row
+        self.threaded = threaded
+        self._path = path
+        self._thread = ThreadPoolExecutor(1, "stepwell-sqlite")
+
+    async def call(self, function: Callable[..., T], *arguments: Any, threaded: bool) -> T:
+        try:
+            if not threaded:
+                return function(*arguments)
+            return await asyncio.wrap_future(self._thread.submit(function, *arguments))
+        except (UnicodeEncodeError, OverflowError):
+            raise Invalid("A name or a number in the request cannot be stored.") from None
+        except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
+            raise
+        except sqlite3.DatabaseError as error:
+            raise Unavailable(f"The database {self._path.name} failed: {error}.") from error
+
+    async def all(self, query: str, *values: Any) -> list[Row]:
+        return await self.call(self._fetch, query, values, threaded=self.threaded)
+
+    def _fetch(self, query: str, values: Sequence[Any]) -> list[Row]:
+        query = _without_locks(query)
+        if "IN ?" in query:
+            marks = [f"({','.join('?' * len(v))})" if isinstance(v, list) else "?" for v in values]
+            query = query.replace("?", "{}").format(*marks)
+            values = [item for v in values for item in (v if isinstance(v, list) else [v])]
+        return self.raw.execute(query, values).fetchall()
+
+    async def wait_for_lock(self, statement: str) -> None:
+        deadline = time.monotonic() + LOCK_WAIT_SECONDS
+        while True:
+            try:
+                await self.all(statement)
+                return
+            except Unavailable as error:
+                code = getattr(error.__cause__, "sqlite_errorcode", 0) & 0xFF
+                if code != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+            await asyncio.sleep(0.001)
+
+    def close(self) -> None:
+        self._thread.shutdown()
+        self.raw.close()
+
+
+@lru_cache(maxsize=512)
+def _without_locks(query: str) -> str:
+    return re.sub(r" FOR (UPDATE|SHARE)$", "", query)
+
+
+class _Transaction(Transaction):
+    def __init__(self, signals: Signals, connection: _Connection) -> None:
+        super().__init__(signals)
+        self._connection = connection
+
+    async def all(self, query: str, *values: Any) -> list[Row]:
+        return await self._connection.all(query, *values)
+
+    async def insert(self, into: str, rows: Sequence[Sequence[Any]], conflict: str = "") -> None:
+        if rows:
+            query = f"INSERT INTO {into} VALUES ({','.join('?' * len(rows[0]))})"
+            query += conflict and f" ON CONFLICT {conflict}"
+            connection = self._connection
+            await connection.call(
+                connection.raw.executemany, query, rows, threaded=connection.threaded
+            )
+
+
+class _Job(NamedTuple):
+    work: Work[Any]
+    slow: bool
+    done: asyncio.Future[Any]
+
+
+class Sqlite(Database):
+    def __init__(self, path: Path, role: str) -> None:
+        super().__init__(role)
+        self._path = path
+        self._locks = path.with_name(f"{path.name}-workers")
+        self._jobs: list[_Job] = []
+        self._writing: asyncio.Task[None] | None = None
+        self._slow_commits = 0
+        self._version: int | None = None
+        self._closed = False
+        self._stack = AsyncExitStack()
+
+    async def open(self) -> None:
+        try:
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._locks.mkdir(exist_ok=True)
+            # The system frees this lock the moment the process dies, however it dies.
+            lock = FileLock(self._locks / self.worker, thread_local=False)
+            lock.acquire(LOCK_WAIT_SECONDS)
+            self._stack.callback(_discard, lock)
+            if not self._path.exists():
+                self._path.touch(mode=0o600)
+            self._writer = self._connect(busy_seconds=0)
+        except (OSError, sqlite3.Error) as error:
+            raise Unavailable(f"The database {self._path} cannot be opened: {error}.") from error
+        await self._prepare()
+        self._stack.push_async_callback(stop, spawn(self._look_for_others()))
+
+    def _connect(self, *, busy_seconds: float, threaded: bool = False) -> _Connection:
+        connection = _Connection(self._path, busy_seconds=busy_seconds, threaded=threaded)
+        self._stack.callback(connection.close)
+        return connection
+
+    async def _prepare(self) -> None:
+        for pragma in (
+            "journal_size_limit = 4194304",
+            "synchronous = FULL",
+            "fullfsync = ON",
+            "secure_delete = ON",
+            "temp_store = MEMORY",
+        ):
+            await self._writer.wait_for_lock(f"PRAGMA {pragma}")
+        self.reader = self._connect(busy_seconds=LOCK_WAIT_SECONDS)
+        self.scanner = self._connect(busy_seconds=LOCK_WAIT_SECONDS, threaded=True)
+        built = await self.reader.one("SELECT 1 FROM sqlite_master WHERE name = 'migrations'")
+        if not built or await schema.read_version(self.reader) < len(schema.MIGRATIONS):
+            await self._writer.wait_for_lock("PRAGMA auto_vacuum = INCREMENTAL")
+            await self._writer.wait_for_lock("PRAGMA journal_mode = WAL")
+            await self.write(lambda sql: schema.migrate(sql, WORDS))
+
+    async def close(self) -> None:
+        self._closed = True
+        if self._writing:
+            await self._writing
+        await self._stack.aclose()
+
+    async def write(self, work: Work[T], *, slow: bool = False) -> T:
+        if self._closed:
+            raise Unavailable("The database is closed.")
+        done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._jobs.append(_Job(work, slow, done))
+        self._writing = self._writing or spawn(self._write_groups())
+        return await done
+
+    async def _write_groups(self) -> None:
+        try:
+            while self._jobs:
+                jobs, self._jobs = self._jobs, []
+                try:
+                    await self._write_group(jobs)
+                except Exception as error:
+                    self._writer.raw.rollback()
+                    for job in jobs:
+                        if not job.done.done():
+                            job.done.set_exception(error)
+        finally:
+            self._writing = None
+
+    async def _write_group(self, jobs: list[_Job]) -> None:
+        await self._writer.wait_for_lock("BEGIN IMMEDIATE")
+        finished = []
+        for job in jobs:
+            sql = _Transaction(self.signals, self._writer)
+            try:
+                finished.append((job, sql, await self._try(job, sql, alone=len(jobs) == 1)))
+            except Exception as error:
+                # After some faults, a full disk among them, SQLite rolls back the whole group.
+                if len(jobs) == 1 or not self._writer.raw.in_transaction:
+                    raise
+                await sql.run("ROLLBACK TO job")
+                if not job.done.done():
+                    job.done.set_exception(error)
+        threaded = self._slow_commits > 1 or any(job.slow for job in jobs)
+        await self._writer.call(self._commit, threaded=threaded)
+        for job, sql, result in finished:
+            sql.committed()
+            if not job.done.done():
+                job.done.set_result(result)
+
+    async def _try(self, job: _Job, sql: Transaction, *, alone: bool) -> Any:
+        if not alone:
+            await sql.run("SAVEPOINT job")
+        self._writer.threaded = job.slow
+        try:
+            result = await job.work(sql)
+        finally:
+            self._writer.threaded = False
+        if not alone:
+            await sql.run("RELEASE job")
+        return result
+
+    def _commit(self) -> None:
+        started = time.perf_counter()
+        self._writer.raw.commit()
+        slow = time.perf_counter() - started > QUICK_COMMIT_SECONDS
+        self._slow_commits = self._slow_commits + 1 if slow else 0
+        self._notice_others()
+
+    def _notice_others(self) -> None:
+        # The number moves only when another connection has committed.
+        self._version = self._writer.raw.execute("PRAGMA data_version").fetchone()[0]
+
+    async def _look_for_others(self) -> None:
+        seen = None
+        while True:
+            if not self._writing:
+                with suppress(sqlite3.OperationalError):
+                    self._notice_others()
+            if self._version != seen:
+                seen = self._version
+                self.signals.poke_all()
+            await asyncio.sleep(LOOK_SECONDS)
+
+    async def living(self) -> set[str]:
+        alive = {self.worker}
+        for path in self._locks.iterdir():
+            if path.name != self.worker and _is_held(path):
+                alive.add(path.name)
+        return alive
+
+    async def reclaim_space(self) -> None:
+        async def shrink(sql: Transaction) -> bool:
+            free = (await sql.all("PRAGMA freelist_count"))[0][0]
+            # Python steps this statement once, and each step frees one page.
+            for _ in range(min(free, 256)):
+                await sql.run("PRAGMA incremental_vacuum(1)")
+            return bool(free > 256)
+
+        while await self.write(shrink):
+            pass
+        if not self._writing:
+            self._writing = spawn(self._empty_log())
+            await asyncio.shield(self._writing)
+
+    async def _empty_log(self) -> None:
+        with suppress(Unavailable):
+            await self._writer.call(
+                self._writer.raw.executescript, "PRAGMA wal_checkpoint(TRUNCATE)", threaded=True
+            )
+        await self._write_groups()
+
+
+def _is_held(path: Path) -> bool:
+    lock = FileLock(path, thread_local=False)
+    try:
+        # A file that is new may belong to a process that is about to lock it.
+        old = time.time() - path.stat().st_mtime > LOCK_WAIT_SECONDS
+        lock.acquire(blocking=False)
+    except FileNotFoundError:
+        return False
+    except Timeout:
+        return True
+    if old:
+        _discard(lock)
+    else:
+        lock.release()
+    return False
+
+
+def _discard(lock: FileLock) -> None:
+    lock.release()
+    with suppress(OSError):
+        Path(lock.lock_file).unlink()

@@ -1,0 +1,101 @@
+"""A thread's row, and the labels that index its metadata."""
+
+import json
+from collections.abc import Mapping
+from hashlib import sha256
+from typing import Any
+
+from stepwell.runs.errors import Conflict, NotFound
+from stepwell.runs.matching import check_name
+from stepwell.runs.records import Json, expiry, timestamp
+from stepwell.runs.signals import STOP, run_topic, thread_topic
+from stepwell.runs.storage.database import Reader, Row, Transaction
+from stepwell.runs.storage.history import delete_history
+from stepwell.runs.wire import as_text, dumps
+
+
+def labels(owner: str, metadata: Mapping[str, Any]) -> set[int]:
+    """A 64-bit digest of each pair that has a scalar value."""
+    pairs = (
+        (key, int(value) if isinstance(value, float) and value.is_integer() else value)
+        for key, value in metadata.items()
+        if not isinstance(value, dict | list)
+    )
+    return {int.from_bytes(sha256(dumps((owner, *p))).digest()[:8], signed=True) for p in pairs}
+
+
+async def find_thread(sql: Reader, owner: str, thread_id: str, *, lock: bool = False) -> Row | None:
+    query = "SELECT * FROM threads WHERE owner = ? AND thread_id = ? AND hidden = 0"
+    return await sql.one(f"{query} FOR UPDATE" if lock else query, owner, thread_id)
+
+
+async def get_thread(sql: Reader, owner: str, thread_id: str, *, lock: bool = False) -> Row:
+    thread = await find_thread(sql, owner, thread_id, lock=lock)
+    if thread is None:
+        raise NotFound(f"There is no thread {thread_id!r}.")
+    return thread
+
+
+async def lock_thread(sql: Transaction, thread: int) -> Row | None:
+    """Whoever changes a thread's runs takes this lock first."""
+    return await sql.one("SELECT * FROM threads WHERE id = ? FOR UPDATE", thread)
+
+
+def check_not_busy(thread: Row) -> None:
+    if thread["status"] == "busy":
+        raise Conflict(f"Thread {thread['thread_id']} has a run under way: wait, or cancel it.")
+
+
+async def add_thread(
+    sql: Transaction,
+    owner: str,
+    thread_id: str,
+    metadata: Json,
+    ttl_minutes: float | None = None,
+    *,
+    hidden: bool = False,
+) -> Row | None:
+    """Return the new row, or None if the id is taken. A hidden thread serves one stateless run."""
+    now = timestamp()
+    thread = await sql.one(
+        "INSERT INTO threads (owner, thread_id, hidden, status, resting, turn, created_at,"
+        " updated_at, state_updated_at, ttl_minutes, expires_at, metadata, config, interrupts)"
+        " VALUES (?, ?, ?, 'idle', 'idle', 0, ?, ?, ?, ?, ?, ?, '{}', '{}')"
+        " ON CONFLICT DO NOTHING RETURNING *",
+        *(owner, check_name("thread id", thread_id), int(hidden), now, now, now),
+        *(ttl_minutes, expiry(ttl_minutes), as_text(metadata)),
+    )
+    if thread is not None and not hidden:
+        await _relabel(sql, thread, {}, metadata)
+    return thread
+
+
+async def merge_metadata(sql: Transaction, thread: Row, changes: Json) -> str:
+    """Update the labels, and return the text that the caller must store as the metadata."""
+    old = json.loads(thread["metadata"])
+    if not thread["hidden"]:
+        await _relabel(sql, thread, {key: old[key] for key in changes.keys() & old}, changes)
+    return as_text(old | changes)
+
+
+async def _relabel(sql: Transaction, thread: Row, old: Json, new: Json) -> None:
+    before, after = labels(thread["owner"], old), labels(thread["owner"], new)
+    for label in before - after:
+        await sql.run("DELETE FROM labels WHERE label = ? AND thread = ?", label, thread["id"])
+    rows = [(label, thread["id"]) for label in after - before]
+    await sql.insert("labels (label, thread)", rows, "DO NOTHING")
+
+
+async def remove_thread(sql: Transaction, thread: Row) -> None:
+    """Delete a locked thread with all its data. Its claim goes too, which stops its run."""
+    key = thread["id"]
+    await sql.run("DELETE FROM events WHERE run IN (SELECT id FROM runs WHERE thread = ?)", key)
+    for run in await sql.all("DELETE FROM runs WHERE thread = ? RETURNING id, stage", key):
+        if run["stage"]:
+            sql.signal(run_topic(run["id"]))
+            sql.signal(STOP)
+    await sql.run("DELETE FROM crons WHERE thread = ?", key)
+    await delete_history(sql, key)
+    await _relabel(sql, thread, json.loads(thread["metadata"]), {})
+    await sql.run("DELETE FROM threads WHERE id = ?", key)
+    sql.signal(thread_topic(key))
