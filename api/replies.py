@@ -56,7 +56,7 @@ class LongReply(Response):
         if scope["method"] == "HEAD":
             return await send({"type": "http.response.body"})
         writing = asyncio.create_task(self._write(send))
-        leaving = asyncio.create_task(_disconnection(receive))
+        leaving = asyncio.create_task(disconnection(receive))
         try:
             while not await _any_done(writing, leaving):
                 await send(_part(self.heartbeat))
@@ -132,6 +132,7 @@ async def _any_done(*tasks: asyncio.Task[Any]) -> bool:
     return bool(done)
 
 
-async def _disconnection(receive: Receive) -> None:
+async def disconnection(receive: Receive) -> None:
+    """Wait until the client has gone."""
     while (await receive())["type"] != "http.disconnect":
         pass
