@@ -3,7 +3,7 @@
 import asyncio
 import operator
 from dataclasses import dataclass
-from typing import Annotated, TypedDict
+from typing import Annotated
 
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
@@ -12,6 +12,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
 from langgraph.runtime import Runtime
 from langgraph.types import interrupt
+from typing_extensions import TypedDict
 
 
 class Log(TypedDict):
@@ -43,7 +44,7 @@ async def ask(state: Log):
 
 async def nap(state: Log):
     """Never ends when the run's input is "hang"."""
-    await asyncio.sleep(3600 if "hang" in state["log"][-2:] else 0)
+    await asyncio.sleep(3600 if state["log"][-2] == "hang" else 0)
     return {"log": ["nap"]}
 
 
