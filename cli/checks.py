@@ -14,7 +14,7 @@ from stepwell.model.faults import diagnose
 from stepwell.model.profile import DEFAULT_MODEL
 from stepwell.runs.engine import Engine
 from stepwell.settings import DEEPSEEK_URL, Settings
-from stepwell.tools import fishbase
+from stepwell.tools import fishbase, sandbox
 from stepwell.tools.toolbox import load_toolbox
 
 MODEL_SECONDS = 30
@@ -49,13 +49,17 @@ async def check_tools(settings: Settings) -> list[Finding]:
     return [offered, *(Finding("note", f"{name} is withheld: {why}") for name, why in withheld)]
 
 
+async def check_sandbox(settings: Settings) -> list[Finding]:
+    return [Finding("ok" if sandbox.find_bubblewrap() else "note", sandbox.describe())]
+
+
 async def check_fishbase(settings: Settings) -> list[Finding]:
     state = fishbase.describe(settings)
     return [Finding("note" if "fishbase sync" in state else "ok", state)]
 
 
 async def check_database(settings: Settings) -> list[Finding]:
-    async with Engine(settings, role="command") as engine:
+    async with Engine(settings, {}, role="command") as engine:
         await engine.check_ready()
         count = await engine.threads.count("")
     url = settings.database_url.get_secret_value() if settings.database_url else ""
@@ -89,6 +93,7 @@ def _host(url: str) -> str:
 CHECKS: dict[str, Callable[[Settings], Coroutine[None, None, list[Finding]]]] = {
     "model": check_model,
     "tools": check_tools,
+    "sandbox": check_sandbox,
     "fishbase": check_fishbase,
     "database": check_database,
     "workspace": check_workspace,

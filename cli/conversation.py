@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from stepwell.cli.approval import ask_about, show_request
-from stepwell.cli.display import DIM, Display
+from stepwell.cli.display import Display
 from stepwell.cli.exits import ExitCode, UsageError
 from stepwell.cli.terminal import one_line, tell
 from stepwell.errors import ModelError, SettingsError, StepwellError
@@ -99,7 +99,7 @@ class Conversation:
     def _decide_call(self, request: Json) -> Json:
         show_request(request)
         if self._options.approves_all:
-            tell("  Approved by --yes.", DIM)
+            tell("  Approved by --yes.", dim=True)
             return {"id": request["id"], "type": "approve"}
         if not self._options.can_ask:
             raise EOFError
@@ -110,7 +110,7 @@ class Conversation:
             run = await start(engine)
             if not self.has_run:
                 self.has_run = True
-                tell(f"Thread {self.thread_id}", DIM)
+                tell(f"Thread {self.thread_id}", dim=True)
             try:
                 async with aclosing(engine.runs.follow(OWNER, run)) as events:
                     async for name, data in events:
@@ -147,7 +147,7 @@ class Conversation:
     async def _start_resuming(self, engine: Engine) -> Run:
         if run := await engine.runs.resume(OWNER, self.thread_id, stream_mode=STREAM_MODE):
             return run
-        tell("The thread's last run had already finished.", DIM)
+        tell("The thread's last run had already finished.", dim=True)
         return await self._read_last_run(engine)
 
     async def _read_limits(self) -> Json:

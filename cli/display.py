@@ -10,7 +10,6 @@ from stepwell.cli.terminal import is_terminal, one_line, tell, write, write_json
 
 Json = dict[str, Any]
 
-DIM = "bright_black"
 PREVIEW_CHARS = 160
 NO_RESULT: Json = {
     "answer": "",
@@ -77,7 +76,9 @@ class Display:
             "model calls: {model_calls}, tokens in: {input_tokens:,} ({cached_tokens:,} cached), "
             "out: {output_tokens:,}"
         ).format_map(NO_RESULT["usage"] | result["usage"])
-        tell(f"[{result['stop_reason']}] {time.monotonic() - self._started:.1f} s, {usage}", DIM)
+        tell(
+            f"[{result['stop_reason']}] {time.monotonic() - self._started:.1f} s, {usage}", dim=True
+        )
 
     def show_unapproved(self, values: Mapping[str, Any], requests: list[Json]) -> None:
         if self._as_json:
@@ -107,7 +108,7 @@ class Display:
         if self._streams_to_output:
             write(text, end="")
         elif is_terminal(sys.stderr):
-            tell(text, DIM, end="")
+            tell(text, dim=True, end="")
 
     def _show_update(self, update: Json) -> None:
         messages = update.get("messages") or []
@@ -129,12 +130,12 @@ class Display:
         self.end_draft()
         seconds = (message.get("artifact") or {}).get("seconds")
         took = "" if seconds is None else f" in {seconds:.2f} s"
-        has_failed = message.get("status") == "error"
-        line = f"{message['name']} {'failed' if has_failed else 'done'}{took}: {message['content']}"
-        tell(
-            f"  <- {one_line(line, PREVIEW_CHARS * 2 if has_failed else PREVIEW_CHARS)}",
-            "red" if has_failed else DIM,
-        )
+        if message.get("status") == "error":
+            line = f"{message['name']} failed{took}: {message['content']}"
+            tell(f"  <- {one_line(line, 2 * PREVIEW_CHARS)}", "red")
+        else:
+            line = f"{message['name']} done{took}: {message['content']}"
+            tell(f"  <- {one_line(line, PREVIEW_CHARS)}", dim=True)
 
 
 def _signature(name: str, args: Json) -> str:

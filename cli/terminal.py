@@ -37,11 +37,11 @@ def is_terminal(stream: TextIO | None) -> bool:
     return stream is not None and stream.isatty()
 
 
-def tell(text: str = "", colour: str | None = None, *, end: str = "\n") -> None:
+def tell(text: str = "", colour: str | None = None, *, dim: bool = False, end: str = "\n") -> None:
     """Write progress to standard error."""
     text = printable(text)
-    if colour and is_terminal(sys.stderr) and not os.environ.get("NO_COLOR"):
-        text = typer.style(text, fg=colour)
+    if (colour or dim) and is_terminal(sys.stderr) and not os.environ.get("NO_COLOR"):
+        text = typer.style(text, fg=colour, dim=dim or None)
     typer.echo(text + end, nl=False, err=True)
 
 

@@ -33,7 +33,7 @@ async def _search(limit: int) -> list["Thread"]:
     from stepwell.runs.records import Page
     from stepwell.settings import load_settings
 
-    async with Engine(load_settings(), role="command") as engine:
+    async with Engine(load_settings(), {}, role="command") as engine:
         page = Page(limit=limit, sort_by="updated_at")
         return await engine.threads.search("", page, with_values=False)
 

@@ -1,0 +1,190 @@
+"""What only a real process shows: terminals, signals, pipes, locales and start-up."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager
+
+import pytest
+from langgraph_sdk import get_sync_client
+
+from tests.cli.halves import Halves
+from tests.support.model import Reply, call
+from tests.support.server import ServerProcess
+
+pty = pytest.importorskip("pty", reason="these tests use POSIX terminals and signals")
+
+COMMAND = [sys.executable, "-m", "stepwell"]
+PIPES = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+
+
+@contextmanager
+def started(*args, **options):
+    with subprocess.Popen([*COMMAND, *args], **PIPES | options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+class Terminal:
+    def __init__(self, descriptor):
+        self._descriptor = descriptor
+        self._unread = b""
+
+    def expect(self, text):
+        """Wait for the text, and return what came before it."""
+        while text.encode() not in self._unread:
+            self._unread += os.read(self._descriptor, 4096)
+        before, self._unread = self._unread.split(text.encode(), 1)
+        return before.decode()
+
+    def answer(self, prompt, line):
+        before = self.expect(prompt)
+        os.write(self._descriptor, f"{line}\n".encode())
+        return before
+
+
+@contextmanager
+def at_terminal(*args):
+    ours, theirs = pty.openpty()
+    with started(*args, stdin=theirs, stdout=theirs, stderr=theirs) as process:
+        os.close(theirs)
+        yield process, Terminal(ours)
+    os.close(ours)
+
+
+@pytest.fixture
+def gate():
+    event = threading.Event()
+    yield event
+    event.set()
+
+
+@pytest.fixture
+def slow_shanghai(model, services, gate):
+    """Two parallel look-ups. Shanghai's does not return until the gate opens."""
+    answer = services.handle
+
+    def handle(request):
+        if request.query.get("latitude") == "31.2":
+            gate.wait()
+        return answer(request)
+
+    services.handle = handle
+    calls = [("get_weather", {"city": city}) for city in ("Beijing", "Shanghai")]
+    model.script = [Reply(calls=calls), "Beijing -3.5, Shanghai 8.2."]
+
+
+def test_a_terminal_streams_and_takes_an_edit_a_refusal_and_ctrl_c(model, notes):
+    answer = Halves("First half, ", "second half.")
+    overwrite = call("write_file", path="notes.txt", content="new")
+    model.script = [overwrite, answer, overwrite, "Left alone."]
+    with at_terminal("chat", "--thread", "t") as (process, terminal):
+        terminal.answer("\n> ", "Replace it")
+        assert "content: new" in terminal.answer("Approve?", "what?")
+        terminal.answer("Approve?", "e")
+        terminal.answer("New path", "")
+        terminal.answer("New content", "我的")
+        terminal.expect("First half,")
+        answer.finish()
+        assert terminal.expect("[answered]").count("half") == 1
+
+        terminal.answer("\n> ", "Once more")
+        terminal.expect("Approve?")
+        process.send_signal(signal.SIGINT)
+        terminal.expect("stepwell resume t")
+        terminal.answer("\n> ", "/resume")
+        terminal.answer("Approve?", "n")
+        terminal.answer("Reason", "keep mine")
+        assert "Left alone." in terminal.answer("\n> ", "/exit")
+        terminal.expect("stepwell chat --thread t")
+        assert process.wait() == 0
+    assert notes.read_text(encoding="utf-8") == "我的"
+    assert "keep mine" in model.bodies[-1]["messages"][-1]["content"]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT], ids=["kill -9", "Ctrl-C"])
+def test_resume_repeats_no_finished_call(stepwell, model, services, slow_shanghai, gate, stop):
+    with started("ask", "Weather in both?", text=True) as process:
+        thread_id = process.stderr.readline().split()[1]
+        next(line for line in process.stderr if "get_weather done" in line)
+        process.send_signal(stop)
+        rest = process.stderr.read()
+        if stop == signal.SIGINT:
+            assert process.wait() == 130
+            assert rest.strip() == f"Interrupted. To go on, run: stepwell resume {thread_id}"
+    gate.set()
+    result = stepwell("resume", thread_id)
+    assert (result.code, result.out.splitlines()[0]) == (0, "Beijing -3.5, Shanghai 8.2.")
+    assert [request.query.get("latitude") for request in services.requests].count("40") == 1
+    assert len(model.bodies) == 2
+
+
+def test_a_thread_belongs_to_its_process_only_while_that_lives(
+    stepwell, model, slow_shanghai, gate
+):
+    with started("ask", "Weather in both?", "--thread", "t", text=True) as process:
+        next(line for line in process.stderr if "get_weather done" in line)
+        busy = stepwell("resume", "t")
+        assert busy.code == 1 and "another process" in busy.error
+    gate.set()
+    model.script = ["Hello again."]
+    assert stepwell("ask", "Hello?", "--thread", "t").out == "Hello again.\n"
+
+
+def test_an_ascii_locale_reads_and_writes_chinese(model):
+    model.script = ["你好！"]
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    with started("ask", "在吗", "--thread", "问候", env=ascii_only) as process:
+        out, err = process.communicate()
+    assert (process.returncode, out.decode()) == (0, "你好！\n")
+    assert err.decode().startswith("Thread 问候\n")
+    assert "在吗" in model.bodies[0]["messages"][-1]["content"]
+
+
+def test_a_closed_pipe_ends_quietly(model):
+    with started("ask", "Hi") as process:
+        process.stdout.close()
+        assert re.fullmatch(rb"Thread \S+\n", process.stderr.read())
+        assert process.wait() == 1
+
+
+def test_a_tool_that_hangs_in_a_thread_does_not_hold_up_the_exit(model, tmp_path, monkeypatch):
+    (tmp_path / "mine.py").write_text(
+        "import threading\nfrom langchain_core.tools import tool\n"
+        "@tool\ndef hang():\n    'Never returns.'\n    threading.Event().wait()\n"
+    )
+    monkeypatch.setenv("STEPWELL_EXTRA_TOOLS", "mine:hang")
+    monkeypatch.setenv("STEPWELL_TOOL_TIMEOUT_SECONDS", "0.2")
+    model.script = [call("hang"), "It hung."]
+    with started("ask", "Hang", "--yes") as process:
+        out, err = process.communicate()
+    assert (process.returncode, out) == (0, b"It hung.\n") and b"timed out" in err
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "stepwell", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = set(re.findall(r"\| +(\w+)$", result.stderr, re.MULTILINE))
+    assert "typer" in imported
+    assert not imported & {"langgraph", "langchain_core", "fastapi", "duckdb", "rich", "asyncio"}
+    for name in ("ask", "chat", "resume", "threads", "serve", "worker", "fishbase", "doctor"):
+        assert f"\n  {name} " in result.stdout
+
+
+def test_commands_share_a_database_with_a_running_server(stepwell, model, tmp_path):
+    model.script = ["One.", "Two.", "Three."]
+    with (
+        ServerProcess(tmp_path, env=model.env) as server,
+        get_sync_client(url=server.url) as client,
+    ):
+        assert stepwell("ask", "First", "--thread", "shared").out == "One.\n"
+        client.runs.wait("shared", "agent", input={"messages": [("user", "Second")]})
+        assert stepwell("ask", "Third", "--thread", "shared").out == "Three.\n"
+        assert len(client.threads.get_state("shared")["values"]["messages"]) == 6
+        assert stepwell("threads").out.splitlines()[1].split()[:2] == ["shared", "idle"]
+    assert len(model.bodies) == 3

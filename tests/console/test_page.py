@@ -1,0 +1,220 @@
+"""The console in Chromium, on a real server that is mounted under a prefix."""
+
+import re
+from types import SimpleNamespace
+
+import pytest
+from fastapi import FastAPI
+
+from stepwell.api.app import create_app
+from stepwell.settings import Settings
+from tests.cli.halves import Halves
+from tests.support.model import ModelServer, Reply, call, error
+from tests.support.server import serving
+from tests.support.services import SERPAPI_KEY, Services
+
+expect = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed").expect
+
+KEY = "key-for-the-console"
+HOSTILE = '<img src=x onerror="document.title=1"><script>document.title=1</script>'
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("console")
+    with ModelServer() as model, Services() as services:
+        urls = ("serpapi_url", "geocoding_url", "weather_url", "wikipedia_url", "fishbase_url")
+        settings = Settings(
+            home=folder / "home",
+            workspace=folder,
+            model_url=model.url,
+            api_keys={"me": KEY},
+            serpapi_api_key=SERPAPI_KEY,
+            **dict.fromkeys(urls, services.url),
+        )
+        app = create_app(settings)
+        host = FastAPI(lifespan=app.lifespan)
+        host.mount("/agent", app)
+        (folder / "me").mkdir()
+        with serving(host) as url:
+            yield SimpleNamespace(
+                url=f"{url}/agent/", model=model, services=services, files=folder / "me"
+            )
+
+
+@pytest.fixture(scope="module")
+def tab(browser, site):
+    """One tab for all tests, since a new one costs more than most of them do."""
+    with browser.new_page(locale="en-GB") as page:
+        page.goto(site.url)
+        key = page.get_by_role("textbox", name="API key")
+        for attempt in ("wrong", KEY):
+            key.fill(attempt)
+            key.press("Enter")
+            if attempt != KEY:
+                expect(page.get_by_text("does not know this key")).to_be_visible()
+        expect(page.get_by_role("combobox")).to_have_value("agent")
+        yield page
+
+
+@pytest.fixture
+def page(tab, site):
+    """Fails a test in which a script fails, the policy is broken, or a request leaves the site."""
+    faults = []
+    listeners = {
+        "pageerror": lambda fault: faults.append(fault),
+        "console": lambda note: "Security Policy" in note.text and faults.append(note.text),
+        "request": lambda sent: sent.url.startswith(site.url) or faults.append(sent.url),
+    }
+    for event, listener in listeners.items():
+        tab.on(event, listener)
+    tab.get_by_role("link", name="New thread").click()
+    expect(tab.locator(".welcome")).to_be_visible()
+    yield tab
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
+    assert not faults
+
+
+def ask(page, question):
+    page.get_by_role("textbox", name="Your message").fill(question)
+    page.keyboard.press("Enter")
+
+
+def press(place, name):
+    place.get_by_role("button", name=name, exact=True).click()
+
+
+def test_an_answer_streams_with_its_calls_sources_and_checks(page, site):
+    answer = Halves("It is **412.37**, ", "up from 99.5.")
+    site.model.script = [call("web_search", query="tesla"), answer]
+    ask(page, "Tesla's price?")
+    expect(page.locator(".prose strong")).to_have_text("412.37")
+    expect(page.locator(".node.active")).to_have_attribute("data-node", "summarise")
+    page.locator(".call summary").click()
+    answer.finish()
+
+    expect(page.locator(".usage")).to_contain_text("Answered · model calls 2 · tokens in 100")
+    expect(page.locator(".prose")).to_have_text("It is 412.37, up from 99.5.")
+    expect(page.locator(".warning")).to_have_text("Not found in any tool result: 99.5")
+    source = page.get_by_role("link", name="Tesla (TSLA) stock price")
+    expect(source).to_have_attribute("href", "https://finance.example/tsla")
+    expect(page.locator(".call .time")).to_have_text(re.compile(r"[\d.]+ m?s"))
+    expect(page.locator(".call .result")).to_be_visible()
+    expect(page.locator(".node.active")).to_have_count(0)
+    expect(page.locator("#threads [aria-current]")).to_have_text("Tesla's price?")
+
+    site.model.script = ["You are welcome."]
+    ask(page, "Thanks")
+    expect(page.locator(".usage")).to_have_count(2)
+    expect(page.locator(".warning")).to_contain_text("99.5")
+
+
+def test_calls_are_approved_edited_and_rejected_after_a_reload(page, site):
+    paths = [site.files / name for name in "abc"]
+    for path in paths:
+        path.write_text("old")
+    calls = [("write_file", {"path": path.name, "content": "new\u202e"}) for path in paths]
+    site.model.script = [Reply(calls=calls), "Done."]
+    ask(page, "Replace them")
+    cards = page.locator(".approval")
+    expect(cards).to_have_count(3)
+    page.reload()
+    expect(cards.first).to_contain_text(r"new\u{202e}")
+    press(cards.nth(0), "Approve")
+    press(cards.nth(1), "Edit")
+    cards.nth(1).get_by_label("content").fill("mine")
+    press(cards.nth(1), "Run as edited")
+    press(cards.nth(2), "Reject")
+    assert [path.read_text() for path in paths] == ["old"] * 3
+    page.keyboard.type("keep it\n")
+
+    expect(page.locator(".prose")).to_have_text("Done.")
+    assert [path.read_text(encoding="utf-8") for path in paths] == ["new\u202e", "mine", "old"]
+    expect(page.locator(".call.failed")).to_contain_text("keep it")
+    expect(cards).to_have_count(0)
+
+
+def test_a_reload_rejoins_the_running_answer(page, site):
+    answer = Halves("One, ", "two.")
+    site.model.script = [call("calculate", expression="1+1"), answer]
+    asked_before = len(site.model.bodies)
+    ask(page, "Count")
+    expect(page.locator(".prose")).to_have_text("One,")
+    page.reload()
+    expect(page.locator(".prose")).to_have_text("One,")
+    expect(page.get_by_role("button", name="Stop")).to_be_visible()
+    answer.finish()
+    expect(page.locator(".usage")).to_contain_text("Answered")
+    expect(page.locator(".prose")).to_have_text("One, two.")
+    expect(page.locator(".question")).to_have_text("Count")
+    assert len(site.model.bodies) == asked_before + 2
+
+
+def test_a_run_that_was_stopped_or_failed_can_go_on(page, site):
+    site.model.script = [Halves("Once ", "upon"), error(402, "No balance"), "The end."]
+    ask(page, "Tell a story")
+    expect(page.locator(".prose")).to_have_text("Once")
+    press(page, "Stop")
+    press(page, "Continue")
+    expect(page.get_by_role("alert")).to_contain_text("no balance left")
+    page.reload()
+    expect(page.get_by_role("alert")).to_contain_text("no balance left")
+    press(page, "Try again")
+    expect(page.locator(".prose")).to_have_text("The end.")
+    expect(page.get_by_role("alert")).to_have_count(0)
+
+
+def test_a_rerun_replaces_what_came_after_its_checkpoint(page, site):
+    site.model.script = [call("calculate", expression="2*3"), "First try.", "Second try."]
+    ask(page, "Multiply")
+    expect(page.locator(".usage")).to_contain_text("Answered")
+    page.locator("#history summary").click()
+    press(page.get_by_role("listitem").filter(has_text="Before summarise"), "Re-run from here")
+    expect(page.locator(".prose")).to_have_text("Second try.")
+    expect(page.locator(".call.done")).to_have_count(1)
+    expect(page.locator(".abandoned").first).to_contain_text("First try.")
+
+
+def test_hostile_text_stays_text(page, site):
+    result = {"title": HOSTILE, "link": "https://a.example/", "snippet": HOSTILE}
+    site.services.searches["trap"] = {"organic_results": [result]}
+    answer = f"{HOSTILE} [click](javascript:alert(1)) ![pixel]({site.services.url}/pixel.png)"
+    site.model.script = [call("web_search", query=f"trap {HOSTILE}"), answer]
+    ask(page, HOSTILE)
+    expect(page.locator(".usage")).to_contain_text("Answered")
+    for place in (".question", ".prose", ".call dl", ".sources", "#title", "#threads"):
+        expect(page.locator(place)).to_contain_text(HOSTILE)
+    expect(page.locator(".result")).to_contain_text("<script>document.title=1</script>")
+    expect(page.locator("body script, main img, #threads img")).to_have_count(0)
+    expect(page.locator(".prose a")).to_have_text("pixel")
+    assert "/pixel.png" not in [request.path for request in site.services.requests]
+    refusal = "() => { try { document.body.innerHTML = '<b>' } catch (e) { return e.name } }"
+    assert page.evaluate(refusal) == "TypeError"
+
+
+def test_a_thread_is_deleted_after_a_question(page, site):
+    site.model.script = ["Hello."]
+    ask(page, "Forget me")
+    expect(page.locator(".usage")).to_contain_text("Answered")
+    page.once("dialog", lambda dialog: dialog.accept())
+    press(page, "Delete Forget me")
+    expect(page.locator(".welcome")).to_be_visible()
+    expect(page.get_by_role("link", name="Forget me")).to_have_count(0)
+
+
+def test_a_chinese_phone_with_no_model_is_told_what_to_do(browser, tmp_path):
+    app = create_app(Settings(home=tmp_path, model=str(tmp_path / "missing.gguf")))
+    phone = {"viewport": {"width": 360, "height": 700}, "locale": "zh-CN", "color_scheme": "dark"}
+    with serving(app) as url, browser.new_page(**phone) as page:
+        page.goto(url)
+        expect(page.get_by_role("heading", name="还没有配置模型")).to_be_visible()
+        expect(page.locator(".welcome")).to_contain_text("missing.gguf")
+        expect(page.locator("body")).to_have_css("background-color", "rgb(23, 25, 27)")
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        for name in ("对话", "浅色", "English"):
+            press(page, name)
+        page.reload()
+        expect(page.locator(".welcome")).to_contain_text("No model is set up")
+        expect(page.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")
+        assert page.request.get(f"{url}/console/..%2F__init__.py").status == 404
