@@ -9,10 +9,12 @@ from typing import Any
 from fastapi import FastAPI
 
 from stepwell import __version__
-from stepwell.api import console
+from stepwell.api import console, openai
 from stepwell.api.context import EngineHolder
 from stepwell.api.errors import DOCUMENTED_ERRORS, handle_errors
 from stepwell.api.guard import Guard, allowed_origins
+from stepwell.api.mcp import route as mcp
+from stepwell.api.openai.errors import OpenAIErrors
 from stepwell.api.routes import assistants, crons, runs, states, store, system, threads
 from stepwell.errors import SettingsError
 from stepwell.runs.catalog import load_graphs, read_config
@@ -85,7 +87,8 @@ def create_app(
     app.state.settings = settings
     app.state.engine = holder
     app.add_middleware(Guard, settings=settings)
+    app.add_middleware(OpenAIErrors)
     handle_errors(app)
-    for part in (runs, threads, states, assistants, crons, store, system, console):
+    for part in (runs, threads, states, assistants, crons, store, system, openai, mcp, console):
         app.include_router(part.router)
     return app
