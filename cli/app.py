@@ -12,8 +12,10 @@ import typer
 
 from stepwell import __version__
 from stepwell.cli import fishbase
+from stepwell.cli.agentcp import agentcp
 from stepwell.cli.doctor import doctor
 from stepwell.cli.exits import report
+from stepwell.cli.mcp import mcp
 from stepwell.cli.serve import serve
 from stepwell.cli.talk import ask, chat, resume
 from stepwell.cli.terminal import prepare_streams, tell
@@ -31,6 +33,8 @@ app.command()(chat)
 app.command()(resume)
 app.command()(threads)
 app.command()(serve)
+app.command()(mcp)
+app.command()(agentcp)
 app.command()(doctor)
 
 
