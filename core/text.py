@@ -3,7 +3,7 @@
 import re
 
 # A short text fits dozens of code pages, so only those that our users save in may compete.
-ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", "gb18030", "cp1252")
+ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", "gb18030", "big5hkscs", "cp932", "cp1252")
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 

@@ -165,10 +165,9 @@ class _Parser:
         digits = self._take(GROUPED if grouped and not self.commas_separate else NUMBER)
         if not digits:
             raise self._confusion("a number")
-        number = decimal.Decimal(digits.replace(",", ""))
-        if abs(number.adjusted()) > numbers.MAX_DIGITS:
+        if abs(int(digits.partition("e")[2] or 0)) > numbers.MAX_DIGITS:
             raise OverflowError
-        return numbers.bounded(Fraction(number))
+        return numbers.bounded(Fraction(decimal.Decimal(digits.replace(",", ""))))
 
     def _named(self, written: str) -> Fraction:
         name = written.removeprefix("math.")

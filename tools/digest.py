@@ -8,7 +8,6 @@ import json
 import re
 from collections.abc import Iterable
 from typing import Any
-from urllib.parse import urljoin
 
 from stepwell.tools.contract import Result
 from stepwell.tools.shapes import shorten
@@ -16,8 +15,8 @@ from stepwell.tools.shapes import shorten
 DIGEST_BYTES = 2_000
 MOST_PAGES = 6
 NOISE = re.compile(
-    r"(^|_)(links?|urls?|thumbnails?|images?|icon|favicon|logo|token|stick|kgmid|id|cid|lsig"
-    r"|serpapi|indexes|highlighted|also|chart|gps)(_|$)|^position$"
+    r"(^|_)(links?|urls?|thumbnails?|images?|icon|favicon|logo|token|stick|kgmid|cid|lsig"
+    r"|serpapi|indexes|highlighted|also|chart|gps)(_|$)|_id$|^position$"
 )
 FIRST = ("answer", "result", "title", "to", "price", "snippet", "list", "description")
 
@@ -49,11 +48,13 @@ def with_pages(result: Result, pages: Iterable[dict[str, Any]], chars: int) -> R
     kept: dict[str, Result] = {}
     for page in pages:
         link = page.get("link") or page.get("url")
-        if not isinstance(link, str) or len(kept) == MOST_PAGES:
+        if not isinstance(link, str) or not link or len(kept) == MOST_PAGES:
             continue
-        url = urljoin("https://www.google.com", link.partition("#:~:")[0])
+        # Google sometimes gives a redirect of its own, with no host.
+        url = re.sub("^/", "https://www.google.com/", link.partition("#:~:")[0])
         texts = {name: shorten(_text(page.get(name)), 240) for name in ("title", "date", "snippet")}
-        trial = kept | {url: {"url": url} | {name: text for name, text in texts.items() if text}}
+        entry = {"url": url} | {name: text for name, text in texts.items() if text}
+        trial = kept | {url: entry}
         if _bytes(result | {"sources": list(trial.values())}) <= min(DIGEST_BYTES, chars):
             kept = trial
     if not kept and result.keys() <= {"engine", "note"}:

@@ -11,7 +11,7 @@ from stepwell.tools.language import HAN, language_of
 
 Place = dict[str, Any]
 
-CITY_PEOPLE = 300_000
+CITY_PEOPLE = 1_000_000
 SEAT_PEOPLE = {"PPLC": 2_000_000, "PPLA": 500_000, "PPLA2": 20_000}
 REGION_FIRST = re.compile(r"(中国|.{2,}?(?:省|自治区|市(?=.+[区县]$)))(.{2,})")
 # The service matches two characters only exactly, and stores these cities under longer names or
@@ -24,20 +24,30 @@ ENGLISH_NAMES = {
     "曼谷": "Bangkok", "迪拜": "Dubai", "伦敦": "London", "巴黎": "Paris", "柏林": "Berlin",
     "罗马": "Rome", "纽约": "New York", "悉尼": "Sydney", "开罗": "Cairo",
 }  # fmt: skip
-COUNTRY_CODES = {"uk": "gb", "usa": "us", "america": "us"}
+SHORT_FORMS = {
+    "uk": "gb", "usa": "us", "america": "us", "uae": "ae", "korea": "kr", "al": "alabama",
+    "ak": "alaska", "az": "arizona", "ar": "arkansas", "ca": "california", "co": "colorado",
+    "ct": "connecticut", "de": "delaware", "dc": "districtofcolumbia", "fl": "florida",
+    "ga": "georgia", "hi": "hawaii", "id": "idaho", "il": "illinois", "in": "indiana",
+    "ia": "iowa", "ks": "kansas", "ky": "kentucky", "la": "louisiana", "me": "maine",
+    "md": "maryland", "ma": "massachusetts", "mi": "michigan", "mn": "minnesota",
+    "ms": "mississippi", "mo": "missouri", "mt": "montana", "ne": "nebraska", "nv": "nevada",
+    "nh": "newhampshire", "nj": "newjersey", "nm": "newmexico", "ny": "newyork",
+    "nc": "northcarolina", "nd": "northdakota", "oh": "ohio", "ok": "oklahoma",
+    "or": "oregon", "pa": "pennsylvania", "ri": "rhodeisland", "sc": "southcarolina",
+    "sd": "southdakota", "tn": "tennessee", "tx": "texas", "ut": "utah", "vt": "vermont",
+    "va": "virginia", "wa": "washington", "wv": "westvirginia", "wi": "wisconsin",
+    "wy": "wyoming",
+}  # fmt: skip
 
 
 async def find_place(url: str, written: str) -> Place:
     """The best match for "City" or "City, region or country"."""
     name, regions = _split(written)
-    spellings = [name]
-    if HAN.search(name):
-        spellings.append(name.removesuffix("市") if name.endswith("市") else f"{name}市")
-    found = await _search(url, spellings, language_of(name))
-    english = ENGLISH_NAMES.get(name.removesuffix("市"))
-    if english and all(_people(place) < CITY_PEOPLE for place in found):
-        found += await _search(url, [english], "zh")
-    found.sort(key=lambda place: _weight(place, name), reverse=True)
+    found = await _candidates(url, name)
+    if not found and " " in name:
+        name, region = name.rsplit(" ", 1)
+        found, regions = await _candidates(url, name), [region, *regions]
     matching = [place for place in found if all(_lies_in(place, region) for region in regions)]
     if not matching and regions and len(regions[0]) > 1:
         # The service knows more names for a region than it returns. It ignores a single letter.
@@ -60,6 +70,18 @@ async def ask_open_meteo(url: str, params: dict[str, Any]) -> dict[str, Any]:
     if reply.status != 200 or body.get("error"):
         raise ToolError(f"Open-Meteo refused the request: {body.get('reason', reply.status)}")
     return body
+
+
+async def _candidates(url: str, name: str) -> list[Place]:
+    """The places of that name, likeliest first."""
+    if not HAN.search(name):
+        found = await _search(url, [name], language_of(name))
+        return sorted(found, key=lambda place: _weight(place, name), reverse=True)
+    short = name.removesuffix("市")
+    found = await _search(url, [short, f"{short}市"], language_of(name))
+    if short in ENGLISH_NAMES and all(_people(place) < CITY_PEOPLE for place in found):
+        found += await _search(url, [ENGLISH_NAMES[short]], "zh")
+    return sorted(found, key=_people, reverse=True)
 
 
 def _split(written: str) -> tuple[str, list[str]]:
@@ -87,9 +109,9 @@ def _weight(place: Place, name: str) -> int:
 
 
 def _lies_in(place: Place, region: str) -> bool:
-    wanted = COUNTRY_CODES.get(_plain(region), _plain(region))
+    wanted = (_plain(region), SHORT_FORMS.get(_plain(region)))
     levels = ("country", "country_code", "admin1", "admin2")
-    return any(_plain(place.get(level, "")) == wanted for level in levels)
+    return any(_plain(place.get(level, "")) in wanted for level in levels)
 
 
 def _plain(name: str) -> str:

@@ -43,7 +43,8 @@ class RemoteTool(BaseTool):
             result = await (await link.client()).call_tool(self.remote_name, arguments)
         except (ConnectionClosedError, SessionNotFoundError, Unavailable):
             link.close()
-            raise PassingToolError(f"The MCP server {self.server_name} went away.") from None
+            gone = f"The MCP server {self.server_name} went away, so the outcome is unknown."
+            raise PassingToolError(gone) from None
         except MCPError as error:
             raise ToolError(f"The MCP server {self.server_name} refused: {error}") from None
         text = "\n".join(map(_text_of, result.content))

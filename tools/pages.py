@@ -3,13 +3,14 @@
 import asyncio
 import contextlib
 import re
+import warnings
 
 import httpx2
 from pydantic import Field, NonNegativeInt
 
 from stepwell.errors import PassingToolError, ToolError
 from stepwell.settings import Settings
-from stepwell.text import encoding_of, storable
+from stepwell.text import storable
 from stepwell.tools import addresses
 from stepwell.tools.contract import Conduct, Result, Tool
 from stepwell.tools.http import Reply, fetch
@@ -74,17 +75,22 @@ async def _request(url: httpx2.URL, checked: list[str]) -> Reply:
 
 def _extract(reply: Reply) -> tuple[str, str]:
     """The page's title and its text."""
-    import trafilatura
     from w3lib.encoding import html_to_unicode
 
     declared = reply.headers.get("content-type", "text/html")
     kind = declared.partition(";")[0].strip().lower()
     if not PLAIN_TEXT.match(kind):
         raise ToolError(f"The page is not text, but {shorten(kind, 60)}.")
-    _, text = html_to_unicode(declared, reply.body, auto_detect_fun=encoding_of)
-    if "html" not in kind:
-        return "", text
-    tree = trafilatura.load_html(f"<html>{storable(text)}</html>")
+    _, text = html_to_unicode(declared, reply.body)
+    return _article(storable(text)) if "html" in kind else ("", text)
+
+
+def _article(html: str) -> tuple[str, str]:
+    warnings.filterwarnings("ignore", "SOCKS support")  # For its downloader, which is not used.
+    import trafilatura
+
+    # It refuses a fragment, but accepts a document wrapped twice.
+    tree = trafilatura.load_html(f"<html>{html}</html>")
     title = "" if tree is None else tree.findtext(".//title") or ""
     content = None if tree is None else trafilatura.extract(tree, fast=True)
     if not content:

@@ -12,6 +12,7 @@ from pydantic import Field
 from stepwell.errors import ToolError
 from stepwell.settings import Settings
 from stepwell.tools.contract import Args, Conduct, Result, Tool
+from stepwell.tools.language import HAN
 from stepwell.tools.provenance import was_given
 from stepwell.tools.serpapi import ask_serpapi
 from stepwell.tools.shapes import Arguments, shorten, size_of
@@ -23,7 +24,7 @@ NO_PLACE = re.compile(
     re.IGNORECASE,
 )
 PLACE_IN_QUERY = re.compile(r"(.+?) (?:in|near|around) ([A-Z].*|me$)")
-FILLER = re.compile(r"\b(downtown|central|city|cent(er|re)|near|the|area|of)\b|附近|[市省区县的]")
+FILLER = re.compile(r"\b(downtown|central|city|cent(er|re)|near|the|area|of)\b|附近|市中心")
 
 
 class PlaceSearch(Arguments):
@@ -83,11 +84,12 @@ def _split(query: str, near: str) -> tuple[str, str]:
 def _mentions(text: str, place: str) -> bool:
     """Whether the text holds most of the place's own name. A model may add its region."""
     name = FILLER.sub(" ", _folded(place).split(",")[0])
-    words = re.findall(r"[a-z0-9]+", name)
-    pairs = re.findall(r"(?=([^\Wa-z0-9]{2}))", name)
-    patterns = [rf"(?<![a-z]){word}(?![a-z])" for word in words] + pairs
+    words = re.findall(r"\w+", HAN.sub(" ", name))
     folded = _folded(text)
-    return 2 * sum(bool(re.search(pattern, folded)) for pattern in patterns) > len(patterns)
+    found = [word for word in words if re.search(rf"(?<![a-z]){word}(?![a-z])", folded)]
+    # Chinese has no spaces, and two characters make a name.
+    pairs = re.findall(f"(?=({HAN.pattern}{{2}}))", name)
+    return 2 * len(found) > len(words) or any(pair in folded for pair in pairs)
 
 
 def _folded(text: str) -> str:

@@ -36,7 +36,8 @@ class Output:
 
     def text(self, chars: int) -> tuple[str, bool]:
         """At most `chars` of it, and whether its middle was left out."""
-        encoding = encoding_of(self._start)
+        # NUL separates text in the output of many programs, and is no sign of binary data.
+        encoding = encoding_of(self._start.replace(b"\0", b"\n"))
         start, end = (storable(b.decode(encoding, "replace")) for b in (self._start, self._end))
         if self._total_bytes == len(self._start) and size_of(start) <= chars:
             return start, False

@@ -1,6 +1,7 @@
 """The tools that the settings switch on: the built-in ones, and then the user's own."""
 
 import asyncio
+import difflib
 import importlib
 import logging
 import re
@@ -132,8 +133,9 @@ def _check_names(settings: Settings, built_in: list[BaseTool], added: _Additions
     known = [*(tool.name for tool in built_in), *names, *(origin for origin, _ in added.tools)]
     for setting in ("tools", "disabled_tools", "read_only_tools"):
         for name in getattr(settings, setting) or ():
-            # What a withheld server would have offered is not known.
-            if not _lists([*known, "none"], name) and not added.withheld:
+            # What a withheld server would have offered is not known, so only a near miss counts.
+            is_wrong = not added.withheld or difflib.get_close_matches(name, known, cutoff=0.85)
+            if is_wrong and not _lists([*known, "none"], name):
                 raise unknown_name(variable_name(setting), name, known)
     for tool in built_in:
         impact = conduct_of(tool).impact

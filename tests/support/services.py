@@ -41,7 +41,7 @@ CITIES = [
     City("Harbin|Heilongjiang|China|哈尔滨|黑龙江|中国", "CN", 45.8, 126.7, 5_240_000, -18.7, 73),
     City("Tokyo|Tokyo|Japan|東京|东京都|日本", "JP", 35.7, 139.7, 9_730_000, 6.8, 1, "PPLC"),
     City("London|Ontario|Canada|伦敦|安大略|加拿大", "CA", 43.0, -81.2, 420_000, -6.1, 71, "PPL"),
-    City("London|England|United Kingdom|伦敦|英格兰|英国", "GB", 51.5, -0.1, 8_960_000, 4.4, 53),
+    City("London|England|United Kingdom|倫敦|英格兰|英国", "GB", 51.5, -0.1, 8_960_000, 4.4, 53),
     City("Paris|Paris|France|巴黎|巴黎|法国", "FR", 48.9, 2.3, 2_130_000, 3.9, 3, "PPLC"),
     City("Paris|Texas|United States|巴黎|德州|美国", "US", 33.7, -95.6, 24_000, 12.5, 0, "PPL"),
     City("Berlin|Berlin|Germany|柏林|柏林|德国", "DE", 52.5, 13.4, 3_420_000, 0.6, 71, "PPLC"),

@@ -1,0 +1,68 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from stepwell.environment import read_environment
+from stepwell.errors import SettingsError
+from stepwell.settings import load_settings
+
+CLEAN = "# 设置\nSTEPWELL_HOME_LOCATION=北京，海淀\nDEEPSEEK_API_KEY=sk-secret==\n"
+SAVED = {
+    "clean": CLEAN.encode(),
+    "bom": CLEAN.encode("utf-8-sig"),
+    "crlf": CLEAN.replace("\n", "\r\n").encode(),
+    "cr": CLEAN.replace("\n", "\r").encode(),
+    "gbk": CLEAN.encode("gbk"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "lower case": CLEAN.lower().encode(),
+    "full-width": CLEAN.replace("N=", "Ｎ\u3000＝ ").replace("Y=", "Y＝").encode(),
+    "curly quotes": CLEAN.replace("北京，海淀", "“北京，海淀”").encode(),
+    "export": CLEAN.replace("DEEP", "export DEEP").encode(),
+    "lines of other programs": f"[other]\nsome words here\n{CLEAN}".encode(),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_the_file_gives_the_same_settings_however_it_was_saved(form):
+    Path(".env").write_bytes(SAVED[form])
+    loaded = load_settings()
+    assert loaded.home_location == "北京，海淀"
+    assert loaded.deepseek_api_key.get_secret_value() == "sk-secret=="
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "DEEPSEEK_API_KEY: sk-secret",
+        "DEEPSEEK_API_KEY：sk-secret",
+        "set DEEPSEEK_API_KEY=sk-secret",
+        "$env:DEEPSEEK_API_KEY=sk-secret",
+        'DEEPSEEK_API_KEY="sk-secret',
+        'STEPWELL_WORKSPACE="C:\\new\\sk-secret"',
+    ],
+)
+def test_a_line_that_would_be_lost_is_named_but_not_shown(line):
+    Path(".env").write_text(f"A=b\n\n{line}\n", "utf-8")
+    with pytest.raises(SettingsError, match=r"Line 3 of \.env") as caught:
+        load_settings()
+    assert "sk-secret" not in str(caught.value)
+
+
+def test_the_environment_wins_in_any_letter_case(monkeypatch):
+    Path(".env").write_text("STEPWELL_MAX_STEPS=1\nstepwell_max_steps=2\n")
+    monkeypatch.setenv("STEPWELL_MAX_STEPS", "3")
+    assert load_settings().max_steps == 3
+
+
+def test_a_virtual_environment_of_that_name_is_no_settings_file():
+    Path(".env").mkdir()
+    assert load_settings().deepseek_api_key is None
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=50)
+@given(st.text("aZ1é北京１=＝：，/:\\°", min_size=1))
+def test_a_value_arrives_unchanged(value):
+    Path(".env").write_text(f"STEPWELL_HOME_LOCATION={value}\n", "utf-8")
+    assert read_environment()["STEPWELL_HOME_LOCATION"] == value

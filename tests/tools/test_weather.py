@@ -1,0 +1,110 @@
+import asyncio
+import json
+
+import pytest
+
+from stepwell.errors import PassingToolError, ToolError
+from tests.support.loopback import Response
+from tests.support.model import Reply
+from tests.support.services import City
+from tests.support.shared import DATA, needs_data
+from tests.tools.conftest import find, parsed, use
+
+PLACES = {
+    "北京": ("北京市, 中国", -3.5),
+    "北京市": ("北京市, 中国", -3.5),
+    "上海市": ("上海, 上海市, 中国", 8.2),
+    "江苏省南京市": ("南京市, 江苏, 中国", 5.6),
+    "东京": ("東京, 东京都, 日本", 6.8),
+    "伦敦": ("倫敦, 英格兰, 英国", 4.4),
+    " beijing ": ("Beijing, China", -3.5),
+    "London": ("London, England, United Kingdom", 4.4),
+    "London，Canada": ("London, Ontario, Canada", -6.1),
+    "Paris, Texas, USA": ("Paris, Texas, United States", 12.5),
+    "Austin, TX": ("Austin, Texas, United States", 15.2),
+    "Paris TX": ("Paris, Texas, United States", 12.5),
+    "Paris France": ("Paris, France", 3.9),
+}
+
+
+async def test_the_place_that_a_person_means_is_chosen_and_named(services):
+    tool = await find("get_weather")
+    results = {city: await tool.ainvoke({"city": city}) for city in PLACES}
+    assert {city: (r["place"], r["temperature"]) for city, r in results.items()} == PLACES
+
+
+async def test_a_name_beats_a_larger_place_that_merely_starts_with_it(services):
+    services.cities += [
+        City("Bathinda|Punjab|India|||", "IN", 30, 75, 285_000, 20, 0, "PPLA2"),
+        City("Bath|England|United Kingdom|||", "GB", 51, -2, 94_000, 5, 3, "PPL"),
+    ]
+    assert (await use("get_weather", city="Bath"))["temperature"] == 5
+
+
+async def test_the_forecast_has_the_days_asked_for(services):
+    result = await use("get_weather", city="Shanghai", days=5)
+    assert (result["weather"], result["unit"], result["humidity"]) == ("light rain", "°C", "70 %")
+    assert [day["high"] for day in result["forecast"]] == [11.2, 12.2, 13.2, 14.2, 15.2]
+    assert services.requests[-1].query["timezone"] == "auto"
+
+
+@pytest.mark.parametrize(
+    ("city", "advice"), [("Atlantis", "name alone"), ("", "name alone"), ("Paris, Peru", "Texas")]
+)
+async def test_an_unknown_place_is_not_found(services, city, advice):
+    with pytest.raises(ToolError, match=f"was not found.*{advice}"):
+        await use("get_weather", city=city)
+
+
+@pytest.mark.parametrize(
+    ("reply", "kind", "words"),
+    [
+        (Response({"error": True, "reason": "Too many"}, 429), PassingToolError, "busy"),
+        (Response({"error": True, "reason": "Bad name"}, 400), ToolError, "Bad name"),
+        (Response(b"<html>"), ToolError, "unreadable"),
+        (Response(b" " * 6_000_000), ToolError, "more than the limit"),
+    ],
+)
+async def test_a_failing_service_is_named(services, reply, kind, words):
+    services.handle = lambda request: reply
+    with pytest.raises(ToolError, match=f"Open-Meteo.*{words}") as caught:
+        await use("get_weather", city="Paris")
+    assert caught.type is kind
+
+
+def test_one_tool_serves_several_event_loops(services):
+    """The connection stays open here, so one that outlived its loop would fail or warn."""
+    answer = services.handle
+    services.handle = lambda r: Response(answer(r), headers={"Connection": "keep-alive"})
+    tool = asyncio.run(find("get_weather"))
+    for _ in range(2):
+        assert asyncio.run(tool.ainvoke({"city": "Berlin"}))["temperature"] == 0.6
+
+
+async def test_two_temperatures_and_their_difference_take_two_model_calls(services, play):
+    calls = [
+        ("get_weather", {"city": "北京"}),
+        ("get_weather", {"city": "上海"}),
+        ("calculate", {"expression": "{{call2}}-{{call1}}"}),
+    ]
+    results = await play("北京和上海的温差？", Reply(calls=calls))
+    assert parsed(results[-1]) == {"result": "11.7"}
+    assert play.state["usage"]["model_calls"] == 2
+    assert play.state["sources"] == [{"title": "Open-Meteo", "url": "https://open-meteo.com/"}]
+
+
+@needs_data
+@pytest.mark.parametrize(
+    "name", ["current_london", "daily_anchorage", "current_hourly_daily_berlin"]
+)
+async def test_recorded_replies_keep_their_figures_and_units(services, name):
+    folder = DATA / "recorded" / "open_meteo"
+    files = {"/v1/search": "geocoding_london", "/v1/forecast": name}
+    services.handle = lambda request: (folder / f"{files[request.path]}.json").read_bytes()
+    recorded = json.loads((folder / f"{name}.json").read_bytes())
+    result = await use("get_weather", city="London")
+    assert result["place"] == "London, England, United Kingdom"
+    assert result.get("temperature") == recorded.get("current", {}).get("temperature_2m")
+    highs = recorded["daily"].get("temperature_2m_max", [])
+    assert [day["high"] for day in result["forecast"] if highs] == highs[:3]
+    assert result["unit"] == ("°C" if "berlin" in name else "°F")
