@@ -97,20 +97,21 @@ class Conversation:
         return _approvals(plain([*itertools.chain(*thread["interrupts"].values())]))
 
     async def _take_turn(self, values: Json | None, replies: Json | None, title: str) -> Events:
-        run: Run | None = None
+        run_id = None
         declined: list[str] = []
         try:
             for refusals in itertools.count():
                 # Inside a cancelled anyio scope, as in the MCP SDK, every bare await is cancelled.
                 with anyio.CancelScope(shield=True):
                     run = await self._start(values, replies, title)
-                yield Started(run["run_id"])
+                yield Started(run_id := run["run_id"])
                 async with contextlib.aclosing(self.engine.runs.follow(self.owner, run)) as events:
                     async for name, data in events:
                         for event in _read(name, data):
                             yield event
-                outcome = await self.engine.runs.join(self.owner, self.thread_id, run["run_id"])
-                run, state = None, _state_of(outcome)
+                outcome = await self.engine.runs.join(self.owner, self.thread_id, run_id)
+                run_id = None
+                state = _state_of(outcome)
                 paused = _approvals(state.get("__interrupt__") if isinstance(state, dict) else None)
                 if not paused or self.can_ask or refusals == MOST_REFUSALS:
                     break
@@ -118,7 +119,7 @@ class Conversation:
                 values, replies = None, paused.replies(lambda *_: CANNOT_ASK)
         finally:
             with anyio.CancelScope(shield=True):
-                await self._leave(run)
+                await self._leave(run_id)
         yield paused if paused and self.can_ask else Answer.of(state, declined)
 
     async def _start(self, values: Json | None, replies: Json | None, title: str) -> Run:
@@ -141,13 +142,13 @@ class Conversation:
         )
         return await self.engine.runs.create(self.owner, self.thread_id, spec)
 
-    async def _leave(self, run: Run | None) -> None:
+    async def _leave(self, run_id: str | None) -> None:
         # A failure here must not cost the client its answer. A scratch thread expires anyway.
         with contextlib.suppress(NotFound, Unavailable):
             if self.is_scratch:
                 await self.engine.threads.delete(self.owner, self.thread_id)
-            elif run:
-                await self.engine.runs.cancel(self.owner, self.thread_id, run["run_id"])
+            elif run_id:
+                await self.engine.runs.cancel(self.owner, self.thread_id, run_id)
 
 
 def question(text: str) -> Json:

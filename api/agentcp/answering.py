@@ -46,7 +46,7 @@ async def serve(settings: Settings, on_online: Callable[[str], None]) -> None:
         graphs = {GRAPH_ID: build_agent(model, settings=settings)}
         async with Engine(settings, graphs, role="command") as engine, asyncio.TaskGroup() as tasks:
             tasks.create_task(link.stay_connected())
-            desk = _Desk(engine, link)
+            desk = _Desk(engine, link, model)
             on_online(identity.id)
             while True:
                 tasks.create_task(desk.serve(await link.questions.get()))
@@ -66,8 +66,9 @@ def _for_strangers(settings: Settings) -> Settings:
 
 
 class _Desk:
-    def __init__(self, engine: Engine, link: Link) -> None:
+    def __init__(self, engine: Engine, link: Link, model: RemoteModel | None) -> None:
         self._engine = engine
+        self._model = model
         self._link = link
         self._waiting = 0
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
@@ -109,4 +110,7 @@ class _Desk:
         except Exception:  # One turn must not take the process offline, or show a peer its inside.
             logger.exception("Could not answer %s.", message.sender)
             return block("error", "Something went wrong on this side: try again later.")
+        finally:
+            if self._model:
+                self._model.hang_up(thread_id)
         return block("content", answer.text + answer.notes())

@@ -108,7 +108,8 @@ class Link:
 
     def _is_new(self, message: Message, data: Json) -> bool:
         """After a reconnection the SDK asks for each conversation from its start."""
-        mark = hash((message.session_id, message.sender, message.id, data["message"]))
+        label = message.id or str(data.get("timestamp"))
+        mark = hash((message.session_id, message.sender, label, data["message"]))
         if mark in self._seen:
             return False
         self._seen[mark] = None

@@ -6,29 +6,39 @@ block, it waits in that conversation for the result. Anything else needs a new c
 
 import json
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.utils.function_calling import convert_to_openai_tool
-from pydantic import Field
+from langgraph.config import get_config
+from pydantic import Field, InstanceOf
 
-from stepwell.api.agentcp.link import MOST_SESSIONS, Inbox, Link
+from stepwell.api.agentcp.link import Inbox, Link
 from stepwell.api.agentcp.messages import Message, block, content_of
 from stepwell.errors import ModelError
 from stepwell.runs.records import Json
-from stepwell.turns import calls_of, new_id, results_in, text_of
+from stepwell.turns import calls_of, new_id, text_of
 
 _ONE_CALL = "Here only one call in a reply is run: make one at a time, with no {{call1}} in it."
 _SPEAKERS = {"human": "User", "ai": "Assistant", "tool": "Tool"}
 
 
+@dataclass
+class Talk:
+    session_id: str
+    inbox: Inbox
+    call_ids: Sequence[str | None] = ()
+    """What the agent waits for the result of."""
+
+
 class RemoteModel(BaseChatModel):
     link: Link
     peer: str
-    waiting: dict[str, tuple[str, Inbox]] = Field(default_factory=dict)
-    """By call id, each conversation in which the agent waits for a result."""
+    talks: dict[str, InstanceOf[Talk]] = Field(default_factory=dict)
+    """The conversation of each thread whose turn is under way."""
 
     @property
     def _llm_type(self) -> str:
@@ -43,38 +53,25 @@ class RemoteModel(BaseChatModel):
     async def _agenerate(
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **options: Any
     ) -> ChatResult:
-        if session := self._awaiting(messages):
-            content = block("content", _line(messages[-1]))
+        thread_id, last = get_config()["configurable"]["thread_id"], messages[-1]
+        talk = self.talks.get(thread_id)
+        if talk and isinstance(last, ToolMessage) and last.tool_call_id in talk.call_ids:
+            content = block("content", _line(last))
         else:
-            session = await self.link.open(self.peer)
+            self.hang_up(thread_id)
+            talk = self.talks[thread_id] = Talk(*await self.link.open(self.peer))
             content = _opening(messages, options.get("tools", []))
-        session_id, inbox = session
-        reply = None
-        try:
-            await self.link.send(session_id, self.peer, content)
-            while not (reply := self._read(await inbox.get())):
-                pass
-        finally:
-            if reply and reply.tool_calls:
-                self._keep(reply.tool_calls[0]["id"] or "", session)
-            else:
-                self.link.close(session_id)
+        talk.call_ids = []
+        await self.link.send(talk.session_id, self.peer, content)
+        while (reply := self._read(await talk.inbox.get())) is None:
+            pass
+        talk.call_ids = [call["id"] for call in reply.tool_calls]
         return ChatResult(generations=[ChatGeneration(message=reply)])
 
-    def _awaiting(self, messages: Sequence[BaseMessage]) -> tuple[str, Inbox] | None:
-        """The conversation that the last message answers. Those that were passed over end."""
-        last = messages[-1]
-        found = self.waiting.pop(last.tool_call_id, None) if isinstance(last, ToolMessage) else None
-        for result in results_in(messages):
-            if stale := self.waiting.pop(result.tool_call_id, None):
-                self.link.close(stale[0])
-        return found
-
-    def _keep(self, call_id: str, session: tuple[str, Inbox]) -> None:
-        self.waiting[call_id] = session
-        # A turn that is cancelled never comes back for its conversation.
-        if len(self.waiting) > MOST_SESSIONS:
-            self.link.close(self.waiting.pop(next(iter(self.waiting)))[0])
+    def hang_up(self, thread_id: str) -> None:
+        """End the thread's conversation with the agent. Call it after each turn."""
+        if talk := self.talks.pop(thread_id, None):
+            self.link.close(talk.session_id)
 
     def _read(self, message: Message) -> AIMessage | None:
         """None for a message that is not yet the reply, such as the agent's reasoning."""

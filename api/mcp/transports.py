@@ -29,9 +29,9 @@ async def serve_request(
 
 async def serve_stdio(make_engine: Callable[[], Engine]) -> None:
     """Serve until the input ends. The graphs load late, so that nothing they print gets out."""
-    async with stdio_server() as streams:
+    async with stdio_server() as (incoming, outgoing):
         # For good: the SDK diverts the descriptor only for this block, and Python flushes at exit.
         sys.stdout = sys.stderr
         async with make_engine() as engine:
             server = build_server(engine, "")
-            await server.run(*streams, server.create_initialization_options())
+            await server.run(incoming, outgoing, server.create_initialization_options())
