@@ -1,0 +1,1 @@
+"""Speed and size, side by side with other servers: `python -m benchmarks.speed`."""

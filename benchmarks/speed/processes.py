@@ -1,0 +1,97 @@
+"""Starting, measuring and ending the benchmark's own processes."""
+
+import asyncio
+import contextlib
+import ipaddress
+import socket
+import subprocess
+
+import psutil
+
+from benchmarks.speed.errors import Failure
+
+
+class Process:
+    """A program with all its children. What it prints goes to the file `log`."""
+
+    @classmethod
+    async def start(cls, command, log, **options):
+        self = cls()
+        self.log = log
+        with log.open("ab") as output:
+            options = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output} | options
+            # Not asyncio's subprocesses, since uvloop's cannot change the user.
+            self.popen = subprocess.Popen(list(map(str, command)), **options)
+        self._root = psutil.Process(self.popen.pid)
+        return self
+
+    def check_alive(self):
+        if (code := self.popen.poll()) is not None:
+            last_words = self.log.read_text(encoding="utf-8", errors="replace")[-300:]
+            raise Failure(f"exited with {code}: {last_words}")
+
+    def check_on_loopback(self):
+        for sockets in self._each(psutil.Process.net_connections):
+            for host, _ in (s.laddr for s in sockets if s.status == psutil.CONN_LISTEN):
+                if not ipaddress.ip_address(host).is_loopback:
+                    raise Failure(f"listens on {host}, which is not loopback")
+
+    def cpu_seconds(self):
+        """User and system time, that of children which have ended included."""
+        return sum(sum(times[:4]) for times in self._each(psutil.Process.cpu_times))
+
+    def megabytes(self):
+        return sum(memory.rss for memory in self._each(psutil.Process.memory_info)) / 1e6
+
+    async def stop(self, grace_seconds=0):
+        """Send SIGTERM, and kill whatever is left after the grace."""
+        family = list(self._each(lambda process: process))
+        try:
+            self.popen.terminate()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                await asyncio.to_thread(self.popen.wait, grace_seconds)
+        finally:
+            for process in family:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    process.kill()
+            self.popen.wait()
+
+    def _each(self, read):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            for process in (self._root, *self._root.children(recursive=True)):
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    yield read(process)
+
+
+async def output_of(*command, given="", exit_code=0, timeout=300, **options):
+    """Run a program to its end, and return what it printed."""
+    done = await asyncio.to_thread(
+        subprocess.run,
+        list(map(str, command)),
+        input=given,
+        capture_output=True,
+        encoding="utf-8",
+        timeout=timeout,
+        **options,
+    )
+    if done.returncode != exit_code:
+        raise Failure(f"exited with {done.returncode}: {(done.stderr or done.stdout)[-300:]}")
+    return done.stdout
+
+
+async def until_ready(process, probe, seconds):
+    """Call `probe` until it no longer fails."""
+    try:
+        async with asyncio.timeout(seconds):
+            while True:
+                process.check_alive()
+                with contextlib.suppress(OSError, Failure):
+                    return await probe()
+                await asyncio.sleep(0.01)
+    except TimeoutError:
+        raise Failure(f"not ready after {seconds:g} s") from None
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]

@@ -1,0 +1,24 @@
+"""Many runs in a row"""
+
+from benchmarks.speed.load import for_each
+from benchmarks.speed.tables import at_most, growth
+
+
+async def measure(lab, sheet):
+    runs = range(lab.sizes.endurance_runs)
+    tenth = len(runs) // 10
+    with sheet.attempt("stepwell", "runs"):
+        async with lab.started("stepwell", "agent") as server:
+
+            async def run(number):
+                await server.run(plan="chat" if number % 9 else "references", stream=number % 2)
+
+            for end, numbers in {"small": runs[:tenth], "large": runs[tenth:]}.items():
+                await for_each(numbers, run)
+                sheet.add("stepwell", {f"memory_{end}": server.process.megabytes()})
+
+
+def table(sheet):
+    runs = sheet.conditions["sizes"]["endurance_runs"]
+    heads = [f"After {count:,} runs" for count in (runs // 10, runs)]
+    return growth(sheet, heads, [("memory", "Memory (MB)", at_most(1.1))])

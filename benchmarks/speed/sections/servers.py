@@ -1,0 +1,63 @@
+"""The same ReAct graph on every server"""
+
+from benchmarks.speed.environments import PEERS
+from benchmarks.speed.load import load, warm_up
+from benchmarks.speed.script import PLANS
+from benchmarks.speed.tables import Row, at_least, at_most, comparison
+
+ROWS = [
+    Row("run_ms", "A run, one client (ms)"),
+    Row("run_ms", "Time added to the run with no server (ms)", at_most(0.25), above_floor=True),
+    Row("rate", "Runs/s, {clients} clients", at_least(2), more_is_better=True),
+    Row("cpu_ms", "CPU per run (ms)"),
+    Row("streamed_rate", "Streamed runs/s, {clients} clients", more_is_better=True),
+    Row("streamed_cpu_ms", "CPU per streamed run (ms)", at_most(0.4)),
+    Row("first_token_ms", "Time to the first answer token (ms)", at_most(0.5)),
+    Row("burst_seconds", "{burst_runs} slow runs at once: above the ideal (s)", at_most(0.5)),
+    Row("idle_mb", "Idle memory (MB)", at_most(1.1)),
+    Row("start_seconds", "Start (s)", at_most(1.1)),
+]
+
+
+async def measure(lab, sheet):
+    steps = [idle, alone, crowd, burst, streams]
+    await lab.in_rounds(sheet, ["stepwell", *PEERS, "floor"], lambda name: ["react"], steps)
+
+
+def table(sheet):
+    return comparison(sheet, ROWS)
+
+
+async def idle(subject):
+    # After a run, so that nothing is gained by putting imports off.
+    await subject.run()
+    return {"start_seconds": subject.start_seconds, "idle_mb": subject.process.megabytes()}
+
+
+async def alone(subject):
+    done = await load(subject, 1, subject.lab.sizes.alone_seconds)
+    return {"run_ms": done.median("ms")}
+
+
+async def crowd(subject):
+    sizes = subject.lab.sizes
+    done = await load(subject, sizes.clients, sizes.load_seconds)
+    return {"rate": done.rate, "cpu_ms": done.cpu_ms}
+
+
+async def burst(subject):
+    sizes = subject.lab.sizes
+    done = await load(subject, sizes.burst_runs, think_seconds=sizes.think_seconds)
+    return {"burst_seconds": done.seconds - (len(PLANS["steps"]) + 1) * sizes.think_seconds}
+
+
+async def streams(subject):
+    sizes = subject.lab.sizes
+    await warm_up(subject, stream=True)
+    single = await load(subject, 1, sizes.alone_seconds, stream=True)
+    many = await load(subject, sizes.clients, sizes.load_seconds, stream=True)
+    return {
+        "first_token_ms": single.median("first_token_ms"),
+        "streamed_rate": many.rate,
+        "streamed_cpu_ms": many.cpu_ms,
+    }

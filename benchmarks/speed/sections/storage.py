@@ -1,0 +1,57 @@
+"""Storage for one thread"""
+
+import asyncio
+
+from benchmarks.speed.environments import PEERS
+from benchmarks.speed.errors import Failure
+from benchmarks.speed.load import together
+from benchmarks.speed.tables import Row, at_most, comparison, limit
+
+SHORT_RETENTION = {"STEPWELL_EVENT_RETENTION_SECONDS": "1"}
+
+ROWS = [
+    Row("stored_mb", "Stored for {turns} turns, events expired (MB)", at_most(0.1)),
+    Row("doubling", "Growth when the turns double (linear is 2)", limit(2.2)),
+]
+
+
+async def measure(lab, sheet):
+    async def on(name):
+        with sheet.attempt(name, "thread"):
+            async with lab.started(name, "react") as server:
+                sheet.add(name, await _grow_thread(server, lab.sizes.turns))
+
+    await together(map(on, lab.among(["stepwell", *PEERS])))
+
+
+def table(sheet):
+    return comparison(sheet, ROWS)
+
+
+async def _grow_thread(server, turns):
+    thread = await server.new_thread()
+    await server.stop()
+    empty, done, sizes = await server.stored_megabytes(), 0, []
+    for count in (turns // 2, turns):
+        await server.start(env=SHORT_RETENTION)
+        for _ in range(count - done):
+            # Only Stepwell stores events, and skeino streams no tokens.
+            await server.run(thread=thread, plan="chat", stream=server.name not in PEERS)
+        await check_length(server, thread, done := count)
+        sizes.append(await settled_megabytes(server) - empty)
+    half, whole = sizes
+    return {"stored_mb": whole} | ({"doubling": whole / half} if half else {})
+
+
+async def check_length(server, thread, turns):
+    """A server that lost turns would look small."""
+    state = await server.client.get(f"/threads/{thread}/state")
+    if (count := len(state["values"].get("messages", ()))) != 2 * turns:
+        raise Failure(f"the thread holds {count} messages after {turns} turns")
+
+
+async def settled_megabytes(server):
+    """Let the last events expire, stop the server, and return the size of its data."""
+    await asyncio.sleep(server.lab.sizes.settle_seconds)
+    await server.stop()
+    return await server.stored_megabytes()

@@ -1,0 +1,110 @@
+"""Rows of figures with their goals, and how they are written as Markdown."""
+
+import statistics
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from benchmarks.speed.environments import PEERS
+
+LABELS = {
+    "stepwell": "Stepwell",
+    "stepwell-postgres": "Stepwell",
+    "langgraph-dev": "langgraph dev",
+    "aegra": "Aegra",
+    "skeino": "skeino",
+    "floor": "No server",
+}
+
+
+@dataclass(frozen=True)
+class Goal:
+    bound: float
+    is_least: bool = False
+    is_ratio: bool = True
+
+    def judge(self, value, ratio=None):
+        judged = ratio if self.is_ratio else value
+        text = f"{'≥' if self.is_least else '≤'} {self.bound:g}{'×' if self.is_ratio else ''}"
+        if judged is None:
+            return f"{text}: not measured"
+        is_met = judged >= self.bound if self.is_least else judged <= self.bound
+        return f"{text}: {'met' if is_met else '**missed**'}"
+
+
+def at_least(ratio):
+    return Goal(ratio, is_least=True)
+
+
+def at_most(ratio):
+    return Goal(ratio)
+
+
+def limit(value):
+    return Goal(value, is_ratio=False)
+
+
+@dataclass(frozen=True)
+class Row:
+    """A measure that is taken on every server. The title may name sizes, as `{clients}`."""
+
+    measure: str
+    title: str
+    goal: Goal | None = None
+    more_is_better: bool = False
+    above_floor: bool = False
+    summary: Callable = statistics.median
+
+    def title_in(self, sheet):
+        return self.title.format(**sheet.conditions["sizes"])
+
+    def figures(self, sheet):
+        figures = {name: sheet.figure(name, self.measure, self.summary) for name in LABELS}
+        figures = {name: figure for name, figure in figures.items() if figure is not None}
+        if not self.above_floor:
+            return figures
+        floor = figures.pop("floor", None)
+        return {} if floor is None else {name: f - floor for name, f in figures.items()}
+
+    def ours_and_ratio(self, sheet):
+        """Stepwell's figure, and that as a multiple of the best peer's."""
+        figures = self.figures(sheet)
+        ours = figures.get("stepwell", figures.get("stepwell-postgres"))
+        peers = [figures[name] for name in PEERS if name in figures]
+        best = (max if self.more_is_better else min)(peers, default=0)
+        return ours, (ours / best if ours is not None and best > 0 else None)
+
+
+def comparison(sheet, rows):
+    names = [name for name in LABELS if name in sheet.samples or name in sheet.failures]
+    lines = []
+    for row in rows:
+        figures, (ours, ratio) = row.figures(sheet), row.ours_and_ratio(sheet)
+        cells = [number(figures.get(name)) for name in names]
+        verdict = row.goal.judge(ours, ratio) if row.goal else ""
+        lines.append([row.title_in(sheet), *cells, times(ratio), verdict])
+    return markdown(["Measure", *map(LABELS.get, names), "To the best peer", "Goal"], lines)
+
+
+def growth(sheet, heads, rows):
+    """Rows of (measure, title, goal) for Stepwell's `measure_small` and `measure_large`."""
+    lines = []
+    for measure, title, goal in rows:
+        small, large = (sheet.figure("stepwell", f"{measure}_{end}") for end in ("small", "large"))
+        ratio = large / small if small and large is not None else None
+        verdict = goal.judge(large, ratio) if goal else ""
+        lines.append([title, number(small), number(large), times(ratio), verdict])
+    return markdown(["Measure", *heads, "Ratio", "Goal"], lines)
+
+
+def markdown(heads, lines):
+    return "\n".join(f"| {' | '.join(line)} |" for line in (heads, ["---"] * len(heads), *lines))
+
+
+def number(value):
+    if value is None:
+        return "–"
+    return f"{value:,.{0 if abs(value) >= 99.95 else 1 if abs(value) >= 9.995 else 2}f}"
+
+
+def times(ratio):
+    return "–" if ratio is None else f"{number(ratio)}×"
