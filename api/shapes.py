@@ -18,7 +18,7 @@ class Drawing(TypedDict):
 
 
 class Schemas(TypedDict):
-    """A schema is null where the graph has none, or its types have no JSON form."""
+    """A schema is null where the graph has none, or pydantic cannot describe its types."""
 
     graph_id: NotRequired[str]
     input_schema: Json | None
@@ -52,7 +52,7 @@ def schemas(graph: PregelProtocol[Any, Any, Any, Any]) -> Schemas:
         "input_schema": attempt(lambda graph: graph.get_input_jsonschema()),
         "output_schema": attempt(lambda graph: graph.get_output_jsonschema()),
         "state_schema": attempt(_state_schema),
-        "config_schema": context,
+        "config_schema": context or {},
         "context_schema": context,
     }
 

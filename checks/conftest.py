@@ -22,7 +22,7 @@ OFFLINE = {
 def langgraph_dev(tmp_path):
     """Starts the reference server in the test's folder, with the test's environment."""
 
-    def start(config, *options, env=None):
+    def start(config, *options):
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
         command = [LANGGRAPH, "dev", "--config", config, "--no-browser", "--no-reload", *options]
@@ -30,7 +30,7 @@ def langgraph_dev(tmp_path):
         log = tmp_path / "langgraph.log"
         process = subprocess.Popen(
             [*command, "--port", str(port)],
-            env=os.environ | OFFLINE | (env or {}),
+            env=os.environ | OFFLINE,
             stdout=stack.enter_context(log.open("wb")),
             stderr=subprocess.STDOUT,
         )

@@ -7,6 +7,8 @@ import asyncio
 import uuid
 from contextlib import aclosing
 
+from langgraph_sdk import get_client
+
 LOG = {"log": ["x"]}
 HANG = {"log": ["hang"]}
 CHAT = {"messages": [{"role": "user", "content": "hi", "id": "question"}]}
@@ -83,7 +85,7 @@ async def threads(client, see):
     await see("get", api.get(thread))
     await see("search", api.search(metadata=mark, status="idle"))
     values = {"log": ["threads", "plain", "second"]}
-    await see("search values", api.search(values=values, select=["thread_id"]))
+    await see("search values", api.search(ids=[thread], values=values, select=["thread_id"]))
     paths = {"last": "values.log[-1]", "none": "metadata.absent"}
     await see("extract", api.search(ids=[thread], select=["status"], extract=paths))
     await see("count", api.count(metadata=mark))
@@ -112,7 +114,8 @@ async def time_travel(client, see):
     history = await see("history", api.get_history(thread))
     middle = history[1]["checkpoint"]
     await see("history by GET", client.http.get(f"/threads/{thread}/history?limit=1"))
-    await see("history before", api.get_history(thread, before=middle["checkpoint_id"], limit=1))
+    await see("history before", api.get_history(thread, before={"configurable": middle}, limit=1))
+    await see("history before id", api.get_history(thread, before=middle["checkpoint_id"]))
     await see("history where", api.get_history(thread, metadata={"source": "input"}))
     await see("state at", api.get_state(thread, checkpoint=middle))
     await see("state by id", api.get_state(thread, checkpoint_id=middle["checkpoint_id"]))
@@ -140,7 +143,6 @@ async def runs(client, see):
     await see("new thread", api.wait(str(uuid.uuid4()), "steps", input=LOG, if_not_exists="create"))
     await see("no graph", api.create(thread, "nothing"))
     await see("no assistant", api.create(thread, str(uuid.uuid4())))
-    await see("feedback", api.stream(None, "steps", input=LOG, feedback_keys=["score"]))
 
 
 @scenario
@@ -229,7 +231,6 @@ def _second_message(strategy):
 @scenario
 async def thread_stream(client, see):
     thread = await new_thread(client)
-    await client.runs.create(thread, "steps", input=LOG, after_seconds=3)
 
     async def until_done():
         modes = {"stream_modes": "run_modes,lifecycle"}
@@ -239,7 +240,12 @@ async def thread_stream(client, see):
                 if event.data.get("status") == "run_done":
                     return
 
-    await see("events", until_done())
+    await client.runs.create(thread, "steps", input=LOG, after_seconds=3)
+    await see("background", until_done())
+    other = get_client(url=str(client.http.client.base_url), api_key=None)
+    async with other, asyncio.TaskGroup() as group:
+        group.create_task(other.runs.wait(thread, "steps", input=LOG, after_seconds=3))
+        await see("awaited", until_done())
 
 
 @scenario

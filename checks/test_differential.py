@@ -35,12 +35,12 @@ async def observe(url, scenario, requests):
             result = [part async for part in call] if inspect.isasyncgen(call) else await call
         except httpx.HTTPStatusError:
             result = None
-        seen[label] = {"replies": list(replies), "result": plain(result)}
+        seen[label] = plain({"replies": replies, "result": result})
         return result
 
-    async with httpx.AsyncClient(
-        base_url=url, timeout=60, event_hooks={"response": [note]}
-    ) as http:
+    # The reference closes a connection without warning after some of its errors.
+    options = {"headers": {"Connection": "close"}, "event_hooks": {"response": [note]}}
+    async with httpx.AsyncClient(base_url=url, timeout=60, **options) as http:
         await scenario(LangGraphClient(http), see)
     return seen
 
@@ -53,12 +53,36 @@ def plain(value):
         case httpx.Response():
             return value.headers["content-type"].partition(";")[0]
         case dict():
-            return {plain(key): plain(item) for key, item in value.items()}
+            # The versions are those of the libraries that each environment happens to hold.
+            return {plain(k): plain(item) for k, item in value.items() if k != "lc_versions"}
+        case [StreamPart(), *_]:
+            return joined([plain(part) for part in value])
         case list():
             return [plain(item) for item in value]
         case str():
             return TIME.sub("TIME", ID.sub("ID", value))
     return value
+
+
+def joined(events):
+    """The events, with each unbroken series of tokens as one."""
+    kept = events[:1]
+    for event in events[1:]:
+        last = kept[-1]
+        if last["event"] == event["event"] == "messages/partial":
+            kept.pop()
+        elif is_token(last) and is_token(event):
+            event["data"][0]["content"] = (
+                kept.pop()["data"][0]["content"] + event["data"][0]["content"]
+            )
+        kept.append(event)
+    return kept
+
+
+def is_token(event):
+    return (
+        event["event"].split("|")[0] == "messages" and event["data"][0]["type"] == "AIMessageChunk"
+    )
 
 
 def compare(ours, theirs, path):

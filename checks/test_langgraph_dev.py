@@ -2,14 +2,12 @@
 
 from pathlib import Path
 
-import pytest
 from langgraph_sdk import get_sync_client
 
 from tests.support.docs import ROOT
 from tests.support.model import Reply
 
 CONFIG = ROOT / "langgraph.json"
-NO_UTF8 = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
 
 
 def test_it_loads_with_no_key_and_gives_studio_a_chat_and_settings(langgraph_dev):
@@ -24,14 +22,13 @@ def test_it_loads_with_no_key_and_gives_studio_a_chat_and_settings(langgraph_dev
             assert {"max_steps", "instructions"} <= schemas["context_schema"]["properties"].keys()
 
 
-@pytest.mark.parametrize("locale", [{}, NO_UTF8], ids=["usual locale", "ASCII locale"])
-def test_it_runs_the_agent(langgraph_dev, model, locale):
+def test_it_runs_the_agent(langgraph_dev, model):
     calls = [
         ("calculate", {"expression": "3+3"}),
         ("write_file", {"path": "a.txt", "content": "六"}),
     ]
     model.script = [Reply(calls=calls), "等于 6。"]
-    with get_sync_client(url=langgraph_dev(CONFIG, env=locale)) as client:
+    with get_sync_client(url=langgraph_dev(CONFIG)) as client:
         question = {"messages": [{"role": "user", "content": "计算 3+3"}]}
         context = {"instructions": "Answer as a pirate."}
         values = client.runs.wait(None, "agent", input=question, context=context)

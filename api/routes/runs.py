@@ -64,7 +64,7 @@ async def stream_run(thread_id: Id, body: RunCreate, caller: Caller) -> Response
 async def create_run(thread_id: Id, body: RunCreate, caller: Caller) -> Response:
     """Start a run in the background. It is on disk by the time the reply is sent."""
     run = await caller.engine.runs.create(caller.owner, thread_id, body.spec())
-    return JsonReply(run, headers={"Content-Location": _path(run)})
+    return JsonReply(run, headers=_places(run["thread_id"], run["run_id"]))
 
 
 @router.post("/runs/wait", response_model=Json)
@@ -83,7 +83,7 @@ async def stream_stateless_run(body: RunCreate, caller: Caller) -> Response:
 async def create_stateless_run(body: RunCreate, caller: Caller) -> Response:
     """Start a run with no thread, in the background."""
     run = await caller.engine.runs.create(caller.owner, None, body.spec())
-    return JsonReply(run, headers={"Content-Location": _path(run)})
+    return JsonReply(run, headers=_places(run["thread_id"], run["run_id"]))
 
 
 @router.post("/runs/batch", response_model=list[Run])
@@ -140,7 +140,11 @@ async def cancel_run(
     """Stop a run. `rollback` also deletes it, with everything that it wrote."""
     runs = caller.engine.runs
     await runs.cancel(caller.owner, thread_id, run_id, action=action, wait=wait, reason=reason)
-    return JsonReply({}) if wait else Response(status_code=202)
+    return (
+        JsonReply({}, headers=_places(thread_id, run_id, "join"))
+        if wait
+        else Response(status_code=202)
+    )
 
 
 @router.get("/threads/{thread_id}/runs/{run_id}/join", response_model=Json)
@@ -191,8 +195,7 @@ async def _start_and_stream(thread_id: str | None, body: RunCreate, caller: Acce
 
 def _waiting(run: Run, caller: Access, cancels: bool) -> Response:
     join = partial(caller.engine.runs.join, caller.owner, run["thread_id"], run["run_id"])
-    path = _path(run)
-    headers = {"Content-Location": path, "Location": f"{path}/join"}
+    headers = _places(run["thread_id"], run["run_id"], "join")
     return LongReply(outcome(join), headers, _canceller(run, caller) if cancels else None)
 
 
@@ -206,10 +209,9 @@ def _streaming(
     batches = caller.engine.runs.stream(
         caller.owner, run["thread_id"], run["run_id"], after=after or None, modes=modes or None
     )
-    path = _path(run)
     # A client that rejoins sends none of its parameters again.
     query = f"?{urlencode({'stream_mode': modes}, doseq=True)}" if modes else ""
-    headers = {"Content-Location": path, "Location": f"{path}/stream{query}"}
+    headers = _places(run["thread_id"], run["run_id"], f"stream{query}")
     return EventStream(frames(batches), headers, _canceller(run, caller) if cancels else None)
 
 
@@ -221,6 +223,8 @@ def _canceller(run: Run, caller: Access) -> Callable[[], Awaitable[Any]]:
     return cancel
 
 
-def _path(run: Run) -> str:
-    # With no mount prefix: both SDKs append this to their base URL.
-    return f"/threads/{quote(run['thread_id'], safe='')}/runs/{run['run_id']}"
+def _places(thread_id: str, run_id: str, rejoin: str = "") -> dict[str, str]:
+    """The headers that say where the run is, and where a dropped client can rejoin it."""
+    # With no mount prefix: both SDKs append these to their base URL.
+    path = f"/threads/{quote(thread_id, safe='')}/runs/{run_id}"
+    return {"Content-Location": path} | ({"Location": f"{path}/{rejoin}"} if rejoin else {})

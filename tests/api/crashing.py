@@ -52,7 +52,7 @@ class Load:
         self.is_up = asyncio.Event()
         self.is_over = False
         self.runs = {}
-        self.rejoins = 0
+        self.cut_off = set()
 
     async def client(self, number):
         for turn in itertools.count():
@@ -80,7 +80,8 @@ class Load:
             with contextlib.suppress(httpx.NetworkError, httpx.RemoteProtocolError):
                 async with self.http.stream("GET", f"{path}/stream", headers=headers) as response:
                     return await read_events(response.raise_for_status(), events)
-            self.rejoins += 1
+            if events:
+                self.cut_off.add(path)
 
 
 async def crash_and_check(folder, *, kills, clients, seed):
@@ -124,7 +125,7 @@ async def _check(load, ledger):
     for line in ledger.read_text(encoding="utf-8").splitlines():
         tag, receipt = line.split()
         starts.setdefault(tag, []).append(receipt)
-    counts = Counter(runs=len(load.runs), rejoins=load.rejoins)
+    counts = Counter(runs=len(load.runs), resumed=len(load.cut_off))
     positions = {}
     for path, (tag, events) in load.runs.items():
         thread = path.partition("/runs/")[0]
@@ -137,7 +138,6 @@ async def _check(load, ledger):
         turn = list(itertools.takewhile(lambda m: m["type"] != "human", messages[position + 1 :]))
         assert turn[-1]["content"] == f"All is done for {tag}"
         counts += _check_calls(turn, events, starts)
-        counts["resumed"] += max(e[2]["attempt"] for e in events if e[1] == "metadata") > 1
     return counts
 
 
@@ -148,6 +148,10 @@ async def _check_stream(http, path, tag, events):
     assert events == replay, "what was seen across restarts is what is stored"
     assert [id for id, _, _ in events] == [str(n + 1) for n in range(len(events))]
     assert [data for _, name, data in events if name == "values"][-1]["answer"].endswith(tag)
+    chunks = [data[0] for _, name, data in events if name == "messages"]
+    # An answer that a kill cut short starts again as a new message.
+    text = "".join(chunk["content"] for chunk in chunks if chunk["id"] == chunks[-1]["id"])
+    assert text == f"All is done for {tag}"
 
 
 def _check_calls(turn, events, starts):
