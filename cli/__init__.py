@@ -1,10 +1,12 @@
 """The command line: commands and terminal output, with no run logic."""
 
 import atexit
+import gc
 import os
 import sys
 import threading
 
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _THREAD_GRACE_SECONDS = 1
 
 
@@ -13,7 +15,10 @@ def main() -> None:
     # Imported here because `app` imports every module of this package.
     from stepwell.cli.app import run
 
+    # Imports are most of a command's time, and make many objects but next to no garbage.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     code = run(sys.argv[1:])
+    gc.freeze()
     # A thread cannot be cancelled, so a hung tool or an abandoned download would hold up the exit.
     # Python waits for threads before it calls exit handlers, which then get all the time they need.
     deadline = threading.Timer(_THREAD_GRACE_SECONDS, os._exit, [code])

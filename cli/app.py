@@ -11,15 +11,16 @@ from typing import Annotated
 import typer
 
 from stepwell import __version__
-from stepwell.cli import fishbase
+from stepwell.cli import database, fishbase
 from stepwell.cli.agentcp import agentcp
 from stepwell.cli.doctor import doctor
-from stepwell.cli.exits import report
+from stepwell.cli.exits import report, without_keys
 from stepwell.cli.mcp import mcp
 from stepwell.cli.serve import serve
 from stepwell.cli.talk import ask, chat, resume
 from stepwell.cli.terminal import prepare_streams, tell
 from stepwell.cli.threads import threads
+from stepwell.cli.worker import worker
 
 app = typer.Typer(
     add_completion=False,
@@ -28,11 +29,13 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(fishbase.app, name="fishbase")
+app.add_typer(database.app, name="database")
 app.command()(ask)
 app.command()(chat)
 app.command()(resume)
 app.command()(threads)
 app.command()(serve)
+app.command()(worker)
 app.command()(mcp)
 app.command()(agentcp)
 app.command()(doctor)
@@ -61,5 +64,5 @@ def run(args: Sequence[str]) -> int:
         return int(app(args, prog_name="stepwell", standalone_mode=False, obj=options) or 0)
     except Exception as error:
         if options["debug"]:
-            tell(traceback.format_exc())
+            tell(without_keys(traceback.format_exc()))
         return report(error)

@@ -11,7 +11,7 @@ from functools import partial
 from stepwell.cli.approval import ask_about, show_request
 from stepwell.cli.display import Display
 from stepwell.cli.exits import ExitCode, UsageError
-from stepwell.cli.terminal import one_line, tell
+from stepwell.cli.terminal import one_line, read_line, tell
 from stepwell.errors import ModelError, SettingsError, StepwellError
 from stepwell.local import start_engine
 from stepwell.runs.catalog import load_graphs
@@ -89,12 +89,18 @@ class Conversation:
     def _decide(self, interrupts: list[Json]) -> Json | None:
         """Return the reply to each interrupt by its id, or None if nobody gives one."""
         try:
-            return {
-                interrupt["id"]: {"decisions": list(map(self._decide_call, _requests([interrupt])))}
-                for interrupt in interrupts
-            }
+            return {each["id"]: self._reply_to(each) for each in interrupts}
         except EOFError:
             return None
+
+    def _reply_to(self, interrupt: Json) -> Json | str:
+        if requests := _requests([interrupt]):
+            return {"decisions": [self._decide_call(request) for request in requests]}
+        # A tool of the user's own may ask anything, and --yes is no answer to that.
+        tell(f"A tool asks: {one_line(str(interrupt['value']))}", "yellow")
+        if not self._options.can_ask:
+            raise EOFError
+        return read_line("Your reply: ")
 
     def _decide_call(self, request: Json) -> Json:
         show_request(request)
@@ -166,7 +172,8 @@ class Conversation:
 
 
 def _requests(interrupts: list[Json]) -> list[Json]:
-    return [request for each in interrupts for request in each["value"]["action_requests"]]
+    questions = (each["value"] for each in interrupts if isinstance(each["value"], dict))
+    return [request for question in questions for request in question.get("action_requests", ())]
 
 
 def _values_of(outcome: Outcome) -> Json:

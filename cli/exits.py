@@ -1,5 +1,6 @@
 """Exit codes, and the one sentence that stands for each failure."""
 
+import errno
 import os
 from enum import IntEnum
 
@@ -44,6 +45,19 @@ def explain(error: Exception) -> tuple[str, ExitCode]:
         case OSError(filename=str() | os.PathLike() as path):
             cure = "check the path and its permissions"
             return f"Cannot use {path} ({error.strerror}): {cure}.", ExitCode.FAILED
+        case OSError(errno=errno.ENOSPC):
+            return "The disk is full: make room, and try again.", ExitCode.FAILED
         case _:
             cure = "run `stepwell doctor`, or put --debug before the command to see where"
-            return f"Unexpected {type(error).__name__} ({error}): {cure}.", ExitCode.FAILED
+            cause = without_keys(str(error))
+            return f"Unexpected {type(error).__name__} ({cause}): {cure}.", ExitCode.FAILED
+
+
+def without_keys(text: str) -> str:
+    """Redact text that another library wrote."""
+    from stepwell.settings import load_settings
+
+    try:
+        return load_settings().redact(text)
+    except (SettingsError, OSError, ValueError):
+        return text

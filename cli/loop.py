@@ -13,7 +13,10 @@ def open_runner() -> Iterator[asyncio.Runner]:
     """Yield a runner. Prompts go between its runs, where Ctrl-C interrupts them at once."""
     # What fails is told in one sentence. With no handler, logging would print its traceback too.
     logging.basicConfig(handlers=[logging.NullHandler()])
-    on_term = signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    on_term = signal.getsignal(signal.SIGTERM)
+    # A script's background job ignores SIGINT, and must not come to ignore SIGTERM with it.
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     with asyncio.Runner() as runner:
         try:
             yield runner

@@ -30,7 +30,8 @@ LEAVING = ("/exit", "/quit", "exit", "quit")
 
 def ask(
     question: Annotated[
-        list[str], typer.Argument(help="The question, or - to read it from input.")
+        list[str],
+        typer.Argument(metavar="QUESTION", help="The question, or - to read it from input."),
     ],
     graph: Graph = None,
     thread: Thread = None,
@@ -83,6 +84,8 @@ def _open(thread: str | None, **options: Any) -> Iterator["Conversation"]:
 
     if thread is not None and not (thread := repair(thread).strip()):
         raise UsageError("The thread's id is empty: give one that `stepwell threads` lists.")
+    if thread and not (thread.isprintable() and "/" not in thread):
+        raise UsageError("A thread's id goes into addresses: leave out slashes and line breaks.")
     options.setdefault("can_ask", is_terminal(sys.stdin))
     with open_runner() as runner:
         yield Conversation(runner, thread, Options(**options))

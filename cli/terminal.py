@@ -58,6 +58,8 @@ def write_json(value: object) -> None:
 
 def read_line(prompt: str) -> str:
     """Return the user's next line, or raise `EOFError`."""
+    if sys.stdin is None:
+        raise EOFError
     if is_terminal(sys.stdin) and is_terminal(sys.stdout):
         with contextlib.suppress(ImportError):
             import readline  # noqa: F401  Gives `input` history, and editing of wide characters.

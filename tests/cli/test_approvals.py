@@ -1,4 +1,5 @@
 import re
+import sys
 
 from tests.support.model import Reply, call
 
@@ -66,3 +67,17 @@ def test_yes_approves_inside_the_parts_of_research(stepwell, model, notes):
     model.script = [Reply(calls=parts), reply]
     result = stepwell("ask", "Write both", "--graph", "research", "--yes")
     assert (result.code, notes.read_text(), other.read_text()) == (0, "new", "new")
+
+
+def test_a_tool_of_the_users_own_can_ask_its_own_question(stepwell, model, tmp_path, monkeypatch):
+    (tmp_path / "asking.py").write_text(
+        "from langchain_core.tools import tool\nfrom langgraph.types import interrupt\n"
+        "@tool\ndef colour():\n    'Asks.'\n    return interrupt('Which colour?')\n"
+    )
+    monkeypatch.setattr("sys.path", [*sys.path])
+    monkeypatch.setenv("STEPWELL_EXTRA_TOOLS", "asking:colour")
+    model.script = [call("colour"), "Noted."]
+    paused = stepwell("ask", "Paint it", "--thread", "t", "--yes")
+    assert paused.code == 3 and "A tool asks: Which colour?" in paused.err
+    assert stepwell("chat", "--thread", "t", stdin="/resume\nteal\n").out == "Noted.\n"
+    assert "teal" in model.bodies[-1]["messages"][-1]["content"]

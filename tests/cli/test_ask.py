@@ -118,6 +118,7 @@ def test_the_question_can_come_from_a_file_as_it_was_saved(stepwell, model, enco
         (["ask", "Hi", "--max-steps", "0"], "--max-steps"),
         (["ask", "Hi", "--graph", "fish"], "agent, fishbase, research"),
         (["ask", "Hi", "--thread", ""], "id is empty"),
+        (["ask", "Hi", "--thread", "a/b"], "slashes"),
         (["resume", "nothing"], "`stepwell threads` lists them"),
         (["aks"], "ask"),
     ],

@@ -8,6 +8,7 @@ import sys
 import threading
 from contextlib import contextmanager
 
+import psutil
 import pytest
 from langgraph_sdk import get_sync_client
 
@@ -95,6 +96,9 @@ def test_a_terminal_streams_and_takes_an_edit_a_refusal_and_ctrl_c(model, notes)
 
         terminal.answer("\n> ", "Once more")
         terminal.expect("Approve?")
+        # Python misses a signal that comes between a prompt and the wait for its answer.
+        while psutil.Process(process.pid).status() == psutil.STATUS_RUNNING:
+            os.sched_yield()
         process.send_signal(signal.SIGINT)
         terminal.expect("stepwell resume t")
         terminal.answer("\n> ", "/resume")

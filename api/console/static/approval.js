@@ -16,7 +16,11 @@ export function approvalForm(interrupts, resume) {
     return { reply, nodes: [error, cards.map((card) => card.node)] };
   });
   Promise.all(groups.map((group) => group.reply)).then((all) => resume(Object.fromEntries(all)));
-  return html("div", { class: "approvals" }, groups.map((group) => group.nodes));
+  return html(
+    "div",
+    { class: "approvals" },
+    groups.map((group) => group.nodes),
+  );
 }
 
 function requestCard({ id, name, args, description }) {
@@ -99,7 +103,12 @@ function form(fields, label, submit, back) {
     submit(event.target);
   };
   const cancel = back && button(say("cancel"), back);
-  return html("form", { onsubmit }, fields, actions(html("button", { class: "primary" }, label), cancel));
+  return html(
+    "form",
+    { onsubmit },
+    fields,
+    actions(html("button", { class: "primary" }, label), cancel),
+  );
 }
 
 const actions = (...buttons) => html("div", { class: "actions" }, buttons);

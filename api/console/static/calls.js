@@ -31,7 +31,8 @@ export function callCard(call, result, isRunning) {
       html("span", { class: "time" }, status === "done" ? duration(result) : say(status)),
     ),
     argumentList(args),
-    result && html("h3", {}, say("result"), status === "failed" && ` (${duration(result) || say(status)})`),
+    result &&
+      html("h3", {}, say("result"), status === "failed" && ` (${duration(result) || say(status)})`),
     result && html("pre", { class: "result", tabindex: 0 }, exact(indented(textOf(result)))),
   );
 }

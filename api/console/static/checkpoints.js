@@ -10,6 +10,8 @@ export function checkpointItems(states, isBusy, rerun) {
     const key = state.checkpoint.checkpoint_id;
     const isOnBranch = key === ancestor;
     if (isOnBranch) ancestor = state.parent_checkpoint?.checkpoint_id;
+    // Running from before the input is the same as running from the checkpoint after it.
+    if (state.next.includes("__start__")) return null;
     return { key, shows: [isBusy, isOnBranch], build: () => row(state, isOnBranch, isBusy, rerun) };
   });
 }

@@ -26,6 +26,8 @@ export class Conversation {
   /** Why the latest run failed. */
   failure = null;
   runId = null;
+  /** Counts what was tried, so that a form whose answer got lost is drawn afresh. */
+  attempts = 0;
   #lastEventId = FROM_THE_START;
   #isStopWanted = false;
   #leaving = new AbortController();
@@ -112,7 +114,10 @@ export class Conversation {
     this.onChange();
     try {
       await working;
+    } catch (error) {
+      if (!this.#leaving.signal.aborted) throw error;
     } finally {
+      this.attempts += 1;
       this.isBusy = this.isOffline = this.#isStopWanted = false;
       this.runId = null;
       this.fresh.clear();
@@ -151,8 +156,7 @@ export class Conversation {
     if (!run || run.run_id !== this.runId) this.state = await request("GET", `${this.#path}/state`);
     if (!run) return false;
     if (run.run_id !== this.runId) this.#lastEventId = FROM_THE_START;
-    this.runId = run.run_id;
-    this.isBusy = true;
+    Object.assign(this, { runId: run.run_id, isBusy: true, failure: null });
     this.onChange();
     const headers = { "last-event-id": this.#lastEventId };
     await this.#listen("GET", `${this.#path}/runs/${run.run_id}/stream`, { headers });
@@ -161,7 +165,7 @@ export class Conversation {
 
   async #listen(method, path, options) {
     const signal = this.#leaving.signal;
-    for await (const { id, event, data } of events(method, path, { ...options, signal })) {
+    for await (const { id, event, data } of events(method, path, options, signal)) {
       this.#lastEventId = id ?? this.#lastEventId;
       const [kind, ...subgraph] = event.split("|");
       this.#apply(kind, data, subgraph.join("|"));
@@ -179,7 +183,9 @@ export class Conversation {
     } else if (kind === "messages") {
       this.#addChunk(data[0], subgraph);
     } else if (kind === "updates") {
-      const messages = Object.values(data ?? {}).flat().flatMap((update) => update?.messages ?? []);
+      const messages = Object.values(data ?? {})
+        .flat()
+        .flatMap((update) => update?.messages ?? []);
       for (const message of messages) if (message.id) this.fresh.set(message.id, message);
     } else if (kind === "values" && !subgraph && data?.messages) {
       this.state = { values: data };

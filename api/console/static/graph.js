@@ -20,12 +20,21 @@ export function drawGraph({ nodes, edges }, label) {
     ),
   );
   const height = (rows.length - 1) * PITCH.y + NODE.height + 4;
-  const head = { id: "arrow", viewBox: "0 0 8 8", refX: 7, refY: 4, markerWidth: 6, markerHeight: 6 };
+  const head = {
+    id: "arrow",
+    viewBox: "0 0 8 8",
+    refX: 7,
+    refY: 4,
+    markerWidth: 6,
+    markerHeight: 6,
+  };
   return svg(
     "svg",
     { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": label },
     svg("marker", { ...head, orient: "auto" }, svg("path", { d: "M0 0 8 4 0 8z" })),
-    edges.map((edge) => drawEdge(places.get(edge.source), places.get(edge.target), edge.conditional)),
+    edges.map((edge) =>
+      drawEdge(places.get(edge.source), places.get(edge.target), edge.conditional),
+    ),
     ids.map((id) => drawNode(id, places.get(id))),
   );
 }
@@ -69,14 +78,23 @@ function drawNode(id, { x, y }) {
     "g",
     { "data-node": id, class: terminal ? "node terminal" : "node" },
     svg("title", {}, id),
-    svg("rect", { x: x - width / 2, y: y - height / 2, width, height, rx: terminal ? height / 2 : 7 }),
+    svg("rect", {
+      x: x - width / 2,
+      y: y - height / 2,
+      width,
+      height,
+      rx: terminal ? height / 2 : 7,
+    }),
     svg("text", { x, y }, name),
   );
 }
 
 function drawEdge(from, to, isConditional) {
   const rows = to.level - from.level;
-  const attributes = { class: isConditional ? "edge conditional" : "edge", "marker-end": "url(#arrow)" };
+  const attributes = {
+    class: isConditional ? "edge conditional" : "edge",
+    "marker-end": "url(#arrow)",
+  };
   if (rows === 1) {
     const d = `M${from.x} ${from.y + NODE.height / 2} L${to.x} ${to.y - NODE.height / 2}`;
     return svg("path", { ...attributes, d });
@@ -85,7 +103,11 @@ function drawEdge(from, to, isConditional) {
   const side = rows > 0 ? 1 : -1;
   const [x1, x2] = [from, to].map(({ x }) => x + (side * NODE.width) / 2);
   const bow = side * Math.min(20 + 20 * Math.abs(rows), MARGIN + 24);
-  const spread = 4 * (Math.min(Math.abs(rows), 4) - 2.5);
-  const [y1, y2] = [from.y + side * spread, to.y - (rows > 0 ? -spread : spread)];
-  return svg("path", { ...attributes, d: `M${x1} ${y1} C${x1 + bow} ${y1} ${x2 + bow} ${y2} ${x2} ${y2}` });
+  // The longer an edge, the further out it meets its nodes, so that arrows stay apart.
+  const spread = side * Math.max(Math.min(9 * Math.abs(rows) - 22, 10), -5);
+  const [y1, y2] = [from.y - spread, to.y + spread];
+  return svg("path", {
+    ...attributes,
+    d: `M${x1} ${y1} C${x1 + bow} ${y1} ${x2 + bow} ${y2} ${x2} ${y2}`,
+  });
 }

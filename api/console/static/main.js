@@ -59,7 +59,9 @@ function report(error) {
 function act(work) {
   return (...args) => {
     known.problem = null;
-    return work(...args).catch(report).finally(redraw);
+    return work(...args)
+      .catch(report)
+      .finally(redraw);
   };
 }
 

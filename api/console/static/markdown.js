@@ -27,7 +27,7 @@ function parseBlocks(lines, depth) {
     if (paragraph.length) blocks.push({ tag: "p", children: parseInline(paragraph.join("\n")) });
     paragraph = [];
   };
-  for (let at = 0; at < lines.length; ) {
+  for (let at = 0; at < lines.length;) {
     const found = readers.reduce((first, read) => first ?? read(lines, at, depth), undefined);
     if (found || isBlank(lines[at])) endParagraph();
     else paragraph.push(lines[at].trim());
@@ -84,7 +84,7 @@ function readList(lines, at, depth) {
   if (!first) return;
   const children = [];
   let end = at;
-  for (let item = first; item && isNumbered(item) === isNumbered(first); ) {
+  for (let item = first; item && isNumbered(item) === isNumbered(first);) {
     const [marker, indent, value] = item;
     const from = end;
     end = endOf(lines, from + 1, (line) => isBlank(line) || indentOf(line) > indent.length + 1);
@@ -104,7 +104,11 @@ function readTable(lines, at) {
   const aligns = rules.map(([, left, right]) => (right ? (left ? "center" : "right") : undefined));
   const row = (line, tag) => ({
     tag: "tr",
-    children: cellsOf(line).map((cell, i) => ({ tag, align: aligns[i], children: parseInline(cell) })),
+    children: cellsOf(line).map((cell, i) => ({
+      tag,
+      align: aligns[i],
+      children: parseInline(cell),
+    })),
   });
   const end = endOf(lines, at + 2, (line) => line.includes("|"));
   const rows = [row(lines[at], "th"), ...lines.slice(at + 2, end).map((line) => row(line, "td"))];

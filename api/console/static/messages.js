@@ -7,7 +7,8 @@ export function textOf({ content }) {
 }
 
 /** A string as it is, and any other value as JSON. */
-export const spell = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
+export const spell = (value) =>
+  typeof value === "string" ? value : JSON.stringify(value, null, 2);
 
 /** Pairs each call with its result. Some models reuse call ids, so order decides. */
 export function pairCalls(messages) {

@@ -3,6 +3,7 @@
 import { checkpointItems } from "./checkpoints.js";
 import { button, byId, html, reconcile } from "./dom.js";
 import { drawGraph, lightGraph } from "./graph.js";
+import { textOf } from "./messages.js";
 import { say } from "./strings.js";
 import { threadItems } from "./threads.js";
 import { transcriptItems } from "./transcript.js";
@@ -24,11 +25,15 @@ export function drawPage(known, actions) {
 }
 
 function drawHeader({ conversation, graphIds }) {
-  const { title, threadId, graphId } = conversation;
+  const { threadId, graphId, messages } = conversation;
+  const title = conversation.title || (messages.length ? textOf(messages[0]).slice(0, 80) : "");
   byId("title").textContent = title || threadId || say("newThread");
   document.title = title ? `${title} · Stepwell` : "Stepwell";
   const choice = byId("graph-choice");
-  reconcile(choice, graphIds.map((id) => ({ key: id, build: () => html("option", {}, id) })));
+  reconcile(
+    choice,
+    graphIds.map((id) => ({ key: id, build: () => html("option", {}, id) })),
+  );
   choice.value = graphId;
   choice.disabled = Boolean(threadId);
   choice.hidden = graphIds.length === 0;
@@ -57,10 +62,16 @@ function drawInspector({ conversation, graph, checkpoints, checkpointLimit }, ac
   reconcile(byId("checkpoints"), [
     ...checkpointItems(checkpoints, isBusy, actions.rerun),
     checkpoints.length >= checkpointLimit && moreItem(actions.moreCheckpoints),
-    !checkpoints.length && { key: "none", build: () => html("li", {}, html("p", {}, say("noCheckpoints"))) },
+    !checkpoints.length && {
+      key: "none",
+      build: () => html("li", {}, html("p", {}, say("noCheckpoints"))),
+    },
   ]);
 }
 
 function moreItem(showMore) {
-  return { key: "more", build: () => html("li", { class: "more" }, button(say("more"), showMore, { class: "quiet" })) };
+  return {
+    key: "more",
+    build: () => html("li", { class: "more" }, button(say("more"), showMore, { class: "quiet" })),
+  };
 }

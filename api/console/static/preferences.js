@@ -26,7 +26,8 @@ const otherTheme = () => (root.dataset.theme === "dark" ? "light" : "dark");
 function applyPreferences() {
   const language = navigator.language.startsWith("zh") ? "zh-CN" : "en";
   root.lang = localStorage.getItem("stepwell.language") ?? language;
-  root.dataset.theme = localStorage.getItem("stepwell.theme") ?? (prefersDark.matches ? "dark" : "light");
+  root.dataset.theme =
+    localStorage.getItem("stepwell.theme") ?? (prefersDark.matches ? "dark" : "light");
   byId("theme").textContent = say(otherTheme());
   for (const node of document.querySelectorAll("[data-text], [data-label]")) {
     const { text, label, placeholder } = node.dataset;

@@ -14,11 +14,10 @@ export class ServerError extends Error {
 export const hasKey = () => Boolean(sessionStorage.getItem(KEY_ITEM));
 export const setKey = (key) => sessionStorage.setItem(KEY_ITEM, key);
 
-async function send(method, path, { body, headers, signal }) {
+async function send(method, path, { body, headers }) {
   const key = sessionStorage.getItem(KEY_ITEM);
   const response = await fetch(new URL(path, ROOT), {
     method,
-    signal,
     headers: { "content-type": "application/json", ...(key && { "x-api-key": key }), ...headers },
     body: body && JSON.stringify(body),
   }).catch((error) => {
@@ -27,7 +26,10 @@ async function send(method, path, { body, headers, signal }) {
   if (response.ok) return response;
   const { detail, message } = await response.json().catch(() => ({}));
   const reason = detail ?? message ?? `HTTP ${response.status}`;
-  throw new ServerError(response.status, typeof reason === "string" ? reason : JSON.stringify(reason));
+  throw new ServerError(
+    response.status,
+    typeof reason === "string" ? reason : JSON.stringify(reason),
+  );
 }
 
 export async function request(method, path, body) {
@@ -35,10 +37,10 @@ export async function request(method, path, body) {
   return text ? JSON.parse(text) : null;
 }
 
-/** Yields the server-sent events of a stream, each as `{id, event, data}`. */
-export async function* events(method, path, options) {
+/** Yields a stream's events as `{id, event, data}`. The signal ends the reading, never the request. */
+export async function* events(method, path, options, signal) {
   const response = await send(method, path, options);
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  const reader = response.body.pipeThrough(new TextDecoderStream(), { signal }).getReader();
   let fields = {};
   let unfinished = "";
   for (;;) {

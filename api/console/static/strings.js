@@ -33,8 +33,14 @@ export const STRINGS = {
     "每个步骤、每次工具调用都看得见。覆盖文件或运行命令之前，会先征得你的同意。",
   ],
   model: ["Model: {name}", "模型：{name}"],
-  "try.weather": ["How much warmer is Shanghai than Beijing right now?", "查一下北京和上海的气温，再算出温差。"],
-  "try.file": ["Work out 17.5% of 2,480 and save it in result.txt.", "计算 2480 的 17.5%，并写入 result.txt。"],
+  "try.weather": [
+    "How much warmer is Shanghai than Beijing right now?",
+    "查一下北京和上海的气温，再算出温差。",
+  ],
+  "try.file": [
+    "Work out 17.5% of 2,480 and save it in result.txt.",
+    "计算 2480 的 17.5%，并写入 result.txt。",
+  ],
   "try.fish": ["How large does the Atlantic cod grow?", "大西洋鳕最大能长到多长？"],
   "try.compare": ["Compare the Atlantic cod with the haddock.", "比较一下大西洋鳕和黑线鳕。"],
   noModel: ["No model is set up yet", "还没有配置模型"],
@@ -92,10 +98,22 @@ export const STRINGS = {
     "model calls {model_calls} · tokens in {input_tokens} (cached {cached_tokens}), out {output_tokens}",
     "模型调用 {model_calls} 次 · 输入 {input_tokens} 词元（缓存 {cached_tokens}），输出 {output_tokens} 词元",
   ],
-  "stop.step_limit": ["Stopped at the step limit, so the answer may be incomplete.", "已达步数上限，回答可能不完整。"],
-  "stop.time_limit": ["Stopped at the time limit, so the answer may be incomplete.", "已达时间上限，回答可能不完整。"],
-  "stop.token_limit": ["Stopped at the token limit, so the answer may be incomplete.", "已达词元上限，回答可能不完整。"],
-  "stop.loop": ["Stopped because the model kept repeating its calls.", "模型反复发出相同的调用，已停止。"],
+  "stop.step_limit": [
+    "Stopped at the step limit, so the answer may be incomplete.",
+    "已达步数上限，回答可能不完整。",
+  ],
+  "stop.time_limit": [
+    "Stopped at the time limit, so the answer may be incomplete.",
+    "已达时间上限，回答可能不完整。",
+  ],
+  "stop.token_limit": [
+    "Stopped at the token limit, so the answer may be incomplete.",
+    "已达词元上限，回答可能不完整。",
+  ],
+  "stop.loop": [
+    "Stopped because the model kept repeating its calls.",
+    "模型反复发出相同的调用，已停止。",
+  ],
   "stop.truncated": ["The model's reply was cut off.", "模型的回复被截断了。"],
 
   steps: ["Steps", "步骤"],
@@ -111,5 +129,7 @@ export const STRINGS = {
 export function say(name, values = {}) {
   const language = document.documentElement.lang;
   const template = STRINGS[name]?.[language === "en" ? 0 : 1] ?? name;
-  return template.replace(/\{(\w+)\}/g, (_, field) => (values[field] ?? 0).toLocaleString(language));
+  return template.replace(/\{(\w+)\}/g, (_, field) =>
+    (values[field] ?? 0).toLocaleString(language),
+  );
 }

@@ -6,7 +6,12 @@ import { say } from "./strings.js";
 
 export function fetchThreads(limit) {
   const select = ["thread_id", "metadata", "status"];
-  return request("POST", "threads/search", { limit, select, sort_by: "updated_at", sort_order: "desc" });
+  return request("POST", "threads/search", {
+    limit,
+    select,
+    sort_by: "updated_at",
+    sort_order: "desc",
+  });
 }
 
 export function threadItems(threads, currentId, remove) {
@@ -20,7 +25,12 @@ export function threadItems(threads, currentId, remove) {
         html(
           "a",
           { href: `#${encodeURIComponent(id)}`, title, "aria-current": isCurrent && "page" },
-          status !== "idle" && html("span", { class: `dot ${status}`, role: "img", "aria-label": say(`thread.${status}`) }),
+          status !== "idle" &&
+            html("span", {
+              class: `dot ${status}`,
+              role: "img",
+              "aria-label": say(`thread.${status}`),
+            }),
           title,
         ),
         button("×", () => confirm(say("confirmDelete", { title })) && remove(id), {

@@ -21,8 +21,9 @@ export function transcriptItems(conversation, resume) {
     if (message.type !== "ai") return [];
     const isLatest = isFinished && index === messages.length - 1;
     const calls = (message.tool_calls ?? []).map((call) => {
-      const shows = [call, results.get(call), isBusy && index > turnStart];
-      return { key: `${key} call ${call.id}`, shows, build: () => callCard(...shows) };
+      const [result, isRunning] = [results.get(call), isBusy && index > turnStart];
+      const build = () => callCard(call, result, isRunning);
+      return { key: `${key} call ${call.id}`, shows: result ? [result.id] : isRunning, build };
     });
     return [
       text.trim() && { key, shows: text, build: () => prose(text) },
@@ -43,22 +44,31 @@ function outcomeItem(key, fields) {
       "footer",
       { class: "outcome" },
       reason !== "answered" && warn(say(`stop.${reason}`)),
-      unsupported.length > 0 && warn(say("unsupported", { figures: unsupported.join(say("comma")) })),
-      sources.length > 0 && html("ol", { class: "sources", "aria-label": say("sources") }, sources.map(source)),
-      html("p", { class: "usage" }, reason === "answered" && `${say("answered")} · `, say("usage", usage)),
+      unsupported.length > 0 &&
+        warn(say("unsupported", { figures: unsupported.join(say("comma")) })),
+      sources.length > 0 &&
+        html("ol", { class: "sources", "aria-label": say("sources") }, sources.map(source)),
+      html(
+        "p",
+        { class: "usage" },
+        reason === "answered" && `${say("answered")} · `,
+        say("usage", usage),
+      ),
     );
   return { key, shows: [sources, unsupported, reason, usage], build };
 }
 
-function endingItem({ isBusy, isOffline, interrupts, state, failure, tasks }, resume) {
+function endingItem({ isBusy, isOffline, interrupts, state, failure, tasks, attempts }, resume) {
   const item = (shows, build) => ({ key: "ending", shows, build });
   if (isBusy) {
     const nodes = [...new Set(tasks.values())].join(", ");
     const text = isOffline ? say("reconnecting") : nodes || say("working");
-    return item(text, () => html("p", { class: "working", "aria-hidden": !isOffline && "true" }, text));
+    return item(text, () =>
+      html("p", { class: "working", "aria-hidden": !isOffline && "true" }, text),
+    );
   }
   if (interrupts.length) {
-    return item([interrupts, state.checkpoint], () => approvalForm(interrupts, resume));
+    return item([interrupts, attempts], () => approvalForm(interrupts, resume));
   }
   const error = failure ?? state.tasks?.find((task) => task.error)?.error;
   const canGoOn = state.next?.length > 0;

@@ -5,7 +5,7 @@ import { say } from "./strings.js";
 
 const WAYS = {
   deepseek: "DEEPSEEK_API_KEY=sk-...",
-  embedded: 'pip install -e ".[local]"',
+  embedded: 'pip install ".[local]"',
   server: "STEPWELL_MODEL_URL=http://localhost:11434/v1\nSTEPWELL_MODEL=qwen3",
 };
 
@@ -16,7 +16,9 @@ export function welcomeItem(model, graphId, suggest) {
 
 function greeting(model, graphId, suggest) {
   const topics = { agent: ["weather", "file", "fish"], fishbase: ["fish"], research: ["compare"] };
-  const examples = (Object.hasOwn(topics, graphId) ? topics[graphId] : []).map((topic) => say(`try.${topic}`));
+  const examples = (Object.hasOwn(topics, graphId) ? topics[graphId] : []).map((topic) =>
+    say(`try.${topic}`),
+  );
   return html(
     "section",
     { class: "welcome" },
@@ -28,7 +30,8 @@ function greeting(model, graphId, suggest) {
 }
 
 function setUp({ problem }) {
-  const way = ([name, lines]) => html("li", {}, html("p", {}, say(`setUp.${name}`)), html("pre", {}, lines));
+  const way = ([name, lines]) =>
+    html("li", {}, html("p", {}, say(`setUp.${name}`)), html("pre", {}, lines));
   return html(
     "section",
     { class: "welcome" },
