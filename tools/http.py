@@ -105,6 +105,8 @@ def _translated(service: str) -> Iterator[None]:
     except httpx2.TimeoutException:
         raise PassingToolError(f"{service} did not answer in time.") from None
     except (httpx2.NetworkError, httpx2.RemoteProtocolError, httpx2.ProxyError) as error:
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            raise ToolError(f"{service} has a certificate that cannot be trusted.") from None
         raise PassingToolError(f"{service} cannot be reached ({type(error).__name__}).") from None
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         raise ToolError(f"The request to {service} failed ({type(error).__name__}).") from None

@@ -25,7 +25,7 @@ class Workspace:
         self.root = settings.current_workspace().resolve()
         self.shared_root = settings.workspace.resolve()
         """The folder that holds every owner's workspace."""
-        own = (settings.home, settings.mcp_config, Path(".env"))
+        own = (settings.home, settings.mcp_config, Path(".env"), *_database_files(settings))
         self.own = [path.resolve() for path in own if path]
         """Stepwell's own data and keys, wherever they lie."""
         self.private = [path for path in self.own if path.is_relative_to(self.root)]
@@ -77,6 +77,13 @@ class Workspace:
         if Path(os.path.realpath(path)) != path or path.is_symlink():
             raise ToolError(f"{name} leads through a loop of links.")
         return path
+
+
+def _database_files(settings: Settings) -> list[Path]:
+    url = settings.database_url.get_secret_value() if settings.database_url else ""
+    scheme, _, path = url.partition(":///")
+    endings = ("", "-wal", "-shm") if scheme.lower() == "sqlite" else ()
+    return [Path(path + ending).expanduser() for ending in endings]
 
 
 def store(path: Path, source: BinaryIO, *, overwrite: bool) -> None:

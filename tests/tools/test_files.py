@@ -82,8 +82,9 @@ async def test_keys_and_stepwells_home_stay_hidden_in_a_workspace_around_them(
     tmp_path, monkeypatch
 ):
     monkeypatch.setenv("STEPWELL_WORKSPACE", ".")
+    monkeypatch.setenv("STEPWELL_DATABASE_URL", "sqlite:///runs.db")
     (tmp_path / "home").mkdir()
-    for name in (".env", ".env.local", ".env.example", "home/runs.db"):
+    for name in (".env", ".env.local", ".env.example", "home/runs.db", "runs.db", "runs.db-wal"):
         (tmp_path / name).write_text("A=b")
     (tmp_path / "alias").symlink_to(".env")
     assert await use("list_files") == {"files": [".env.example", "alias"]}
