@@ -23,7 +23,8 @@ class Task:
         turns = []
         async with open_world(self.given) as world:
             before = world.read_files()
-            async for messages in contender.converse(world.tools, [t["ask"] for t in self.turns]):
+            questions = [turn["ask"].format(site=world.site) for turn in self.turns]
+            async for messages in contender.converse(world.tools, questions):
                 after = world.read_files()
                 answer = messages[-1].text if messages[-1].type == "ai" else ""
                 verdict = self.judge(self.turns[len(turns)], answer, before, after)

@@ -12,10 +12,13 @@ import duckdb
 
 from stepwell.errors import ToolError
 from stepwell.settings import Settings
+from stepwell.tools import pages
 from stepwell.tools.fishbase.sync import sync
 from stepwell.tools.toolbox import load_toolbox
+from tests.support.loopback import Response
 from tests.support.services import SERPAPI_KEY, Services
 
+PAGE = "<html><head><title>{title}</title></head><body><main><p>{text}</p></main></body></html>"
 COUNTRIES = {"Canada": "CA", "China": "CN", "Germany": "DE"}
 
 
@@ -23,6 +26,8 @@ COUNTRIES = {"Canada": "CA", "China": "CN", "Germany": "DE"}
 class World:
     tools: list
     workspace: Path
+    site: str
+    """The address of the task's pages, which a question writes as {site}."""
 
     def read_files(self):
         return {
@@ -38,7 +43,7 @@ async def open_world(given):
     facts = tomllib.loads(Path(__file__).with_name("world.toml").read_text("utf-8"))
     with (
         tempfile.TemporaryDirectory() as folder,
-        _Services(facts["places"], given.get("searches", {})) as services,
+        _Services(facts["places"], given) as services,
     ):
         root = Path(folder)
         names = ("serpapi", "geocoding", "weather", "wikipedia", "fishbase")
@@ -54,18 +59,25 @@ async def open_world(given):
         _write_fish_tables(root, facts["fish"])
         sync(settings, folder, report=lambda _: None)
         tools = [
-            _reading(tool, given.get("pages", {})) if tool.name == "read_page" else tool
+            _page_reader(settings, services.url) if tool.name == "read_page" else tool
             for tool in (await load_toolbox(settings)).tools
         ]
-        yield World(tools, settings.workspace)
+        yield World(tools, settings.workspace, services.url)
 
 
 class _Services(Services):
     """Google and Google Maps answer the queries that match a pattern, and no others."""
 
-    def __init__(self, places, results):
+    def __init__(self, places, given):
         super().__init__()
-        self._places, self._results = places, results
+        self._places, self._results = places, given.get("searches", {})
+        self._pages = given.get("pages", {})
+
+    def _answer(self, request):
+        if not (page := self._pages.get(request.path)):
+            return super()._answer(request)
+        html = PAGE.format(**page).encode()
+        return Response(html, headers={"Content-Type": "text/html; charset=utf-8"})
 
     def _serpapi(self, query):
         def match(table):
@@ -82,14 +94,14 @@ class _Services(Services):
         return {key: found} if found else nothing
 
 
-def _reading(tool, pages):
-    """The real `read_page` opens no loopback address, so here its pages come from the task."""
+def _page_reader(settings, site):
+    """The real `read_page`, which here opens the stand-in site and nothing else."""
+    tool = pages.make_tool(settings, is_allowed=lambda address: address.is_loopback)
 
-    async def read_page(url, **_):
-        if not (page := pages.get(url.rstrip("/"))):
+    async def read_page(url, **options):
+        if not url.startswith(f"{site}/"):
             raise ToolError("The page cannot be opened (HTTP 404).")
-        source = {"title": page["title"], "url": url}
-        return {"title": page["title"], "content": page["text"], "sources": [source]}
+        return await tool.coroutine(url=url, **options)
 
     return tool.model_copy(update={"coroutine": read_page})
 

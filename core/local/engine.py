@@ -1,4 +1,4 @@
-"""Starts the engine in a child process, where its logs, crashes and busy threads harm nothing."""
+"""Starts the engine in a child process, where its logs and crashes harm nothing."""
 
 import atexit
 import contextlib
@@ -56,7 +56,7 @@ class Engine:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
-                env=_environment(),
+                env={k: v for k, v in os.environ.items() if k.startswith(_INHERITED)},
             )
             atexit.register(self.stop)
             if not (answer := self._exchange(json.dumps(options))):
@@ -72,17 +72,18 @@ class Engine:
     def stop(self) -> None:
         """Let the engine save its prompt cache, and end it."""
         atexit.unregister(self.stop)
-        with self.process, contextlib.suppress(subprocess.TimeoutExpired):
-            try:
-                if self.process.returncode is None:
-                    self.process.communicate(timeout=_EXIT_SECONDS)
-            finally:
-                self.process.kill()
+        try:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self.process.communicate(timeout=_EXIT_SECONDS)
+        finally:
+            self.process.kill()
+            self.process.wait()
 
     def _exchange(self, line: str) -> bytes:
         assert self.process.stdin and self.process.stdout
-        self.process.stdin.write(line.encode() + b"\n")
-        self.process.stdin.flush()
+        # A child that died at once is reported from its log.
+        with contextlib.suppress(OSError):
+            os.write(self.process.stdin.fileno(), line.encode() + b"\n")
         return self.process.stdout.readline()
 
 
@@ -94,7 +95,9 @@ def start_engine(settings: Settings) -> Endpoint:
     """The process's engine for these settings. Blocks to start one if none is running."""
     choice = (model_name(settings), settings.home, settings.local_threads, settings.context_tokens)
     with _starting:
-        if choice not in _engines or _engines[choice].process.poll() is not None:
+        if choice in _engines and _engines[choice].process.poll() is not None:
+            _engines.pop(choice).stop()
+        if choice not in _engines:
             _engines[choice] = Engine(settings)
         return _engines[choice].endpoint
 
@@ -102,12 +105,6 @@ def start_engine(settings: Settings) -> Endpoint:
 def _private_folder(folder: Path) -> Path:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
-
-
-def _environment() -> dict[str, str]:
-    inherited = {name: value for name, value in os.environ.items() if name.startswith(_INHERITED)}
-    # Threads that spin while they wait starve each other once another program wants a core.
-    return {"GOMP_SPINCOUNT": "3000", **inherited}
 
 
 def _cause(log: bytes) -> str:

@@ -1,4 +1,5 @@
 import hashlib
+import json
 import os
 from importlib.util import find_spec
 from pathlib import Path
@@ -30,7 +31,7 @@ class Hub(Loopback):
         if not self.files:
             return Response({"error": "Repository not found"}, 404)
         if "/tree/" in request.path:
-            return [self._entry(name, content) for name, content in self.files.items()]
+            return json.dumps([self._entry(*file) for file in self.files.items()]).encode()
         if request.path.startswith("/api/"):
             return {"id": "some/model", "sha": REVISION}
         start = int(request.headers["Range"].removeprefix("bytes=").rstrip("-"))

@@ -137,6 +137,27 @@ def test_the_engine_is_quiet_holds_no_key_and_ends_with_its_parent(own_file, tmp
     engine.wait(30)
 
 
+def test_an_engine_that_died_is_started_again(own_file):
+    known = psutil.Process().children()
+    first = start_engine(own_file)
+    (child,) = set(psutil.Process().children()) - set(known)
+    child.kill()
+    child.wait(30)
+    second = start_engine(own_file)
+    assert second != first and "Paris" in chat(second)[0]
+
+
+def test_the_command_answers_on_the_embedded_model(own_file, monkeypatch):
+    settings = {"model": own_file.model, "tools": "none", "local_threads": "1"}
+    for field, value in (settings | {"max_output_tokens": "200"}).items():
+        monkeypatch.setenv(variable_name(field), value)
+    command = [sys.executable, "-m", "stepwell", "ask", QUESTION["content"], "--json"]
+    done = subprocess.run(command, capture_output=True)
+    assert done.stdout, done.stderr
+    result = json.loads(done.stdout)
+    assert result["answer"] and result["usage"]["output_tokens"] > 0
+
+
 def test_the_manuals_example_runs(shared, monkeypatch, capsys):
     for field in ("model", "home", "local_threads"):
         monkeypatch.setenv(variable_name(field), str(getattr(shared, field)))

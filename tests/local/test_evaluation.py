@@ -85,6 +85,7 @@ def test_every_turn_of_a_task_counts(model, agent):
     assert "哈尔滨" in json.dumps(model.bodies[1], ensure_ascii=False)
 
 
+@pytest.mark.filterwarnings("ignore:SOCKS support")
 async def test_the_world_holds_what_the_tasks_ask_for():
     given = {}
     for task in tasks.read_tasks("tuning"):
@@ -95,13 +96,13 @@ async def test_the_world_holds_what_the_tasks_ask_for():
         ("find_fish", {"country": "德国", "habitat": "freshwater", "limit": 1}, "Silurus glanis"),
         ("web_search", {"query": "Harbour City Marathon"}, "Kestrel"),
         ("search_places", {"query": "药店", "near": "杭州"}, "康宁"),
-        ("read_page", {"url": "https://museum.example/visit"}, "$23.50"),
         ("read_file", {"path": "会议.txt"}, "417"),
     ]
     async with open_world(given) as world:
         tools = {tool.name: tool for tool in world.tools}
         for name, arguments, fact in expectations:
             assert fact in str(await tools[name].ainvoke(arguments))
+        assert "$23.50" in str(await tools["read_page"].ainvoke({"url": f"{world.site}/visit"}))
 
 
 @pytest.mark.parametrize("name", ["tuning", "held-out"])
