@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import Any, Self, cast
 from urllib.parse import quote
 
-from langchain_core.messages import BaseMessage, convert_to_messages
+from langchain_core.messages import AIMessage
 
 from stepwell.runs.records import Json
 from stepwell.runs.wire import as_text
 from stepwell.state import Source, Usage, total_usage
-from stepwell.turns import is_chinese, latest_turn, text_of
+from stepwell.turns import is_chinese, text_of
 
 SHOWN_CALL_CHARS = 200
 
@@ -53,13 +53,12 @@ class Answer:
     @classmethod
     def of(cls, values: Any, declined: Sequence[str] = ()) -> Self:
         state: Json = values if isinstance(values, dict) else {}
-        turn = latest_turn(convert_to_messages(state.get("messages") or ()))
-        replies = [message for message in turn if message.type == "ai"]
+        asked, replies = _latest_turn(_listed(state, "messages", lambda m: isinstance(m, dict)))
         text, stop_reason = state.get("answer"), state.get("stop_reason") or "answered"
         if paused := state.get("__interrupt__"):
             text, stop_reason = "\n\n".join(_as_words(i["value"]) for i in paused), "interrupted"
         elif not isinstance(text, str):
-            text = text_of(replies[-1]) if replies else _as_words(values)
+            text = text_in(replies[-1]) if replies else _as_words(values)
         return cls(
             text,
             [Source(title=s["title"], url=s["url"]) for s in _listed(state, "sources", _is_source)],
@@ -67,7 +66,7 @@ class Answer:
             str(stop_reason),
             _usage(state.get("usage"), replies),
             list(dict.fromkeys(declined)),
-            bool(turn) and is_chinese(text_of(turn[0])),
+            is_chinese(asked),
         )
 
     def notes(self) -> str:
@@ -100,6 +99,24 @@ def describe_call(call: Json) -> str:
     return line if len(line) <= SHOWN_CALL_CHARS else f"{line[:SHOWN_CALL_CHARS]}…"
 
 
+def text_in(message: Json) -> str:
+    """The text of a message in its JSON form."""
+    content = message.get("content") or ""
+    return text_of(AIMessage(content)) if isinstance(content, list) else str(content)
+
+
+def _latest_turn(messages: list[Json]) -> tuple[str, list[Json]]:
+    """The last question and the replies to it. Messages may be in OpenAI's form."""
+    replies: list[Json] = []
+    for message in reversed(messages):
+        role = message.get("role") or message.get("type")
+        if role in ("user", "human"):
+            return text_in(message), replies[::-1]
+        if role in ("assistant", "ai"):
+            replies.append(message)
+    return "", replies[::-1]
+
+
 def _as_words(value: Any) -> str:
     return value if isinstance(value, str) else as_text(value)
 
@@ -113,10 +130,10 @@ def _is_source(item: Any) -> bool:
     return isinstance(item, dict) and all(isinstance(item.get(k), str) for k in ("title", "url"))
 
 
-def _usage(counted: Any, replies: Sequence[BaseMessage]) -> Usage:
+def _usage(counted: Any, replies: Sequence[Json]) -> Usage:
     if isinstance(counted, dict) and counted.keys() >= Usage.__required_keys__:
         return total_usage(cast(Usage, counted))
-    reported = [getattr(reply, "usage_metadata", None) or {} for reply in replies]
+    reported = [reply.get("usage_metadata") or {} for reply in replies]
     return Usage(
         model_calls=len(replies),
         input_tokens=sum(each.get("input_tokens", 0) for each in reported),

@@ -7,15 +7,13 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import anyio
-from langchain_core.messages import AIMessage
 
-from stepwell.api.answers import Answer, describe_call
+from stepwell.api.answers import Answer, describe_call, text_in
 from stepwell.errors import InputError, ModelError, SettingsError, StepwellError
 from stepwell.runs.engine import Engine
 from stepwell.runs.errors import Conflict, NotFound, Unavailable
 from stepwell.runs.records import Json, Outcome, Run, RunSpec, StreamMode
 from stepwell.runs.wire import plain
-from stepwell.turns import text_of
 
 MOST_REFUSALS = 25
 """The built-in graphs stop at their step limit first. Another graph might ask for ever."""
@@ -165,8 +163,7 @@ async def answer_of(events: Events) -> Answer:
 
 def _read(name: str, data: Any) -> Iterator[TurnEvent]:
     if name == "messages" and (chunk := data[0]).get("type") == "AIMessageChunk":
-        content = chunk["content"]
-        if text := content if isinstance(content, str) else text_of(AIMessage(content)):
+        if text := text_in(chunk):
             yield Token(chunk["id"], text)
         if chunk.get("chunk_position") == "last":
             yield Finished(chunk["id"], [])

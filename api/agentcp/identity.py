@@ -1,12 +1,13 @@
 """Who this process is on the network, whom it hears, and signing in."""
 
+import hashlib
 import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from agentcp import AgentCP
 from agentcp.ap.ap_client import ApClient
+from agentcp.base import log
 from agentcp.ca.ca_client import CAClient
 from agentcp.db.db_mananger import DBManager
 from agentcp.heartbeat.heartbeat_client import HeartbeatClient
@@ -61,26 +62,26 @@ class Clients:
 
 def sign_in(identity: Identity, settings: Settings) -> Clients:
     """Sign in, first registering the identity if it is new. This blocks, with no time limit."""
+    # Its logs would hold messages and tokens.
+    log.log_enabled = False
     secret = settings.agentcp_password
-    (settings.home / "agentcp").mkdir(mode=0o700, parents=True, exist_ok=True)
-    sdk = AgentCP(
-        str(settings.home),
-        seed_password=secret.get_secret_value() if secret else "",
-        run_proxy=False,
-    )
-    authority = CAClient(identity.access_point, sdk.aid_path, sdk.seed_password)
+    # The folder and the password are as the SDK derives them, so an identity works in both.
+    password = hashlib.sha256(secret.get_secret_value().encode() if secret else b"").hexdigest()
+    folder = settings.home / "agentcp" / "AIDs"
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    authority = CAClient(identity.access_point, str(folder), password)
     keys = authority.get_aid_certs_path(identity.id)
     _certify(identity, authority, Path(keys))
-    access = ApClient(identity.id, identity.access_point, keys, sdk.seed_password)
+    access = ApClient(identity.id, identity.access_point, keys, password)
     access.initialize()
     # The SDK swallows its errors, so each step is judged by what it leaves behind.
     if not access.auth_client.signature or not access.heartbeat_server:
         raise unreachable(identity)
-    heartbeat = HeartbeatClient(identity.id, access.heartbeat_server, keys, sdk.seed_password)
+    heartbeat = HeartbeatClient(identity.id, access.heartbeat_server, keys, password)
     if not heartbeat.sign_in():
         raise unreachable(identity)
     history = DBManager(str(Path(keys).parent), identity.id)
-    sessions = SessionManager(identity.id, access.message_server, keys, sdk.seed_password, history)
+    sessions = SessionManager(identity.id, access.message_server, keys, password, history)
     return Clients(access, heartbeat, sessions)
 
 

@@ -5,6 +5,7 @@ import uuid
 from contextlib import aclosing
 
 from fastapi import APIRouter, Request, Response
+from langgraph.graph.state import CompiledStateGraph
 
 from stepwell.api.context import Access, Caller
 from stepwell.api.conversation import Conversation, answer_of
@@ -62,7 +63,7 @@ async def _converse(chat: Chat, caller: Access) -> Conversation:
     engine, graph_id, context = caller.engine, chat.model, Json()
     _require_graph(graph_id, caller)
     async with engine.assistants.graph(caller.owner, graph_id) as graph:
-        if "messages" not in graph.channels:
+        if isinstance(graph, CompiledStateGraph) and "messages" not in graph.channels:
             raise Invalid(f"The graph {graph_id} takes no `messages`: run it through /runs/wait.")
         can_narrow = graph.context_schema is Context
     if can_narrow and (chat.is_chore or chat.tool_choice == "none"):

@@ -4,6 +4,7 @@ from typing import TypedDict
 
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
+from langgraph.func import entrypoint
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 
@@ -50,7 +51,15 @@ async def double(state):
     return {"number": state["number"] * 2}
 
 
+@entrypoint()
+async def plain(state):
+    usage = {"input_tokens": 3, "output_tokens": 4, "total_tokens": 7}
+    reply = AIMessage([{"type": "text", "text": "In parts."}], usage_metadata=usage)
+    return {"messages": [*state["messages"], {"note": "no message"}, reply], "usage": "unknown"}
+
+
 OTHERS = {
+    "plain": plain,
     "redraft": graph_of(redraft),
     "review": graph_of(review),
     "wonder": graph_of(wonder),

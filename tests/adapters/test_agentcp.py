@@ -7,6 +7,9 @@ import pytest
 
 pytest.importorskip("agentcp", reason="needs the extra stepwell[agentcp]")
 
+from agentcp import AgentCP
+from agentcp.ca.ca_client import CAClient
+
 from stepwell.cli.app import run
 from tests.adapters.network import Network
 from tests.adapters.peers import STEPWELL, ModelAgent, Peer, Stepwell, tool_call
@@ -47,6 +50,7 @@ def shared_world(tmp_path_factory):
             "STEPWELL_AUTO_APPROVE": "run_shell",
             "STEPWELL_HOME_LOCATION": "Harbin",
             "STEPWELL_MAX_STEPS": "2",
+            "LOG_LEVEL": "info",
             "STEPWELL_MAX_BODY_BYTES": "5000",
         }
         stepwell = Stepwell(network, folder, env).start()
@@ -77,6 +81,11 @@ def test_a_peer_gets_the_tools_figure_with_an_llm_agent_as_the_model(world):
     assert "You are Stepwell" in asked["prompt"]
     assert result["session_id"] == asked["session_id"]
     world.network.wait_for(lambda: world.network.sent_by(STEPWELL, "leave_session_req"))
+
+
+def test_the_sdk_can_open_the_identity_with_the_same_password(world):
+    sdk = AgentCP(str(world.stepwell.folder), seed_password=PASSWORD, run_proxy=False)
+    assert CAClient(world.network.url, sdk.aid_path, sdk.seed_password).load_private_key(STEPWELL)
 
 
 def test_only_built_in_tools_that_read_public_data_are_offered_or_run(world):

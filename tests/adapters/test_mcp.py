@@ -203,7 +203,7 @@ graph = graph_of(node, Count)
 def test_nothing_but_the_protocol_reaches_standard_output(tmp_path, request):
     (tmp_path / "noisy.py").write_text(NOISY)
     config = {
-        "graphs": {"noisy": "./noisy.py:graph"},
+        "graphs": {"noisy": {"path": "./noisy.py:graph", "description": "Makes noise."}},
         "dependencies": [str(request.config.rootpath)],
     }
     (tmp_path / "langgraph.json").write_text(json.dumps(config))
@@ -215,14 +215,17 @@ def test_nothing_but_the_protocol_reaches_standard_output(tmp_path, request):
     messages = [
         {"id": 1, "method": "initialize", "params": hello},
         {"method": "notifications/initialized"},
-        {"id": 2, "method": "tools/call", "params": {"name": "noisy", "arguments": {"input": {}}}},
+        {"id": 2, "method": "tools/list"},
+        {"id": 3, "method": "tools/call", "params": {"name": "noisy", "arguments": {"input": {}}}},
     ]
     command = [sys.executable, "-m", "stepwell", "mcp", "--config", "langgraph.json"]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen(command, encoding="utf-8", **pipes) as process:
         process.stdin.writelines(json.dumps({"jsonrpc": "2.0"} | m) + "\n" for m in messages)
         process.stdin.flush()
-        replies = [json.loads(process.stdout.readline()) for _ in range(2)]
+        replies = [json.loads(process.stdout.readline()) for _ in range(3)]
         rest, errors = process.communicate()
-    assert replies[1]["result"]["structuredContent"]["answer"] == '{"number":2}'
+    results = {reply["id"]: reply["result"] for reply in replies}
+    assert results[2]["tools"][0]["description"] == "Makes noise."
+    assert results[3]["structuredContent"]["answer"] == '{"number":2}'
     assert (process.returncode, rest, errors.count("noise")) == (0, "", 4)

@@ -153,6 +153,13 @@ def test_other_graphs_are_declined_or_shown_as_paused(client):
     assert paused.stepwell["stop_reason"] == "interrupted"
 
 
+@both_ways
+def test_a_graph_with_another_kind_of_state_is_read_too(client, stream):
+    completion = complete(client, "Hi", stream, "plain")
+    assert completion.choices[0].message.content == "In parts."
+    assert completion.usage.total_tokens == 7
+
+
 def test_limits_and_unsupported_figures_are_shown_in_the_users_language(client, site):
     site.model.script = [call("calculate", expression="2+2"), Reply("结果是 4817", finish="length")]
     completion = complete(client, "二加二等于几？")
