@@ -29,6 +29,7 @@ class Kind:
 
 
 _STEPWELL = "-m stepwell serve --config langgraph.json"
+WORKER = "-m stepwell worker --config langgraph.json"
 KINDS = {
     "stepwell": Kind("stepwell", _STEPWELL, "/ok"),
     "stepwell-postgres": Kind("stepwell", _STEPWELL, "/ok", "STEPWELL_DATABASE_URL"),
@@ -121,12 +122,13 @@ class Subject:
 
 
 class Server(Subject):
-    async def start(self, *more, env=None):
+    async def start(self, arguments=None, env=None):
+        arguments = (arguments or self.kind.arguments).split()
         port, patience = free_port(), self.lab.sizes.patience_seconds
         self.client = Client(port, patience)
         address = ("--host", "127.0.0.1", "--port", port)
         started = time.perf_counter()
-        self.process = await self.spawn(*self.kind.arguments.split(), *address, *more, env=env)
+        self.process = await self.spawn(*arguments, *address, env=env)
         await until_ready(self.process, lambda: self.client.get(self.kind.ready_path), patience)
         self.start_seconds = time.perf_counter() - started
         self.process.check_on_loopback()

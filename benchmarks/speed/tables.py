@@ -93,7 +93,8 @@ def growth(sheet, heads, rows):
         ratio = large / small if small and large is not None else None
         verdict = goal.judge(large, ratio) if goal else ""
         lines.append([title, number(small), number(large), times(ratio), verdict])
-    return markdown(["Measure", *heads, "Ratio", "Goal"], lines)
+    width = None if any(goal for *_, goal in rows) else -1
+    return markdown(["Measure", *heads, "Ratio", "Goal"][:width], [line[:width] for line in lines])
 
 
 def markdown(heads, lines):

@@ -1,6 +1,7 @@
 """A graph with no server and an in-memory saver. It takes and answers one JSON line a run."""
 
 import asyncio
+import gc
 import importlib
 import json
 import sys
@@ -41,4 +42,7 @@ if __name__ == "__main__":
     import uvloop
 
     graph = importlib.import_module(f"{sys.argv[1]}_graph").graph
+    # With the default settings, a server that tunes the collector would be below the floor.
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 50)
     uvloop.run(serve(graph.copy({"checkpointer": InMemorySaver()})))

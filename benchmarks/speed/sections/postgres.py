@@ -5,6 +5,7 @@ import statistics
 import time
 
 from benchmarks.speed.load import load, warm_up
+from benchmarks.speed.servers import WORKER
 from benchmarks.speed.tables import Row, at_least, at_most, comparison, limit
 
 ROWS = [
@@ -41,9 +42,9 @@ async def worker_pick_up(server):
         # Its separate workers need Redis.
         return {}
     await server.stop()
-    worker = await server.spawn("-m", "stepwell", "worker", "--config", "langgraph.json")
+    worker = await server.spawn(*WORKER.split())
     try:
-        await server.start("--no-worker")
+        await server.start(f"{server.kind.arguments} --no-worker")
         return {"worker_pick_up_ms": await _median_pick_up(server)}
     finally:
         await worker.stop()

@@ -10,6 +10,7 @@ from benchmarks.speed import timings
 from benchmarks.speed.errors import Failure
 from benchmarks.speed.load import median_ms
 from benchmarks.speed.processes import output_of
+from benchmarks.speed.servers import WORKER
 from benchmarks.speed.timings.inputs import Scale, fill, prose, write_fish_tables
 
 table = timings.table
@@ -37,8 +38,11 @@ def _entries(server, thread, scale):
     run, ask = functools.partial(_run, server), functools.partial(_ask, server)
     tables = write_fish_tables(server.folder / "tables", scale.species)
 
-    async def serve(_):
-        await server.start()
+    async def new_database():
+        return await (await server.lab.postgres()).create_database()
+
+    def copy(url):
+        return run("database", "copy", STEPWELL_DATABASE_URL=url)
 
     yield "`--help`", lambda: run("--help"), None
     yield "`fishbase sync`", lambda: run("fishbase", "sync", "--from", tables), None
@@ -49,11 +53,14 @@ def _entries(server, thread, scale):
     yield "`ask --thread`", lambda: ask("ask", "-", "--thread", thread), None
     yield "`chat --thread`, one turn", lambda: ask("chat", "--thread", thread), None
     yield "`mcp`, until it answers", lambda: _greet_mcp(server), None
-    yield "`serve`, until it answers", serve, server.stop
+    yield "`database copy`", copy, new_database
+    yield "`serve`, until it answers", lambda _: server.start(), server.stop
+    yield "`worker`, until it answers", lambda _: server.start(WORKER), server.stop
 
 
-async def _run(server, *arguments, given=""):
-    where = {"cwd": server.folder, "env": server.env, "timeout": server.lab.sizes.patience_seconds}
+async def _run(server, *arguments, given="", **variables):
+    env, seconds = server.env | variables, server.lab.sizes.patience_seconds
+    where = {"cwd": server.folder, "env": env, "timeout": seconds}
     return await output_of(server.python, "-m", "stepwell", *arguments, given=given, **where)
 
 
