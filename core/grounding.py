@@ -3,10 +3,17 @@
 import bisect
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import date
 from decimal import Decimal
 from urllib.parse import unquote
+
+from langchain_core.messages import BaseMessage
+
+from stepwell.turns import is_refusal, text_of
+
+EVIDENCE_MESSAGES = 400
 
 _LINK = re.compile(r"https?://[^\s<>\"'`\\\[\]，。；：！？、（）「」“”]+", re.I)
 _SCALES = {"万亿": 12, "千万": 7, "百万": 6, "亿": 8, "億": 8, "万": 4, "萬": 4, "千": 3}
@@ -41,6 +48,18 @@ class _Figure:
     text: str
     ranges: list[tuple[Decimal, Decimal]]
     """Any value in one of these could have been written this way."""
+
+
+def evidence_in(messages: Sequence[BaseMessage], instructions: Sequence[str]) -> Iterator[str]:
+    """All that may back a figure, newest first.
+
+    The model's own words count only once they were checked, and a refusal may be repeating them.
+    """
+    for message in reversed(messages[-EVIDENCE_MESSAGES:]):
+        is_unchecked = message.type == "ai" and message.response_metadata.get("unsupported") != []
+        if not is_unchecked and not is_refusal(message):
+            yield text_of(message)
+    yield from (*instructions, str(date.today()))
 
 
 def find_unsupported(answer: str, evidence: Iterable[str]) -> list[str]:

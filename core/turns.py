@@ -38,6 +38,11 @@ def details_of(result: ToolMessage) -> dict[str, Any]:
     return result.artifact if isinstance(result.artifact, dict) else {}
 
 
+def is_refusal(message: BaseMessage) -> bool:
+    """Whether this is the result of a call that never ran."""
+    return isinstance(message, ToolMessage) and bool(details_of(message).get("refused"))
+
+
 def rounds_in(messages: Sequence[BaseMessage]) -> list[list[tuple[ToolCall, ToolMessage | None]]]:
     """The calls of each reply that made any, with their results so far."""
     rounds: list[tuple[list[ToolCall], dict[str | None, ToolMessage]]] = []

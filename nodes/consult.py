@@ -1,15 +1,14 @@
 """Asking the model for a turn's next move, and turning its reply into a state update."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from datetime import date
 from functools import partial
 
 from langchain_core.messages import BaseMessage
 from langgraph.graph.message import push_message
 
 from stepwell.errors import ModelError
-from stepwell.grounding import find_unsupported
+from stepwell.grounding import evidence_in, find_unsupported
 from stepwell.model.parsing import Reply
 from stepwell.model.recovery import Exchange, OutOfTime
 from stepwell.model.request import Request
@@ -17,9 +16,7 @@ from stepwell.model.screen import Screen
 from stepwell.nodes import notices
 from stepwell.nodes.kit import Kit
 from stepwell.state import Source, StopReason, Update, Usage, total_usage
-from stepwell.turns import details_of, latest_turn, results_in, seconds_spent, text_of
-
-EVIDENCE_MESSAGES = 400
+from stepwell.turns import details_of, latest_turn, results_in, seconds_spent
 
 _LAST_WORD = (
     "No more tool calls can be made. Answer my request now, in my language, from the results"
@@ -92,7 +89,7 @@ def _object(messages: Sequence[BaseMessage], kit: Kit, reply: Reply) -> str | No
     turn = latest_turn(messages)
     if not results_in(turn):
         return f"Look it up in {kit.only_source} first. Do not answer from memory."
-    if _sources(turn, ()) and (strays := find_unsupported(reply.text, _evidence(messages, kit))):
+    if _sources(turn, ()) and (strays := _unsupported(reply.text, messages, kit)):
         return f"Answer again without {', '.join(strays)}, which the results do not hold."
     return None
 
@@ -102,13 +99,17 @@ def _conclude(
 ) -> tuple[str, Update]:
     turn = latest_turn(messages)
     sources = _sources(turn, withheld)
-    unsupported = find_unsupported(text, _evidence(messages, kit)) if results_in(turn) else []
+    unsupported = _unsupported(text, messages, kit) if results_in(turn) else []
     if not text:
         text = notices.results_so_far(turn, stop)
     elif kit.only_source and (unsupported or not sources):
         text = notices.do_not_know(turn, kit.only_source, has_sources=bool(sources))
         unsupported = []
     return text, {"sources": sources, "unsupported": unsupported}
+
+
+def _unsupported(text: str, messages: Sequence[BaseMessage], kit: Kit) -> list[str]:
+    return find_unsupported(text, evidence_in(messages, kit.instructions))
 
 
 def _sources(turn: Sequence[BaseMessage], withheld: Sequence[str]) -> list[Source]:
@@ -118,11 +119,3 @@ def _sources(turn: Sequence[BaseMessage], withheld: Sequence[str]) -> list[Sourc
     for source in (source for result in read for source in details_of(result).get("sources", ())):
         by_url.setdefault(source["url"], source)
     return list(by_url.values())
-
-
-def _evidence(messages: Sequence[BaseMessage], kit: Kit) -> Iterator[str]:
-    """All that may back a figure, newest first. The model's own words count only once checked."""
-    for message in reversed(messages[-EVIDENCE_MESSAGES:]):
-        if message.type != "ai" or message.response_metadata.get("unsupported") == []:
-            yield text_of(message)
-    yield from (*kit.instructions, str(date.today()))

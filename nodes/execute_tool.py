@@ -27,8 +27,8 @@ class OutcomeUnknown(ToolError):
 async def execute_tool(job: Job, kit: Kit) -> Update:
     started = time.monotonic()
     if "refusal" in job:
-        settled = {"settled": True} if job.get("rejected") else {}
-        return {"messages": [results.failure(job, job["refusal"], kit.settings, **settled)]}
+        details = {"settled": True} if job.get("rejected") else {"refused": True}
+        return {"messages": [results.failure(job, job["refusal"], kit.settings, **details)]}
     ticket = tickets.redeem(job)
     try:
         result = results.success(job, await _run(job, ticket, kit), kit.settings)

@@ -8,7 +8,7 @@ from stepwell.errors import ToolError
 from stepwell.nodes.calls import tickets
 from stepwell.nodes.calls.approval import ask_approval
 from stepwell.nodes.calls.checking import check_arguments, find_tool, judge
-from stepwell.nodes.calls.references import NotReady, fill_in
+from stepwell.nodes.calls.references import NotReady, fill_in, refuse_guesses
 from stepwell.nodes.calls.results import explain
 from stepwell.nodes.kit import Kit
 from stepwell.state import Job, State, Update
@@ -70,6 +70,7 @@ async def _choose(messages: Sequence[BaseMessage], kit: Kit) -> list[tuple[Job, 
 async def _assess(job: Job, call: ToolCall, messages: Sequence[BaseMessage], kit: Kit) -> Impact:
     try:
         find_tool(call["name"], kit)
+        refuse_guesses(call, messages, kit)
         args = fill_in(call, latest_turn(messages), kit)
     except ToolError as error:
         job["refusal"] = str(error)

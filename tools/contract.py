@@ -59,6 +59,8 @@ class Conduct:
     """The field that a reference stands for when it names none."""
     takes_references: bool = True
     """False where another tool's text must never become an argument."""
+    figures_in: str | None = None
+    """The argument where a small model is apt to guess a figure that an earlier call will give."""
     brackets_negatives: bool = False
     """True where a referenced -5 must be written (-5), so that `{{call1}}^2` is 25."""
     vet: Callable[[Args, Sequence[BaseMessage]], None] | None = None

@@ -48,7 +48,9 @@ def make_tools(settings: Settings) -> list[Tool]:
     files = _Files(settings)
     reads = _explained(files.judge_read)
     read = Conduct(reads, main_field="content")
-    write = Conduct(_explained(files.judge_write), "path", find_outcome=files.find_written)
+    write = Conduct(
+        _explained(files.judge_write), "path", figures_in="content", find_outcome=files.find_written
+    )
     copy = Conduct(_explained(files.judge_copy), "path", find_outcome=files.find_copied)
     return [
         _tool("read_file", "Read a text file.", Reading, files.read, read),

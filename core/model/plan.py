@@ -133,11 +133,12 @@ def _reasoning_of(message: BaseMessage) -> Schema:
 def _next_step(question: str) -> str:
     if is_chinese(question):
         return (
-            "\n请根据这些结果，用中文回答我的问题（answer）。只有任务还没做完时才给出新的 calls。"
+            '\n如果还需要计算、保存或别的操作，回复 {"calls": [...]}。'
+            '否则根据结果用中文回答我，回复 {"answer": "..."}。'
         )
     return (
-        "\nNow give the answer to my request from these results, in my language."
-        " Give new calls only if part of it is still undone."
+        '\nIf something is still to be calculated, saved or done, reply {"calls": [...]}.'
+        ' Otherwise answer me from the results, in my language: {"answer": "..."}'
     )
 
 

@@ -124,7 +124,7 @@ class Exchange:
             async for chunk in stream:
                 chunks.append(chunk)
                 if chunk.content:
-                    self._raw += text_of(chunk)
+                    self._raw += storable(text_of(chunk))
                     if self.screen.is_watched:
                         self.screen.show(self._visible())
         message: AIMessage = chunks[0]

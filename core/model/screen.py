@@ -19,9 +19,12 @@ def visible(raw: str, *, is_plan: bool) -> str:
     """The start of an unfinished reply that is certain to be meant for the user."""
     text = without_thought(raw)
     if is_plan:
-        text = _answer_so_far(text)
-    marker = MARKER.search(text) or _MARKER_START.search(text, max(len(text) - LONGEST_MARKER, 0))
-    return storable(text[: marker.start()] if marker else text).strip()
+        text = storable(_answer_so_far(text))
+    if (first := text.find("<")) >= 0:
+        tail = max(len(text) - LONGEST_MARKER, 0)
+        if marker := MARKER.search(text, first) or _MARKER_START.search(text, tail):
+            text = text[: marker.start()]
+    return text.strip()
 
 
 def _answer_so_far(text: str) -> str:

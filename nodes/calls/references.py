@@ -1,5 +1,6 @@
 """`{{call1}}` and `{{call1.field}}`: an earlier call's result, used in a later call's arguments."""
 
+import itertools
 import json
 import re
 from collections.abc import Sequence
@@ -8,10 +9,11 @@ from typing import Any
 from langchain_core.messages import BaseMessage, ToolCall, ToolMessage
 
 from stepwell.errors import ToolError
+from stepwell.grounding import evidence_in, find_unsupported
 from stepwell.model.plan import label_of
 from stepwell.nodes.kit import Kit
 from stepwell.tools.contract import conduct_of
-from stepwell.turns import details_of, rounds_in, text_of
+from stepwell.turns import details_of, latest_turn, rounds_in, text_of
 
 REFERENCE = re.compile(r"\{\{ ?(call\d+)((?:\.[\w-]+|\[\d+\])*) ?\}\}")
 
@@ -59,6 +61,28 @@ def fill_in(call: ToolCall, turn: Sequence[BaseMessage], kit: Kit) -> dict[str, 
         for name, value in call["args"].items()
         for types in [_types(fields.get(name))]
     }
+
+
+def refuse_guesses(call: ToolCall, messages: Sequence[BaseMessage], kit: Kit) -> None:
+    """In a plan, a small model may write the figure that it expects in place of a reference.
+
+    Such a call waits for those before it, and runs only if they bear the figure out.
+    """
+    argument = conduct_of(kit.tools[call["name"]]).figures_in
+    text = str(call["args"].get(argument or "", ""))
+    if kit.profile.style != "plan" or not text or REFERENCE.search(text):
+        return
+    steps = rounds_in(latest_turn(messages))[-1]
+    before = list(itertools.takewhile(lambda step: step[0]["id"] != call["id"], steps))
+    if all(other["name"] == call["name"] for other, _ in before):
+        return
+    if guesses := find_unsupported(text, evidence_in(messages, kit.instructions)):
+        if any(result is None for _, result in before):
+            raise NotReady
+        raise ToolError(
+            f"not run, because {', '.join(guesses)} came from no result."
+            f" Call {call['name']} again with the real figures."
+        )
 
 
 def _earlier_results(call: ToolCall, turn: Sequence[BaseMessage]) -> dict[str, ToolMessage | None]:

@@ -198,3 +198,20 @@ def test_importing_the_graphs_loads_nothing_heavy():
     heavy = {"fastapi", "uvicorn", "psycopg", "duckdb", "xllamacpp", "openai", "mcp", "serpapi"}
     assert "stepwell.graphs.agent" in loaded
     assert not loaded & (heavy | {"langchain_community", "trafilatura", "stepwell.runs"})
+
+
+@pytest.mark.parametrize("style", ["plan"], indirect=True)
+@pytest.mark.parametrize(("guess", "model_calls"), [("It is 60442", 2), ("It is 60342", 3)])
+async def test_a_guessed_figure_is_saved_only_if_the_results_bear_it_out(
+    model, style, guess, model_calls
+):
+    def reply(body):
+        if "came from no result" in last_said(body):
+            return style.call("write_file", path="a.txt", content="It is {{call1}}")
+        return style.answer("Saved.")
+
+    write = ("write_file", {"path": "a.txt", "content": guess})
+    model.script = [style.calls(("calculate", {"expression": "1286*47"}), write), reply]
+    output = await build_agent().ainvoke(question())
+    assert Path("workspace/a.txt").read_text() == "It is 60442"
+    assert output["usage"]["model_calls"] == model_calls
