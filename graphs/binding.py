@@ -1,6 +1,7 @@
 """Fitting plain node and router functions to LangGraph, for async and blocking callers alike."""
 
 import asyncio
+import atexit
 import functools
 import threading
 from collections.abc import Callable, Coroutine
@@ -64,4 +65,8 @@ def compile_durably(
 def _side_loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="stepwell-nodes", daemon=True).start()
+    # This closes the loop's connections.
+    atexit.register(
+        lambda: asyncio.run_coroutine_threadsafe(loop.shutdown_asyncgens(), loop).result()
+    )
     return loop

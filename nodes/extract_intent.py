@@ -22,7 +22,8 @@ async def extract_intent(state: State, kit: Kit) -> Update:
 def require_question(state: State) -> Sequence[BaseMessage]:
     messages = state.get("messages", [])
     turn = latest_turn(messages)
-    if not turn or turn[0].type != "human" or not turn[0].content or turn[0].text.isspace():
+    is_asked = turn and turn[0].type == "human" and turn[0].content and not turn[0].text.isspace()
+    if not is_asked or "unsupported" in turn[-1].response_metadata:  # Only our answers have it.
         raise InputError(
             'There is no question; send {"messages": [{"role": "user", "content": "…"}]}.'
         )

@@ -73,7 +73,7 @@ class LazyKit:
         self._settings = settings
         self._instructions = instructions
         self._only_source = only_source
-        # A model's connections belong to the event loop that opened them.
+        # The connections of a model or a tool may belong to the event loop that opened them.
         self._kits: WeakKeyDictionary[asyncio.AbstractEventLoop, Kit] = WeakKeyDictionary()
         self._loading: dict[asyncio.AbstractEventLoop, asyncio.Task[Kit]] = {}
 

@@ -5,7 +5,7 @@ import contextlib
 import functools
 import json
 import ssl
-from collections.abc import AsyncGenerator, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any
@@ -14,12 +14,11 @@ import httpx2
 
 from stepwell import __version__
 from stepwell.errors import PassingToolError, ToolError
+from stepwell.per_loop import PerLoop
 
 MAX_BYTES = 5 * 2**20
 TIMEOUT = httpx2.Timeout(30, connect=10, pool=None)
 USER_AGENT = f"Stepwell/{__version__} (tool-using agent) httpx2/{httpx2.__version__}"
-
-_clients: dict[asyncio.AbstractEventLoop, tuple[httpx2.AsyncClient, AsyncGenerator[None]]] = {}
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ async def fetch(
 
     A broken connection, 429 and 5xx raise `PassingToolError`. Other statuses are returned.
     """
-    client = await _shared_client()
+    client = await _clients.get()
     body = bytearray()
     with _translated(service):
         async with client.stream(method, url, **options) as response:
@@ -78,23 +77,8 @@ def _certificates() -> ssl.SSLContext:
     return httpx2.create_ssl_context()
 
 
-async def _shared_client() -> httpx2.AsyncClient:
-    # Connections belong to the loop that opened them, and a graph may be run from several.
-    loop = asyncio.get_running_loop()
-    if loop not in _clients:
-        client = await asyncio.to_thread(_new_client)  # It reads certificates and imports modules.
-        if loop not in _clients:
-            _clients[loop] = (client, closer := _close_with(loop))
-            await anext(closer)
-    return _clients[loop][0]
-
-
-async def _close_with(loop: asyncio.AbstractEventLoop) -> AsyncGenerator[None]:
-    """A loop has no shutdown hook, but it does close the generators still suspended in it."""
-    try:
-        yield
-    finally:
-        await _clients.pop(loop)[0].aclose()
+# Making a client reads certificates and imports modules.
+_clients = PerLoop(lambda: asyncio.to_thread(_new_client))
 
 
 @contextlib.contextmanager

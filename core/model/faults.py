@@ -50,7 +50,7 @@ def _by_status(status: int, said: str, error: Exception) -> Fault:
     if status == 402 or "exceeded your current quota" in said:
         return Fault("final", "The model account has no balance left; top it up and try again.")
     if status in (408, 409, 429) or status >= 500:
-        headers = getattr(getattr(error, "response", None), "headers", {})
+        headers = getattr(getattr(error, "response", error), "headers", {})
         wait = str(headers.get("retry-after", ""))
         return Fault(
             "passing",
@@ -68,4 +68,4 @@ def _by_status(status: int, said: str, error: Exception) -> Fault:
 def _server_words(error: Exception) -> str:
     body = getattr(error, "body", None)
     words = body.get("message") if isinstance(body, dict) else None
-    return " ".join(str(words or error).split()).rstrip(".")
+    return " ".join(str(words or error).split()).rstrip(".")[:1000]

@@ -215,3 +215,10 @@ async def test_a_guessed_figure_is_saved_only_if_the_results_bear_it_out(
     output = await build_agent().ainvoke(question())
     assert Path("workspace/a.txt").read_text() == "It is 60442"
     assert output["usage"]["model_calls"] == model_calls
+
+
+async def test_a_run_with_no_new_question_does_not_answer_the_old_one(model):
+    agent = build_agent(checkpointer=InMemorySaver()).with_config(THREAD)
+    await agent.ainvoke(question())
+    with pytest.raises(InputError, match="no question"):
+        await agent.ainvoke({"question": "Under the wrong key"})
