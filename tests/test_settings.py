@@ -1,9 +1,11 @@
+import re
 from pathlib import Path
 
 import pytest
 
 from stepwell.errors import SettingsError
-from stepwell.settings import load_settings
+from stepwell.settings import Settings, load_settings, variable_name
+from tests.support.docs import ROOT, examples
 
 
 def test_the_environment_wins_over_the_dotenv_file(monkeypatch):
@@ -36,3 +38,12 @@ def test_a_wrong_setting_is_named_and_its_value_is_not_shown(monkeypatch, name, 
 def test_an_unrelated_variable_with_the_prefix_is_ignored(monkeypatch):
     monkeypatch.setenv("STEPWELL_PORT", "tcp://stepwell:80")
     assert load_settings().max_steps == 10
+
+
+def test_the_manual_lists_every_setting_and_its_example_loads():
+    page = (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
+    named = set(re.findall(r"`([A-Z]+_[A-Z_]+)`", page))
+    assert named == set(map(variable_name, Settings.model_fields))
+    Path(".env").write_text(examples("docs/settings.md", "ini")[0])
+    settings = load_settings()
+    assert (settings.provider, settings.context_tokens) == ("server", 8192)

@@ -2,16 +2,20 @@
 
 import json
 import runpy
+import subprocess
+import sys
 
 import pytest
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
+from stepwell.api import create_app
 from stepwell.graphs import build_agent
 from tests.agent.talk import THREAD, question, results
 from tests.support.docs import ROOT, examples
 from tests.support.model import Reply, call
+from tests.support.server import serving
 
 SUM = [call("calculate", expression="17% * 2,340"), lambda body: body["messages"][-1]["content"]]
 
@@ -43,3 +47,20 @@ def test_the_manuals_decisions_are_understood(model):
         decision["id"] = request["id"]
     approved, edited, rejected = results(agent.invoke(Command(resume=decisions)))
     assert approved == "1 nuts" and edited.startswith("10 bolts") and "Not this week" in rejected
+
+
+def test_the_remote_example_prints_the_tools_figure(model):
+    model.script = list(SUM)
+    with serving(create_app()) as url:
+        output = subprocess.check_output([sys.executable, ROOT / "examples/remote.py", url])
+    assert b"397.8" in output
+
+
+def test_the_guides_tool_and_node_work(model):
+    tool_example, node_example = examples("CONTRIBUTING.md", "python")
+    exec(tool_example, made := {})
+    exec(node_example, made)
+    model.script = [call("roll_die", sides=2), "Rolled."]
+    (rolled,) = results(build_agent(tools=[made["make_tool"](None)]).invoke(question()))
+    assert json.loads(rolled)["value"] in (1, 2)
+    assert made["graph"].invoke(question())["answer"] == "Rolled. (deepseek-flash)"
