@@ -21,6 +21,7 @@ STATUSES: dict[type[Exception], int] = {
     ModelError: 502,
     SettingsError: 503,
     Unavailable: 503,
+    StepwellError: 500,
 }
 _HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
@@ -48,7 +49,7 @@ def error_response(status: int, detail: str) -> JSONResponse:
 
 def handle_errors(app: FastAPI) -> None:
     """Make the app answer each error with its status."""
-    for kind in (StepwellError, *STATUSES):
+    for kind in STATUSES:
         app.exception_handler(kind)(_deliberate)
     app.exception_handler(RequestValidationError)(_malformed)
     app.exception_handler(Exception)(_unexpected)

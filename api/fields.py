@@ -2,20 +2,29 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import orjson
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    model_validator,
+)
 
 from stepwell.runs.records import Json, Page
 
 TEN_YEARS_MINUTES = 10 * 365 * 24 * 60
+_MOST_FIELDS = 100
 _ESCAPED_NUL = re.compile(rb"(?<!\\)(?:\\\\)*+\\u0000")
 
 
 def _refuse_nul(value: Any) -> Any:
     # PostgreSQL can neither store nor search for one.
-    if _ESCAPED_NUL.search(orjson.dumps(value)):
+    if rb"\u0000" in (text := orjson.dumps(value)) and _ESCAPED_NUL.search(text):
         raise ValueError("it may not hold a NUL character")
     return value
 
@@ -37,6 +46,9 @@ def _split_query(values: Any) -> Any:
     ]
 
 
+Member = TypeVar("Member")
+# Describing each of a million wrong members would take seconds.
+Many = Annotated[list[Member], Field(fail_fast=True)]
 Id = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_check_id)]
 Text = Annotated[str, AfterValidator(_refuse_nul)]
 Searchable = Annotated[Json, AfterValidator(_refuse_nul)]
@@ -55,13 +67,15 @@ def examples(*bodies: Any) -> ConfigDict:
 class Body(BaseModel):
     """A request's body. Null stands for "not given", and an unknown option is refused by name."""
 
-    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     @model_validator(mode="before")
     @classmethod
     def _drop_nulls(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
+        if len(data) > _MOST_FIELDS:
+            raise ValueError("it has far more fields than there are options")
         return {key: value for key, value in data.items() if cls.is_given(key, value)}
 
     @classmethod
@@ -87,7 +101,7 @@ class Config(Body):
     """The part of LangChain's run config that a request may set."""
 
     configurable: Json = {}
-    tags: list[str] = []
+    tags: Many[str] = []
     metadata: Searchable = {}
     run_name: str | None = None
     recursion_limit: Annotated[Count, Field(ge=1)] | None = None
@@ -97,21 +111,25 @@ class Config(Body):
 class Checkpoint(Body):
     """A point in the history of a thread, or of one of its subgraphs."""
 
-    thread_id: str | None = None
-    """Clients send it back as they got it. The thread in the path is the one that counts."""
+    thread_id: str | None = Field(
+        default=None,
+        description="The thread in the path is the one that counts.",
+    )
     checkpoint_id: Text | None = None
     checkpoint_ns: Text = ""
-    checkpoint_map: dict[Text, Text] | None = None
+    checkpoint_map: Annotated[dict[Text, Text], Field(fail_fast=True)] | None = None
 
     def given(self) -> Json:
         return self.model_dump(exclude_unset=True, exclude={"thread_id"})
 
 
 class AtCheckpoint(Body):
-    checkpoint: Checkpoint | None = None
-    """Where to start from, if not the latest checkpoint."""
-    checkpoint_id: Text | None = None
-    """Short for `checkpoint.checkpoint_id`."""
+    checkpoint: Checkpoint | None = Field(
+        default=None, description="Where to start from, if not the latest checkpoint."
+    )
+    checkpoint_id: Text | None = Field(
+        default=None, description="Short for `checkpoint.checkpoint_id`."
+    )
 
     def position(self) -> Json | None:
         """The checkpoint in the form that the engine takes."""
@@ -123,15 +141,19 @@ class AtCheckpoint(Body):
 
 class Send(Body):
     node: str
-    input: Any = None
+    input: Any = Field(default=None, validation_alias=AliasChoices("input", "args"))
+    lg_name: Literal["Send"] = Field(default="Send", exclude=True)
 
 
 class Command(Body):
     """Answers an interrupt, changes the state, or picks the next nodes."""
 
     resume: Any = None
-    update: Json | list[tuple[str, Any]] | None = None
-    goto: str | Send | list[str | Send] | None = None
+    update: Json | Many[tuple[str, Any]] | None = None
+    goto: str | Send | Many[str | Send] | None = None
+    lg_name: Literal["Command"] = Field(
+        default="Command", exclude=True, description="The tag that LangGraph.js adds."
+    )
 
 
 def selected(rows: Sequence[Mapping[str, Any]], fields: Sequence[str]) -> list[Json]:

@@ -12,6 +12,7 @@ from stepwell.api.fields import (
     Command,
     Config,
     Id,
+    Many,
     OneOrMany,
     Searchable,
     examples,
@@ -23,25 +24,33 @@ Strategy = Literal["enqueue", "reject", "interrupt", "rollback"]
 
 
 class RunOptions(Body):
-    input: Any = None
-    """The graph's input. With no input and no command, the thread goes on from where it stopped."""
-    config: Config = Config()
-    context: Json = Field({})
-    """The graph's run-time context. For the built-in graphs it can only narrow the settings."""
-    metadata: Searchable = Field({})
-    stream_mode: Annotated[list[StreamMode], OneOrMany] = Field(["values"])
-    """One mode, or a list of them."""
+    input: Any = Field(
+        default=None,
+        description="With no input and no command, the thread goes on from where it stopped.",
+    )
+    config: Config | None = None
+    context: Json = Field(
+        default={},
+        description="For the built-in graphs, this can only narrow the server's settings.",
+    )
+    metadata: Searchable = Field(default={})
+    stream_mode: Annotated[Many[StreamMode], OneOrMany] = Field(
+        default=["values"], description="One mode, or a list of them."
+    )
     stream_subgraphs: bool = False
-    interrupt_before: Literal["*"] | list[str] | None = None
-    interrupt_after: Literal["*"] | list[str] | None = None
-    multitask_strategy: Strategy = "enqueue"
-    """What to do when the thread already has a run."""
-    stream_resumable: bool = True
-    """Every stream can be rejoined, whatever this says."""
-    durability: Literal["sync", "async", "exit"] = "sync"
-    """The least that is asked for. Every run gets `sync`, the strongest."""
-    checkpoint_during: bool = True
-    """The older form of `durability`."""
+    interrupt_before: Literal["*"] | Many[str] | None = None
+    interrupt_after: Literal["*"] | Many[str] | None = None
+    multitask_strategy: Strategy = Field(
+        default="enqueue", description="What to do when the thread already has a run."
+    )
+    stream_resumable: bool = Field(
+        default=True, description="Every stream can be rejoined, whatever this says."
+    )
+    durability: Literal["sync", "async", "exit"] = Field(
+        default="sync",
+        description="The least that is asked for. Every run gets `sync`, the strongest.",
+    )
+    checkpoint_during: bool = Field(default=True, description="The older form of `durability`.")
 
     @classmethod
     def is_given(cls, key: str, value: Any) -> bool:
@@ -60,22 +69,29 @@ class RunCreate(RunOptions, AtCheckpoint):
         {"assistant_id": "agent", "command": {"resume": "approve"}},
     )
 
-    assistant_id: Id
-    """An assistant's id, or a graph's."""
+    assistant_id: Id = Field(description="An assistant's id, or a graph's.")
     command: Command | None = None
-    if_not_exists: Literal["reject", "create"] = "reject"
-    """What to do when there is no such thread."""
-    on_completion: Literal["delete", "keep"] = "delete"
-    """What becomes of the thread that is made for a run without one."""
-    on_disconnect: Literal["continue", "cancel"] = "continue"
-    """What becomes of the run when a client that waits or streams goes away."""
-    after_seconds: float = Field(0, ge=0, le=TEN_YEARS_MINUTES * 60)
-    strict_resume: bool = False
-    """Fail a resume that answers an interrupt which is not waiting."""
+    if_not_exists: Literal["reject", "create"] = Field(
+        default="reject", description="What to do when there is no such thread."
+    )
+    on_completion: Literal["delete", "keep"] = Field(
+        default="delete",
+        description="What becomes of the thread that is made for a run without one.",
+    )
+    on_disconnect: Literal["continue", "cancel"] = Field(
+        default="continue",
+        description="What becomes of the run when a client that waits or streams goes away.",
+    )
+    after_seconds: float = Field(default=0, ge=0, le=TEN_YEARS_MINUTES * 60)
+    strict_resume: bool = Field(
+        default=False, description="Fail a resume that answers an interrupt which is not waiting."
+    )
 
     def spec(self, **defaults: Any) -> RunSpec:
         """The run in the form that the engine takes."""
-        return RunSpec(**(defaults | self.spec_fields() | {"checkpoint": self.position()}))
+        fields: Json = defaults | self.spec_fields() | {"checkpoint": self.position()}
+        fields["command"] = fields.get("command") or None
+        return RunSpec(**fields)
 
 
 class BatchRun(RunCreate):

@@ -1,5 +1,6 @@
 """Runs the app on a socket, and stops it without losing work."""
 
+import asyncio
 import contextlib
 import errno
 import gc
@@ -19,6 +20,7 @@ from stepwell.errors import SettingsError
 from stepwell.settings import Settings
 
 BACKLOG = 4096
+LINGER_SECONDS = 1
 
 
 def listen(host: str, port: int, settings: Settings) -> socket.socket:
@@ -31,7 +33,7 @@ def listen(host: str, port: int, settings: Settings) -> socket.socket:
         )
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=family, backlog=BACKLOG)
+        listener = socket.create_server((host, port), family=family, backlog=BACKLOG)
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             raise SettingsError(f"Port {port} is in use: choose another with --port.") from None
@@ -39,6 +41,9 @@ def listen(host: str, port: int, settings: Settings) -> socket.socket:
         raise SettingsError(
             f"Cannot listen on {host} port {port} ({cause}): check --host and --port."
         ) from None
+    # Without uvloop nothing else sets it, and each token would wait for the last one's ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 class Server(uvicorn.Server):
@@ -72,7 +77,10 @@ class Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # The socket stays open meanwhile, so that clients can follow their runs to the end.
+        was_busy = bool(self.server_state.tasks)
         await (await self._app.state.engine.get()).drain()
+        # When a stream ends, the SDKs ask whether its run has too, and fail if nobody answers.
+        await asyncio.sleep(LINGER_SECONDS if was_busy else 0)
         await super().shutdown(sockets)
 
     @contextlib.contextmanager

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from langchain_core.utils.pydantic import create_model_v2
+from langgraph.channels import BaseChannel
 from langgraph.pregel import Pregel
 from langgraph.pregel.protocol import PregelProtocol
 from pydantic import PydanticUndefinedAnnotation, PydanticUserError
@@ -58,6 +59,10 @@ def schemas(graph: PregelProtocol[Any, Any, Any, Any]) -> Schemas:
 
 
 def _state_schema(graph: Pregel[Any, Any, Any, Any]) -> Json:
-    fields = {name: (graph.channels[name].UpdateType, None) for name in graph.stream_channels_list}
+    fields = {
+        name: (channel.UpdateType, None)
+        for name in graph.stream_channels_list
+        if isinstance(channel := graph.channels[name], BaseChannel)
+    }
     model = create_model_v2(f"{graph.get_name()}_state", field_definitions=fields)
     return model.model_json_schema()

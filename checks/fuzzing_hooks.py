@@ -18,7 +18,7 @@ def connect(url):
 
 def make(http, names):
     """Real values for the path's parameters."""
-    made = {"namespace": "agent"}
+    made = {"namespace": "agent", "model": "agent"}
     if "assistant_id" in names:
         made |= http.post("/assistants", json={"graph_id": "agent"}).json()
     elif "cron_id" in names:

@@ -1,6 +1,7 @@
 """`stepwell serve`: the HTTP server."""
 
 import gc
+import logging
 from pathlib import Path
 from typing import Annotated
 
@@ -30,16 +31,25 @@ def serve(
         from stepwell.runs.logs import configure_logging
 
         app = create_app(config=config, worker=worker)
-        configure_logging(app.state.settings)
-        with listen(host, port, app.state.settings) as listener:
-            run(app, listener, lambda: _announce(*listener.getsockname()[:2]))
+        settings = app.state.settings
+        configure_logging(settings)
+        with listen(host, port, settings) as listener:
+            run(app, listener, lambda: _announce(listener.getsockname()[:2], settings.log_format))
     finally:
         gc.enable()
 
 
-def _announce(host: str, port: int) -> None:
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-    tell(f"Serving on {url}")
-    tell(f"  API     {url}/docs", dim=True)
-    tell(f"  Studio  https://smith.langchain.com/studio/?baseUrl={url}", dim=True)
+def _announce(address: tuple[str, int], log_format: str) -> None:
+    host, port = address
+    if log_format == "json":
+        logging.getLogger("stepwell").info("Serving on %s", _url(host, port))
+        return
+    url = _url({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), port)
+    tell(f"Serving on {_url(host, port)}")
+    tell(f"  Console  {url}", dim=True)
+    tell(f"  API      {url}/docs", dim=True)
+    tell(f"  Studio   https://smith.langchain.com/studio/?baseUrl={url}", dim=True)
+
+
+def _url(host: str, port: int) -> str:
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

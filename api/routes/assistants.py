@@ -7,7 +7,18 @@ from pydantic import Field
 
 from stepwell.api import shapes
 from stepwell.api.context import Caller
-from stepwell.api.fields import Body, Config, Count, Id, Paged, Searchable, Text, examples, selected
+from stepwell.api.fields import (
+    Body,
+    Config,
+    Count,
+    Id,
+    Many,
+    Paged,
+    Searchable,
+    Text,
+    examples,
+    selected,
+)
 from stepwell.api.replies import JsonReply, page_reply
 from stepwell.runs.errors import Invalid
 from stepwell.runs.records import Assistant, IfExists, Json
@@ -23,8 +34,9 @@ class AssistantPatch(Body):
     name: Text | None = None
     description: Text | None = None
     config: Config | None = None
-    context: Json | None = None
-    """The context of each run, unless the run gives its own."""
+    context: Json | None = Field(
+        default=None, description="The context of each run, unless the run gives its own."
+    )
     metadata: Searchable | None = None
 
 
@@ -41,8 +53,9 @@ class AssistantCreate(AssistantPatch):
 class AssistantFilter(Body):
     metadata: Searchable | None = None
     graph_id: Text | None = None
-    name: Text | None = None
-    """Only assistants whose name contains this, in any letter case."""
+    name: Text | None = Field(
+        default=None, description="Only assistants whose name contains this, in any letter case."
+    )
 
 
 class AssistantSearch(AssistantFilter, Paged):
@@ -50,7 +63,7 @@ class AssistantSearch(AssistantFilter, Paged):
 
     sort_by: SortField = "created_at"
     sort_order: Literal["asc", "desc"] = "desc"
-    select: list[AssistantField] = Field([])
+    select: Many[AssistantField] = Field(default=[])
 
 
 class VersionSearch(Paged):
@@ -58,7 +71,7 @@ class VersionSearch(Paged):
 
 
 class VersionChoice(Body):
-    version: Count | None = Field(None, examples=[1])
+    version: Count | None = Field(default=None, examples=[1])
 
 
 @router.post("", response_model=Assistant)

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Response
 from pydantic import AfterValidator, Field
 
 from stepwell.api.context import Access, Caller
-from stepwell.api.fields import Body, Id, Paged, Searchable, Text, examples, selected
+from stepwell.api.fields import Body, Id, Many, Paged, Searchable, Text, examples, selected
 from stepwell.api.replies import JsonReply, page_reply
 from stepwell.api.run_options import QUESTION, RunOptions
 from stepwell.runs.records import Cron, RunSpec, timestamp
@@ -38,15 +38,20 @@ def _in_utc(moment: datetime) -> datetime:
 
 
 class CronOptions(RunOptions):
-    schedule: Text | None = None
-    """Minute, hour, day, month and weekday, as in a crontab."""
-    timezone: Text | None = None
-    """Such as `Asia/Shanghai`. By default UTC."""
-    end_time: Annotated[datetime, AfterValidator(_in_utc)] | None = None
-    """In UTC unless it has an offset."""
+    schedule: Text | None = Field(
+        default=None, description="Minute, hour, day, month and weekday, as in a crontab."
+    )
+    timezone: Text | None = Field(
+        default=None, description="Such as `Asia/Shanghai`. By default UTC."
+    )
+    end_time: Annotated[datetime, AfterValidator(_in_utc)] | None = Field(
+        default=None, description="In UTC unless it has an offset."
+    )
     enabled: bool = True
-    on_run_completed: Literal["delete", "keep"] = "delete"
-    """What becomes of each run's thread, for a cron that has none of its own."""
+    on_run_completed: Literal["delete", "keep"] = Field(
+        default="delete",
+        description="What becomes of each run's thread, for a cron that has none of its own.",
+    )
 
 
 class CronPatch(CronOptions):
@@ -63,8 +68,7 @@ class CronCreate(CronOptions):
     model_config = examples({"assistant_id": "agent", "schedule": "0 8 * * *", "input": QUESTION})
 
     assistant_id: Id
-    schedule: Text
-    """Minute, hour, day, month and weekday, as in a crontab."""
+    schedule: Text = Field(description="Minute, hour, day, month and weekday, as in a crontab.")
 
 
 class CronFilter(Body):
@@ -79,7 +83,7 @@ class CronSearch(CronFilter, Paged):
 
     sort_by: SortField = "created_at"
     sort_order: Literal["asc", "desc"] = "desc"
-    select: list[CronField] = Field([])
+    select: Many[CronField] = Field(default=[])
 
 
 @router.post("/threads/{thread_id}/runs/crons", response_model=Cron)

@@ -31,7 +31,9 @@ RunField = Literal[
     "cancel_reason",
 ]
 Modes = Annotated[list[StreamMode], QueryList, Query(default_factory=list)]
-LastEventId = Annotated[Id | Literal[""], Header(description="Send only the events after this.")]
+LastEventId = Annotated[
+    Text, Header(max_length=200, description="Send only the events after this.")
+]
 
 
 class RunsCancel(Body):
@@ -39,7 +41,7 @@ class RunsCancel(Body):
 
     status: Literal["pending", "running", "all"] | None = None
     thread_id: Id | None = None
-    run_ids: list[Id] | None = Field(None, min_length=1, max_length=1000)
+    run_ids: list[Id] | None = Field(default=None, min_length=1, max_length=1000)
 
     @model_validator(mode="after")
     def _names_some_runs(self) -> Self:

@@ -14,6 +14,7 @@ from stepwell.api.fields import (
     Checkpoint,
     Id,
     Limit,
+    Many,
     QueryList,
     Searchable,
     examples,
@@ -38,28 +39,37 @@ def _as_checkpoint(value: Any) -> Any:
 
 
 class StateQuery(AtCheckpoint):
-    subgraphs: bool = False
-    """Include the state of each subgraph that is under way."""
-    select: list[StateField] = Field([])
-    """Return only these fields. `values.messages` stands for one key of the state."""
+    subgraphs: bool = Field(
+        default=False, description="Include the state of each subgraph that is under way."
+    )
+    select: Many[StateField] = Field(
+        default=[],
+        description="Only these fields, or keys such as `values.messages`.",
+    )
 
 
 class StateUpdate(AtCheckpoint):
-    values: Any = Field(None, examples=[{"messages": [{"role": "user", "content": "Hello"}]}])
-    as_node: str | None = None
-    """The node that is taken to have written the values. `__copy__` forks the checkpoint."""
+    values: Any = Field(
+        default=None, examples=[{"messages": [{"role": "user", "content": "Hello"}]}]
+    )
+    as_node: str | None = Field(
+        default=None,
+        description="The node that is taken to have written them. `__copy__` forks.",
+    )
 
 
 class HistoryQuery(Body):
     model_config = examples({"limit": 10})
 
     limit: Limit = 1
-    before: Annotated[Checkpoint | None, BeforeValidator(_as_checkpoint)] = None
-    """Only states older than this checkpoint, or checkpoint id."""
+    before: Annotated[Checkpoint | None, BeforeValidator(_as_checkpoint)] = Field(
+        default=None, description="Only states older than this checkpoint, or checkpoint id."
+    )
     metadata: Searchable | None = None
-    checkpoint: Checkpoint | None = None
-    """The subgraph whose history is wanted."""
-    select: list[StateField] = Field([])
+    checkpoint: Checkpoint | None = Field(
+        default=None, description="The subgraph whose history is wanted."
+    )
+    select: Many[StateField] = Field(default=[])
 
 
 class StateUpdated(TypedDict):

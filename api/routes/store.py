@@ -8,7 +8,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from stepwell.api.context import Caller
-from stepwell.api.fields import Body, Count, Limit, Minutes, Paged, Searchable, Text, examples
+from stepwell.api.fields import Body, Count, Limit, Many, Minutes, Paged, Searchable, Text, examples
 from stepwell.api.replies import JsonReply
 from stepwell.runs.records import Json
 
@@ -16,34 +16,34 @@ router = APIRouter(prefix="/store", tags=["Store"])
 
 
 class ItemAddress(Body):
-    namespace: list[Text] = Field([], examples=[["notes", "fish"]])
+    namespace: Many[Text] = Field(default=[], examples=[["notes", "fish"]])
     key: Text = Field(examples=["cod"])
 
 
 class ItemPut(ItemAddress):
     value: Searchable = Field(examples=[{"seen": "North Sea"}])
-    ttl: Minutes | None = None
-    """Minutes until the item is deleted."""
-    index: Literal[False] = False
-    """There is no semantic index, so no field can be put in one."""
+    ttl: Minutes | None = Field(default=None, description="Minutes until the item is deleted.")
+    index: Literal[False] = Field(
+        default=False, description="There is no semantic index, so no field can be put in one."
+    )
 
 
 class ItemSearch(Paged):
     model_config = examples({"namespace_prefix": ["notes"]})
 
-    namespace_prefix: list[Text] = Field([])
-    filter: Searchable | None = None
-    """Only items whose value has these fields."""
-    query: Literal[""] = ""
-    """There is no semantic search."""
+    namespace_prefix: Many[Text] = Field(default=[])
+    filter: Searchable | None = Field(
+        default=None, description="Only items whose value has these fields."
+    )
+    query: Literal[""] = Field(default="", description="There is no semantic search.")
     refresh_ttl: bool | None = None
 
 
 class NamespaceSearch(Body):
     model_config = examples({"max_depth": 2})
 
-    prefix: list[Text] = Field([])
-    suffix: list[Text] = Field([])
+    prefix: Many[Text] = Field(default=[])
+    suffix: Many[Text] = Field(default=[])
     max_depth: Annotated[Count, Field(ge=1)] | None = None
     limit: Limit = 100
     offset: Count = 0

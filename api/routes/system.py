@@ -82,10 +82,11 @@ async def get_metrics(caller: Caller) -> Response:
 
 
 def _model_info(settings: Settings) -> ModelInfo:
-    if settings.provider != "embedded":
-        return {"ready": True, "name": settings.model or "deepseek-flash", "problem": None}
     from stepwell.local import describe
+    from stepwell.model.profile import DEFAULT_MODEL
 
+    if settings.provider != "embedded":
+        return {"ready": True, "name": settings.model or DEFAULT_MODEL, "problem": None}
     try:
         return {"ready": True, "name": describe(settings), "problem": None}
     except SettingsError as error:

@@ -13,6 +13,7 @@ from stepwell.api.fields import (
     Body,
     Command,
     Id,
+    Many,
     Minutes,
     Paged,
     QueryList,
@@ -47,8 +48,7 @@ _PATH = r"^(values|metadata|config|interrupts)(\.[^.\[\]]+|\[-?[0-9]{1,9}\])*$"
 
 
 class Ttl(Body):
-    ttl: Minutes
-    """Minutes until the thread is deleted."""
+    ttl: Minutes = Field(description="Minutes until the thread is deleted.")
     strategy: Literal["delete"] = "delete"
 
 
@@ -59,45 +59,58 @@ class Update(Body):
 
 
 class Superstep(Body):
-    updates: list[Update] = Field(min_length=1)
+    updates: Many[Update] = Field(min_length=1)
 
 
 class ThreadPatch(Body):
-    metadata: Searchable = Field({}, examples=[{"title": "Cod"}])
-    """Merged into what the thread has."""
+    metadata: Searchable = Field(
+        default={}, examples=[{"title": "Cod"}], description="Merged into what the thread has."
+    )
     ttl: Ttl | None = None
 
 
 class ThreadCreate(ThreadPatch):
     model_config = examples({})
 
-    thread_id: Id | None = None
-    """A UUID or a name. By default a new UUID."""
+    thread_id: Id | None = Field(
+        default=None, description="A UUID or a name. By default a new UUID."
+    )
     if_exists: IfExists = "raise"
-    supersteps: list[Superstep] = Field([], max_length=1000)
-    """State updates to start from. They need `graph_id` in the metadata."""
+    supersteps: Many[Superstep] = Field(
+        default=[],
+        max_length=1000,
+        description="State updates to start from. They need `graph_id` in the metadata.",
+    )
 
 
 class ThreadFilter(Body):
-    metadata: Searchable | None = None
-    """Only threads whose metadata contains this."""
-    values: Searchable | None = None
-    """Only threads whose state contains this."""
+    metadata: Searchable | None = Field(
+        default=None, description="Only threads whose metadata contains this."
+    )
+    values: Searchable | None = Field(
+        default=None, description="Only threads whose state contains this."
+    )
     status: ThreadStatus | None = None
 
 
 class ThreadSearch(ThreadFilter, Paged):
     model_config = examples({"status": "interrupted"})
 
-    ids: list[Id] | None = Field(None, max_length=1000)
+    ids: list[Id] | None = Field(default=None, max_length=1000)
     sort_by: Literal["thread_id", "status", "created_at", "updated_at", "state_updated_at"] = (
         "created_at"
     )
     sort_order: Literal["asc", "desc"] = "desc"
-    select: list[ThreadField] = Field([])
-    """Return only these fields. Leaving out `values` makes a search much quicker."""
-    extract: dict[str, Annotated[str, Field(pattern=_PATH)]] = Field({}, max_length=10)
-    """Parts to return under `extracted`, such as `{"last": "values.messages[-1].content"}`."""
+    select: Many[ThreadField] = Field(
+        default=[],
+        description="Return only these fields. Leaving out `values` makes a search much quicker.",
+    )
+    extract: dict[str, Annotated[str, Field(pattern=_PATH)]] = Field(
+        default={},
+        max_length=10,
+        fail_fast=True,
+        description='For `extracted`, such as `{"last": "values.messages[-1].content"}`.',
+    )
 
 
 class ThreadPrune(Body):

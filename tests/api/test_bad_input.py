@@ -100,7 +100,7 @@ def test_an_unsupported_option_is_refused_by_name(http, route, body, name):
 
 
 def test_an_option_that_asks_for_nothing_is_accepted(http):
-    empty = {"webhook": None, "feedback_keys": [], "command": None, "config": None}
+    empty = {"webhook": None, "feedback_keys": [], "command": {"resume": None}, "config": None}
     assert (
         "log"
         in http.post("/runs/wait", json={"assistant_id": "steps", "input": LOG, **empty}).json()

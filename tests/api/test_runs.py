@@ -1,4 +1,7 @@
+import re
+
 import pytest
+from langgraph.graph import START, StateGraph
 from langgraph_sdk.errors import ConflictError, NotFoundError
 
 from tests.api.conftest import HANG, LOG, say, until
@@ -143,6 +146,25 @@ def test_each_mode_reaches_into_subgraphs(client, mode, name):
     assert names[0] == "metadata"
     assert name in names
     assert "error" not in names
+
+
+def test_a_reader_that_stalls_holds_up_no_run_and_misses_nothing(serve):
+    async def flood(state, writer):
+        for number in range(300):
+            writer({"number": number, "padding": "x" * 50_000})
+
+    http = serve(graphs={"flood": StateGraph(dict).add_node(flood).add_edge(START, "flood")})
+    body = {"assistant_id": "flood", "input": LOG, "stream_mode": "custom"}
+    with http.stream("POST", "/runs/stream", json=body) as stalled:
+        assert http.get(f"{stalled.headers['content-location']}/join").json() == LOG
+        assert re.findall(rb'"number":(\d+)', stalled.read()) == [b"%d" % n for n in range(300)]
+
+
+def test_a_command_may_be_spelt_as_langgraph_js_does(client, thread):
+    client.runs.wait(thread, "steps", input=LOG)
+    goto = [{"lg_name": "Send", "node": "second", "args": LOG}]
+    values = client.runs.wait(thread, "steps", command={"lg_name": "Command", "goto": goto})
+    assert values["log"] == ["x", "plain", "second", "second"]
 
 
 def test_quiet_replies_send_heartbeats_and_end_when_the_thread_is_deleted(http, client, thread):

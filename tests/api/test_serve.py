@@ -1,6 +1,7 @@
 """`stepwell serve` as a process, and the app inside someone else's."""
 
 import contextlib
+import json
 import socket
 import subprocess
 import sys
@@ -103,7 +104,8 @@ def test_sigterm_lets_a_running_run_finish_and_says_it_is_not_ready(tmp_path, mo
 
 @needs_signals
 def test_a_run_that_outlasts_the_drain_is_not_reported_as_ended(tmp_path):
-    server = ServerProcess(tmp_path, "--config", PROJECT, env={"STEPWELL_DRAIN_SECONDS": "0.1"})
+    env = {"STEPWELL_DRAIN_SECONDS": "0.1", "STEPWELL_LOG_FORMAT": "json"}
+    server = ServerProcess(tmp_path, "--config", PROJECT, env=env)
     with server, connect(server.url) as http:
         body = {"assistant_id": "slow", "input": HANG, "on_disconnect": "cancel"}
         with http.stream("POST", "/runs/wait", json=body) as waiting:
@@ -115,7 +117,7 @@ def test_a_run_that_outlasts_the_drain_is_not_reported_as_ended(tmp_path):
             "pending",
             "running",
         )
-    assert "Traceback" not in server.output
+    assert "ERROR" not in {json.loads(line)["level"].upper() for line in server.lines}
 
 
 @pytest.mark.parametrize("shares_lifespan", [True, False])

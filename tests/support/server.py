@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import os
 import re
-import socket
 import subprocess
 import sys
 import threading
@@ -12,13 +11,22 @@ from pathlib import Path
 
 import uvicorn
 
+from stepwell.api.server import listen
+from stepwell.settings import Settings
+
 PROJECT = Path(__file__).parents[1] / "api" / "project" / "langgraph.json"
 """A config of small graphs that need no model."""
 
+STAND_INS = [
+    f"STEPWELL_{service}_URL"
+    for service in ("SERPAPI", "GEOCODING", "WEATHER", "WIKIPEDIA", "FISHBASE")
+]
+
 
 class ServerProcess:
-    """`stepwell serve ARGS`, with its data under `folder` and its settings from `env` alone.
+    """`stepwell serve ARGS`, with its data under `folder` and its settings from `env`.
 
+    Of the test's own settings it inherits only those that keep it away from outside services.
     After `kill` or `stop`, `start` brings it back on the same port and database.
     """
 
@@ -27,6 +35,7 @@ class ServerProcess:
         self.args = [str(arg) for arg in args]
         ours = ("STEPWELL_", "DEEPSEEK_", "SERPAPI_", "LANGSMITH_", "LANGCHAIN_")
         self.env = {k: v for k, v in os.environ.items() if not k.startswith(ours)}
+        self.env |= {name: os.environ[name] for name in STAND_INS if name in os.environ}
         self.env |= {"STEPWELL_HOME": str(self.folder / "home"), **(env or {})}
         self.port = 0
         self.lines = []
@@ -100,8 +109,7 @@ def serving(app):
 
     config = uvicorn.Config(app, log_config=None, ws="none", timeout_graceful_shutdown=1)
     server = Server(config)
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    with listen("127.0.0.1", 0, Settings()) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread = threading.Thread(target=lambda: asyncio.run(server.serve([listener])), daemon=True)
         thread.start()
