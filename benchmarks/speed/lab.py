@@ -26,6 +26,7 @@ class Lab:
         self.environments = environments
         self.chosen = chosen
         self.results = results
+        self.round = 0
         self._postgres = None
 
     async def __aenter__(self):
@@ -87,7 +88,7 @@ class Lab:
         """
         names, failed = self.among(names), set()
         for number in range(self.sizes.rounds if names else 0):
-            first = number % len(names)
+            self.round, first = number + 1, number % len(names)
             for name in names[first:] + names[:first]:
                 left = [step for step in steps if (name, step) not in failed]
                 while left and name not in failed:

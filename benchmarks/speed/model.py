@@ -40,8 +40,8 @@ class Model:
     async def __aexit__(self, *_):
         self._server.close()
 
-    def job(self, **how):
-        job = Job(next(self._numbers), self._sizes.tokens, **how)
+    def job(self, length=None, **how):
+        job = Job(next(self._numbers), length or self._sizes.tokens, **how)
         self._jobs[job.number] = job
         return job
 

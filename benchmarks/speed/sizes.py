@@ -12,8 +12,10 @@ class Sizes:
     load_seconds: float = 3.0
     """For how long the clients start new runs. Every run that was started is waited for."""
     burst_runs: int = 200
+    burst_rounds: int = 1
+    """In how many rounds the slow runs are made. They take ten seconds on each server."""
     think_seconds: float = 1.0
-    paced_clients: int = 128
+    paced_clients: int = 100
     pace_seconds: float = 0.02
     tokens: int = 100
     tokens_per_chunk: int = 1
@@ -27,7 +29,7 @@ class Sizes:
     endurance_runs: int = 20_000
     large: float = 1.0
     """Scales the large inputs of the timing table."""
-    sample_seconds: float = 0.2
+    sample_seconds: float = 0.1
     """For how long an entry of the timing table is repeated."""
     patience_seconds: float = 45.0
     """After this long without an answer, a server has failed."""

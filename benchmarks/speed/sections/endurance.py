@@ -11,7 +11,8 @@ async def measure(lab, sheet):
         async with lab.started("stepwell", "agent") as server:
 
             async def run(number):
-                await server.run(plan="chat" if number % 9 else "references", stream=number % 2)
+                how = {"plan": "chat", "length": 5} if number % 25 else {"plan": "references"}
+                await server.run(stream=number % 2, **how)
 
             for end, numbers in {"small": runs[:tenth], "large": runs[tenth:]}.items():
                 await for_each(numbers, run)

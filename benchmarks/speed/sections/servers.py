@@ -47,6 +47,8 @@ async def crowd(subject):
 
 async def burst(subject):
     sizes = subject.lab.sizes
+    if subject.lab.round > sizes.burst_rounds:
+        return {}
     done = await load(subject, sizes.burst_runs, think_seconds=sizes.think_seconds)
     return {"burst_seconds": done.seconds - (len(PLANS["steps"]) + 1) * sizes.think_seconds}
 
