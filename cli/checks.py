@@ -69,7 +69,24 @@ async def check_database(settings: Settings) -> list[Finding]:
 
 
 async def check_workspace(settings: Settings) -> list[Finding]:
-    return await asyncio.to_thread(_try_writing, settings)
+    findings = await asyncio.to_thread(_try_writing, settings)
+    if settings.database_url and settings.database_url.get_secret_value().startswith("postgres"):
+        findings.append(await _ask_about_sharing(settings))
+    return findings
+
+
+async def _ask_about_sharing(settings: Settings) -> Finding:
+    from stepwell.runs.postgres.workspace import ask_workers
+
+    answers = await ask_workers(settings)
+    if not answers:
+        return Finding("note", "no worker is up to ask; every worker must share this folder")
+    if apart := sorted({host for host, shared in answers if not shared}):
+        raise SettingsError(
+            f"Workers on {', '.join(apart)} do not see {settings.workspace}, so file tools would "
+            "lose files between runs: give all of them one shared STEPWELL_WORKSPACE."
+        )
+    return Finding("ok", f"shared with every worker that is up ({len(answers)})")
 
 
 def _try_writing(settings: Settings) -> list[Finding]:

@@ -9,10 +9,11 @@ from typing import Any
 from stepwell.runs import specs
 from stepwell.runs.backend import Backend
 from stepwell.runs.catalog import Graph
-from stepwell.runs.errors import Conflict, NotFound
+from stepwell.runs.errors import Conflict, Invalid, NotFound
 from stepwell.runs.matching import check_name, contains, paged
 from stepwell.runs.queue import Order, new_id
 from stepwell.runs.records import FIRST_PAGE, Assistant, IfExists, Json, Page, RunSpec, timestamp
+from stepwell.runs.refusals import check_request
 from stepwell.runs.storage.database import Reader, Transaction
 from stepwell.runs.threads import Threads
 from stepwell.runs.wire import as_text
@@ -49,6 +50,7 @@ class Assistants:
                 graph_id,
                 str(uuid.uuid5(_GRAPH_NAMESPACE, graph_id)),
                 name=graph_id,
+                description=backend.catalog.descriptions.get(graph_id),
                 metadata={"created_by": "system"},
             )
             for graph_id in backend.catalog.ids
@@ -83,10 +85,16 @@ class Assistants:
     async def order(self, owner: str, thread_id: str | None, spec: RunSpec) -> Order:
         """Check a request for a run, and fill it in from its assistant."""
         assistant = await self.get(owner, spec.assistant_id)
-        catalog, graph_id = self._backend.catalog, assistant["graph_id"]
-        catalog.check(graph_id)
-        specs.check_request(spec, catalog.fixed(graph_id))
-        return Order(owner, thread_id, graph_id, specs.resolve(spec, assistant))
+        if thread_id is None and (spec.command or {}).get("resume") is not None:
+            raise Invalid("A resume needs a thread: send it to the one that was interrupted.")
+        return Order(owner, thread_id, assistant["graph_id"], self._resolve(spec, assistant))
+
+    def _resolve(self, spec: RunSpec, assistant: Assistant) -> RunSpec:
+        catalog = self._backend.catalog
+        catalog.check(assistant["graph_id"])
+        resolved = specs.resolve(spec, assistant)
+        check_request(resolved, catalog.fixed(assistant["graph_id"]))
+        return resolved
 
     @asynccontextmanager
     async def graph(self, owner: str, assistant_id: str) -> AsyncIterator[Graph]:
@@ -133,8 +141,7 @@ class Assistants:
         return await self.get(owner, key)
 
     def _checked(self, assistant: Assistant) -> Assistant:
-        self._backend.catalog.check(assistant["graph_id"])
-        specs.resolve(RunSpec(assistant["assistant_id"]), assistant)
+        self._resolve(RunSpec(assistant["assistant_id"]), assistant)
         return assistant
 
     async def _add_version(self, sql: Transaction, owner: str, assistant: Assistant) -> None:

@@ -17,6 +17,7 @@ from stepwell.runs.catalog import Graph
 from stepwell.runs.errors import Unavailable
 from stepwell.runs.feeds import read_log
 from stepwell.runs.modes import Repeats
+from stepwell.runs.refusals import with_checked_messages
 from stepwell.runs.storage import history
 from stepwell.runs.storage.checkpointer import Checkpointer
 from stepwell.runs.storage.database import Row, Transaction
@@ -71,9 +72,10 @@ class Attempt:
         async with opening as source:
             self._graph = graph = backend.bind(source, run["owner"], run["thread"], self.writer)
             again = run["attempt"] > 1
+            started = again and await has_started(backend, run)
             if again:
-                await self._recall_events()
-            if not (again and await has_started(backend, run)):
+                await self._recall_events(started=started)
+            if not started:
                 graph_input = await self._first_input(graph, again=again)
                 config["configurable"].update(spec.checkpoint or {})
                 await self._stream(graph, graph_input, self.tap.attach(config, store))
@@ -82,9 +84,12 @@ class Attempt:
             else:
                 await self._stream(graph, None, self.tap.attach(config, store))
 
-    async def _recall_events(self) -> None:
-        self.tap.repeats, last = Repeats(), 0
-        while page := await read_log(self._backend.database.reader, self.run["id"], last):
+    async def _recall_events(self, *, started: bool) -> None:
+        sql, claim = self._backend.database.reader, self.writer.claim
+        query = "SELECT DISTINCT ns FROM checkpoints WHERE thread = ? AND turn = ?"
+        namespaces = [row["ns"] for row in await sql.all(query, claim.thread, claim.turn)]
+        self.tap.repeats, last = Repeats(ns for ns in namespaces if ns or started), 0
+        while page := await read_log(sql, self.run["id"], last):
             for batch in page:
                 self.tap.repeats.learn(batch.entries)
             last = page[-1].last
@@ -110,8 +115,9 @@ class Attempt:
         if spec.command is None:
             if spec.input is not None and not spec.checkpoint and claim.turn > 1:
                 await self._take_in_loose_results(graph)
-            return spec.input
+            return with_checked_messages(spec.input, graph)
         command = specs.to_command(spec.command)
+        command = dataclasses.replace(command, update=with_checked_messages(command.update, graph))
         if not again:
             return command
         await undo(self._backend, claim, history.undo_command)

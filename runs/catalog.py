@@ -18,7 +18,7 @@ from contextlib import (
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from dotenv import dotenv_values
 from langchain_core.runnables import RunnableConfig
@@ -31,7 +31,16 @@ from stepwell.runs.errors import Invalid, NotFound
 from stepwell.settings import Settings
 
 Graph = Pregel[Any, Any, Any, Any]
-Source = Graph | StateGraph[Any, Any, Any, Any] | Callable[..., Any]
+
+
+class Described(NamedTuple):
+    """A graph or a factory, with the description that its shared assistant shows."""
+
+    source: Any
+    description: str
+
+
+Source = Graph | StateGraph[Any, Any, Any, Any] | Callable[..., Any] | Described
 
 _READ_KEYS = {"graphs", "dependencies", "env"}
 # These only say how to build an image, so a server that ignores them behaves no differently.
@@ -53,6 +62,7 @@ _BUILD_KEYS = {
 class GraphConfig:
     folder: Path
     graphs: dict[str, str]
+    descriptions: dict[str, str]
     import_paths: list[Path]
 
 
@@ -74,11 +84,12 @@ def read_config(path: Path | str) -> GraphConfig:
     _apply_env(config.get("env") or {}, folder)
     roots = [folder / str(name) for name in config.get("dependencies") or []] + [folder]
     paths = [place.resolve() for root in roots for place in (root / "src", root) if place.is_dir()]
-    targets = {
-        name: str(entry.get("path") if isinstance(entry, dict) else entry)
-        for name, entry in graphs.items()
+    entries = {name: e if isinstance(e, dict) else {"path": e} for name, e in graphs.items()}
+    targets = {name: str(entry.get("path")) for name, entry in entries.items()}
+    descriptions = {
+        name: str(e["description"]) for name, e in entries.items() if e.get("description")
     }
-    return GraphConfig(folder, targets, list(dict.fromkeys(paths)))
+    return GraphConfig(folder, targets, descriptions, list(dict.fromkeys(paths)))
 
 
 def _apply_env(env: Any, folder: Path) -> None:
@@ -98,13 +109,15 @@ def load_graphs(settings: Settings, config: GraphConfig | None = None) -> dict[s
 
         return dict(builtin_graphs(settings))
     sys.path[:0] = [str(path) for path in config.import_paths if str(path) not in sys.path]
-    graphs = {}
+    graphs: dict[str, Source] = {}
     for name, target in config.graphs.items():
         try:
             graphs[name] = _load(target, config)
         except Exception as error:
             cause = settings.redact(f"{type(error).__name__}: {error}")
             raise SettingsError(f'Graph "{name}" ({target}) did not load: {cause}') from error
+        if name in config.descriptions:
+            graphs[name] = Described(graphs[name], config.descriptions[name])
     return graphs
 
 
@@ -143,11 +156,14 @@ def _import_file(file: Path, config: GraphConfig) -> ModuleType:
 
 class Catalog:
     def __init__(self, sources: Mapping[str, Source]) -> None:
-        self._sources = {
-            name: source.compile() if isinstance(source, StateGraph) else source
-            for name, source in sources.items()
-        }
         self.ids = list(sources)
+        self.descriptions: dict[str, str] = {}
+        self._sources: dict[str, Graph | Callable[..., Any]] = {}
+        for name, given in sources.items():
+            source: Any = given
+            if isinstance(given, Described):
+                source, self.descriptions[name] = given
+            self._sources[name] = source.compile() if isinstance(source, StateGraph) else source
 
     def check(self, graph_id: str) -> None:
         if graph_id not in self._sources:

@@ -64,11 +64,12 @@ class LocalDispatcher:
     def _deliver(self, run: int) -> None:
         if self._execute and run not in self._waiting:
             self._waiting.add(run)
-            task = spawn(self._in_turn(run))
+            task = spawn(self.execute(run))
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
 
-    async def _in_turn(self, run: int) -> None:
+    async def execute(self, run: int) -> None:
+        """Execute the run once a slot is free."""
         async with self._slots:
             self._waiting.discard(run)
             if self._execute:

@@ -51,8 +51,10 @@ class _Active:
         # Only once: a second cancel would cut short LangGraph's saving of finished tasks.
         if self.stop is None:
             self.stop = why
-            if self.graph_task:
+            if self.attempt and self.graph_task:
                 self.graph_task.cancel()
+                # In case a node swallows the cancel.
+                self.attempt.control.request_drain()
 
 
 class Executor:
@@ -128,8 +130,10 @@ class Executor:
         self, active: _Active, attempt: Attempt, error: BaseException | None
     ) -> Result | None:
         """Record how the attempt ended, and return that unless the run goes on elsewhere."""
-        unfinished = isinstance(error, GraphDrained | Disconnected) or (
-            error is not None and active.stop == "shutdown"
+        unfinished = (
+            isinstance(error, Disconnected)
+            or (isinstance(error, GraphDrained) and active.stop is None)
+            or (error is not None and active.stop == "shutdown")
         )
         try:
             result = None if unfinished else await self._result(active, attempt, error)
@@ -139,6 +143,8 @@ class Executor:
             result = Result("error", failure=self._failure(failure))
         await attempt.writer.close()
         if isinstance(attempt.writer.error, Superseded):
+            facts = {"run_id": attempt.run["run_id"]}
+            logger.warning("A run was deleted or taken from this process.", extra={"facts": facts})
             return None
         if result is None:
             await self._insist(give_back(self._queue, attempt))

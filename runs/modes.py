@@ -133,7 +133,9 @@ def _tool_call(task_input: Any) -> Json:
 class Repeats:
     """LangGraph announces the step that it resumes once more. This knows what is in the log."""
 
-    def __init__(self) -> None:
+    def __init__(self, resumed: Iterable[str]) -> None:
+        """`resumed` has the namespaces that will start from a checkpoint of the same run."""
+        self._resumed = {f"values|{ns}".rstrip("|") for ns in resumed}
         self._logged: set[Hashable] = set()
         self._values: dict[str, list[bytes]] = {}
 
@@ -146,6 +148,9 @@ class Repeats:
                 self._logged.add(key)
 
     def is_repeat(self, name: str, data: bytes) -> bool:
+        if name in self._resumed:
+            self._resumed.remove(name)
+            return True
         if data in self._values.get(name, ()):
             self._values[name].remove(data)
             return True

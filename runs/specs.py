@@ -4,9 +4,7 @@ import dataclasses
 import json
 from typing import Any
 
-from langchain_core.messages import convert_to_messages
 from langchain_core.runnables import RunnableConfig
-from langgraph.graph import END, add_messages
 from langgraph.types import Command, Send
 from pydantic import BaseModel
 
@@ -122,30 +120,3 @@ def to_command(command: Json) -> Command[Any]:
     except (KeyError, TypeError, ValueError):
         raise Invalid("In a command, goto names nodes and update holds keys with values.") from None
     return Command(update=update, resume=command.get("resume"), goto=targets)
-
-
-def check_request(spec: RunSpec, graph: Graph | None) -> None:
-    """Refuse what is sure to fail. A factory's graph is not known yet, so its run finds out."""
-    if spec.command is not None and spec.input is not None:
-        raise Invalid("Send either input or a command, not both.")
-    command = to_command(spec.command or {})
-    if graph is None:
-        return
-    for target in command.goto if isinstance(command.goto, list) else ():
-        node = getattr(target, "node", target)
-        if node != END and node not in graph.nodes:
-            raise Invalid(f"The graph has no node {node!r} to go to.")
-    for values in (spec.input, command.update):
-        for key, value in values.items() if isinstance(values, dict) else ():
-            if getattr(graph.channels.get(key), "operator", None) is add_messages:
-                _check_messages(value)
-
-
-def _check_messages(value: Any) -> None:
-    if isinstance(value, dict) and "__overwrite__" in (*value, value.get("type")):
-        return
-    try:
-        convert_to_messages(value if isinstance(value, list) else [value])
-    except Exception as error:
-        cause = str(error).partition("\nFor troubleshooting")[0]
-        raise Invalid(f"A message is not valid: {cause[:300]}") from None

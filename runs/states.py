@@ -19,6 +19,7 @@ from stepwell.runs.errors import Invalid, NotFound
 from stepwell.runs.modes import checkpoint_of
 from stepwell.runs.queue import Queue, new_id
 from stepwell.runs.records import Json, ThreadState
+from stepwell.runs.refusals import with_checked_messages
 from stepwell.runs.specs import address, to_command
 from stepwell.runs.storage.database import Row, Transaction
 from stepwell.runs.storage.history import undo_turn
@@ -77,13 +78,18 @@ class States:
     async def _graph(self, thread: Row, writer: Writer | None = None) -> AsyncIterator[Graph]:
         """The thread's graph. What it raises was caused by the request or the thread's data."""
         backend, owner = self._backend, thread["owner"]
-        graph_id = json.loads(thread["metadata"]).get("graph_id")
+        metadata = json.loads(thread["metadata"])
+        graph_id = metadata.get("graph_id")
         if not isinstance(graph_id, str):
             raise Invalid(
                 "The thread has no graph yet: start a run, or set graph_id in its metadata."
             )
         config = json.loads(thread["config"])
-        config["configurable"] = config.get("configurable", {}) | _config(thread)["configurable"]
+        config["configurable"] = config.get("configurable", {}) | {
+            "thread_id": thread["thread_id"],
+            "graph_id": graph_id,
+            "assistant_id": metadata.get("assistant_id"),
+        }
         purpose = "threads.update" if writer else "threads.read"
         scope = current_owner.set(owner)
         try:
@@ -179,7 +185,8 @@ class States:
             writer = self._backend.writer(Claim(thread["id"], thread["turn"] + 1, token))
             try:
                 async with self._graph(thread, writer) as graph:
-                    made = await graph.abulk_update_state(_config(thread, checkpoint), steps)
+                    checked = [[_checked(update, graph) for update in step] for step in steps]
+                    made = await graph.abulk_update_state(_config(thread, checkpoint), checked)
                     state = await graph.aget_state(_config(thread))
             except BaseException:
                 await writer.close()
@@ -200,6 +207,12 @@ class States:
                 await self._queue.advance(sql, thread, **columns)
 
         await self._database.write(work)
+
+
+def _checked(update: StateUpdate, graph: Graph) -> StateUpdate:
+    if update.as_node == "__copy__" and update.values and not isinstance(update.values, list):
+        raise Invalid("A copy takes no values: copy the checkpoint, then update the copy.")
+    return update._replace(values=with_checked_messages(update.values, graph))
 
 
 async def _undo_edit(sql: Transaction, thread: int, turn: int) -> None:

@@ -177,7 +177,7 @@ def _message(fields: dict[str, Any], extra: dict[str, Any] | None) -> messages.B
         return kind.model_construct(**fields, **extra or {})
     # The fields were valid when they were stored, and validating costs five times as much.
     message = kind.__new__(kind)
-    state = {"__dict__": fields, "__pydantic_extra__": extra or {}}
+    state = {"__dict__": fields, "__pydantic_extra__": extra or {}, "__pydantic_private__": None}
     message.__setstate__(state | {"__pydantic_fields_set__": set(fields)})
     return message
 

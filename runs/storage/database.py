@@ -72,7 +72,9 @@ class Transaction(Reader):
             self.after_commit(lambda: self._signals.deliver(topic, news, size))
 
     def committed(self) -> None:
-        for callback in self._callbacks:
+        # Emptied, or a callback and this object would keep each other, and the news, in memory.
+        callbacks, self._callbacks = self._callbacks, []
+        for callback in callbacks:
             callback()
 
 
@@ -128,6 +130,10 @@ def spawn(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
 
 
 async def stop(*tasks: asyncio.Task[Any]) -> None:
-    for task in tasks:
-        task.cancel()
+    # Again and again: Python 3.11's `wait_for`, which libraries use, can swallow a cancel.
+    pending = set(tasks)
+    while pending:
+        for task in pending:
+            task.cancel()
+        _, pending = await asyncio.wait(pending, timeout=0.5)
     await asyncio.gather(*tasks, return_exceptions=True)

@@ -6,6 +6,7 @@ can write nothing more. Readers hear of an event only once it is durable.
 """
 
 import asyncio
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -17,7 +18,13 @@ from stepwell.runs.signals import run_topic
 from stepwell.runs.storage.codec import Encoder
 from stepwell.runs.storage.database import Database, Transaction, spawn
 
-# Tokens alone cause a commit no more often than this. After a pause the first goes at once.
+# A step's last result, its events and its checkpoint come a pass or two of the event loop apart.
+# Waiting for a writer to be still that long costs microseconds, and puts them in one commit.
+STEP_PASSES = 3
+# Tokens that have already arrived come a few passes apart too, and wait for each other this long.
+BURST_PASSES = 6
+BURST_SECONDS = 0.02
+# Tokens alone cause a commit no more often than this.
 TOKEN_SECONDS = 0.004
 
 Entry = tuple[str, bytes]
@@ -156,46 +163,67 @@ class Writer:
             await self._sent.done.wait()
 
 
+@dataclass(slots=True)
+class _Wait:
+    since: float
+    last_pass: int
+    urgent_pass: int | None = None
+
+    def is_over(self, passes: int, now: float) -> bool:
+        if self.urgent_pass is not None:
+            return (
+                passes - self.last_pass >= STEP_PASSES or passes - self.urgent_pass > BURST_PASSES
+            )
+        return passes - self.last_pass >= BURST_PASSES or now - self.since > BURST_SECONDS
+
+
 class Journal:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._waiting: dict[Writer, None] = {}
-        self._urgent = False
+        self._waiting: dict[Writer, _Wait] = {}
+        self._passes = 0
+        self._tokens_at = 0.0
+        self._resting = False
+        self._next: asyncio.Handle | None = None
         self._task: asyncio.Task[None] | None = None
-        self._timer: asyncio.TimerHandle | None = None
 
     def schedule(self, writer: Writer, *, urgent: bool) -> None:
-        self._waiting[writer] = None
-        if urgent:
-            self._start()
-        elif self._timer is None and not self._urgent:
-            self._tick()
+        wait = self._waiting.get(writer)
+        if wait is None:
+            wait = self._waiting[writer] = _Wait(time.monotonic(), self._passes)
+        wait.last_pass = self._passes
+        if urgent and wait.urgent_pass is None:
+            wait.urgent_pass = self._passes
+        if self._task is None and (self._next is None or (urgent and self._resting)):
+            self._look_soon()
 
     def forget(self, writer: Writer) -> None:
         self._waiting.pop(writer, None)
 
-    def _tick(self) -> None:
-        self._timer = None
-        if self._waiting:
-            self._timer = asyncio.get_running_loop().call_later(TOKEN_SECONDS, self._tick)
-            self._start()
+    def _look_soon(self) -> None:
+        if self._next:
+            self._next.cancel()
+        self._resting = False
+        self._next = asyncio.get_running_loop().call_soon(self._look) if self._waiting else None
 
-    def _start(self) -> None:
-        self._urgent = True
-        self._task = self._task or spawn(self._commit_all())
-
-    async def _commit_all(self) -> None:
-        try:
-            while self._urgent:
-                # A step's checkpoint follows its last task's result within this pause, and
-                # shares its commit.
-                await asyncio.sleep(0)
-                taken = [(writer, writer.take()) for writer in list(self._waiting)]
-                self._urgent = False
-                if taken:
-                    await self._commit(taken)
-        finally:
-            self._task = None
+    def _look(self) -> None:
+        """Once a pass of the event loop, commit the writers that have finished what they began."""
+        self._passes += 1
+        now = time.monotonic()
+        only_tokens = all(wait.urgent_pass is None for wait in self._waiting.values())
+        if only_tokens and now < self._tokens_at:
+            self._resting = True
+            self._next = asyncio.get_running_loop().call_later(
+                self._tokens_at - now, self._look_soon
+            )
+            return
+        due = [writer for writer, wait in self._waiting.items() if wait.is_over(self._passes, now)]
+        if not due:
+            self._look_soon()
+            return
+        if only_tokens:
+            self._tokens_at = now + TOKEN_SECONDS
+        self._task = spawn(self._commit([(writer, writer.take()) for writer in due]))
 
     async def _commit(self, taken: list[tuple[Writer, Batch]]) -> None:
         async def work(sql: Transaction) -> set[str]:
@@ -205,11 +233,13 @@ class Journal:
             await insert_batches(sql, [batch for _, batch in taken if batch.claim.token in held])
             return held
 
+        errors: list[Exception | None]
         try:
             held = await self._database.write_patiently(work)
+            errors = [None if writer.claim.token in held else Superseded() for writer, _ in taken]
         except Exception as error:
-            for writer, batch in taken:
-                writer.settle(batch, error)
-            return
-        for writer, batch in taken:
-            writer.settle(batch, None if writer.claim.token in held else Superseded())
+            errors = [error] * len(taken)
+        for (writer, batch), failure in zip(taken, errors, strict=True):
+            writer.settle(batch, failure)
+        self._task = None
+        self._look_soon()

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
+from stepwell.errors import SettingsError
 from stepwell.runs.errors import Invalid, Unavailable
 from stepwell.runs.signals import Signals
 from stepwell.runs.storage import schema
@@ -140,7 +141,10 @@ class Sqlite(Database):
                 self._path.touch(mode=0o600)
             self._writer = self._connect(busy_seconds=0)
         except (OSError, sqlite3.Error) as error:
-            raise Unavailable(f"The database {self._path} cannot be opened: {error}.") from error
+            raise SettingsError(
+                f"Cannot open the database {self._path} ({getattr(error, 'strerror', error)}):"
+                " set STEPWELL_HOME to a folder that you can write in."
+            ) from error
         await self._prepare()
         self._stack.push_async_callback(stop, spawn(self._look_for_others()))
 

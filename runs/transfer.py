@@ -1,0 +1,86 @@
+"""Copying a SQLite installation into an empty PostgreSQL database."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from stepwell.errors import SettingsError, StepwellError
+from stepwell.runs.errors import Conflict
+from stepwell.runs.storage.connect import choose_database, default_path
+from stepwell.runs.storage.database import Database, Reader, Transaction
+from stepwell.runs.storage.schema import TABLES
+from stepwell.runs.storage.sqlite import Sqlite
+from stepwell.settings import Settings
+
+PAGE_ROWS = 500
+
+
+async def _pages(sql: Reader, table: str) -> AsyncIterator[list[dict[str, Any]]]:
+    """The table in the order of its key, which both databases compare byte by byte."""
+    key = TABLES[table]
+    rows = await sql.all(f"SELECT * FROM {table} ORDER BY {key} LIMIT {PAGE_ROWS}")
+    while rows:
+        yield [dict(row) for row in rows]
+        last = [rows[-1][column] for column in key.split(", ")]
+        rows = await sql.all(
+            f"SELECT * FROM {table} WHERE ({key}) > ({', '.join('?' * len(last))})"
+            f" ORDER BY {key} LIMIT {PAGE_ROWS}",
+            *last,
+        )
+
+
+async def _fingerprint(sql: Reader, table: str) -> tuple[int, str]:
+    count, digest = 0, sha256()
+    async for page in _pages(sql, table):
+        count += len(page)
+        for row in page:
+            digest.update(repr(sorted(row.items())).encode())
+    return count, digest.hexdigest()
+
+
+async def copy_to_postgres(settings: Settings, path: Path | None = None) -> dict[str, int]:
+    """Copy every row, compare the two sides, and return each table's count. All or nothing."""
+    path = path or default_path(settings)
+    target = choose_database(settings, "command")
+    if isinstance(target, Sqlite):
+        raise SettingsError("Set STEPWELL_DATABASE_URL to the PostgreSQL database to copy into.")
+    if not path.is_file():
+        raise SettingsError(f"There is no SQLite database at {path}: name it with --from.")
+    source = Sqlite(path.resolve(), "command")
+    async with AsyncExitStack() as stack:
+        for database in (source, target):
+            stack.push_async_callback(database.close)
+            await database.open()
+        return await _transfer(source, target)
+
+
+async def _transfer(source: Database, target: Database) -> dict[str, int]:
+    if await source.living() != {source.worker}:
+        raise Conflict("The SQLite database is in use: stop the server and any command first.")
+
+    async def work(sql: Transaction) -> dict[str, int]:
+        await sql.run("SET LOCAL idle_in_transaction_session_timeout = 0")
+        await sql.run(f"LOCK TABLE {', '.join(TABLES)} IN EXCLUSIVE MODE")
+        for table in TABLES:
+            if not sql.repeated and await sql.one(f"SELECT 1 FROM {table} LIMIT 1"):
+                raise Conflict(f"PostgreSQL already holds {table}: copy into an empty database.")
+        for table in TABLES:
+            async for page in _pages(source.scanner, table):
+                rows = [tuple(row.values()) for row in page]
+                await sql.insert(f"{table} ({', '.join(page[0])})", rows, "DO NOTHING")
+        for table in ("threads", "runs"):
+            await sql.run(
+                f"SELECT setval(pg_get_serial_sequence('{table}', 'id'), max(id)) FROM {table}"
+            )
+        return {table: await _compare(source.scanner, sql, table) for table in TABLES}
+
+    return await target.write(work)
+
+
+async def _compare(source: Reader, target: Reader, table: str) -> int:
+    expected = await _fingerprint(source, table)
+    if await _fingerprint(target, table) != expected:
+        raise StepwellError(f"The copy of {table} differs from its source, so none was kept.")
+    return expected[0]
