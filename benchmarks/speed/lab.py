@@ -1,6 +1,5 @@
 """What all sections share: the model, the environments, PostgreSQL and a scratch folder."""
 
-import asyncio
 import contextlib
 import os
 import tempfile
@@ -55,16 +54,12 @@ class Lab:
         }
         return inherited | _QUIET | services | own
 
-    async def postgres(self):
-        self._postgres = self._postgres or asyncio.create_task(self._start_postgres())
-        return await self._postgres
-
-    async def _start_postgres(self):
-        postgres = Postgres(self._folder / "postgres")
-        self._stack.push_async_callback(postgres.stop)
-        await postgres.start()
-        self.environments.versions["PostgreSQL"] = postgres.version.split()[0]
-        return postgres
+    def postgres(self):
+        """Started at the first use, which blocks for a second."""
+        if not self._postgres:
+            self._postgres = self._stack.enter_context(Postgres())
+            self.environments.versions["PostgreSQL"] = self._postgres.version()
+        return self._postgres
 
     @contextlib.asynccontextmanager
     async def started(self, name, *graphs):

@@ -11,24 +11,11 @@ import psutil
 from benchmarks.speed.errors import Failure
 
 
-class Process:
-    """A program with all its children. What it prints goes to the file `log`."""
+class Family:
+    """A process with all its children."""
 
-    @classmethod
-    async def start(cls, command, log, **options):
-        self = cls()
-        self.log = log
-        with log.open("ab") as output:
-            options = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output} | options
-            # Not asyncio's subprocesses, since uvloop's cannot change the user.
-            self.popen = subprocess.Popen(list(map(str, command)), **options)
-        self._root = psutil.Process(self.popen.pid)
-        return self
-
-    def check_alive(self):
-        if (code := self.popen.poll()) is not None:
-            last_words = self.log.read_text(encoding="utf-8", errors="replace")[-300:]
-            raise Failure(f"exited with {code}: {last_words}")
+    def __init__(self, pid):
+        self._root = psutil.Process(pid)
 
     def check_on_loopback(self):
         for sockets in self._each(psutil.Process.net_connections):
@@ -43,6 +30,28 @@ class Process:
     def megabytes(self):
         return sum(memory.rss for memory in self._each(psutil.Process.memory_info)) / 1e6
 
+    def _each(self, read):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            for process in (self._root, *self._root.children(recursive=True)):
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    yield read(process)
+
+
+class Process(Family):
+    """A program that is started here. What it prints goes to the file `log`."""
+
+    def __init__(self, command, log, **options):
+        self.log = log
+        with log.open("ab") as output:
+            options = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output} | options
+            self.popen = subprocess.Popen(list(map(str, command)), **options)
+        super().__init__(self.popen.pid)
+
+    def check_alive(self):
+        if (code := self.popen.poll()) is not None:
+            last_words = self.log.read_text(encoding="utf-8", errors="replace")[-300:]
+            raise Failure(f"exited with {code}: {last_words}")
+
     async def stop(self, grace_seconds=0):
         """Send SIGTERM, and kill whatever is left after the grace."""
         family = list(self._each(lambda process: process))
@@ -56,14 +65,8 @@ class Process:
                     process.kill()
             self.popen.wait()
 
-    def _each(self, read):
-        with contextlib.suppress(psutil.NoSuchProcess):
-            for process in (self._root, *self._root.children(recursive=True)):
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    yield read(process)
 
-
-async def output_of(*command, given="", exit_code=0, timeout=300, **options):
+async def output_of(*command, given="", timeout=300, **options):
     """Run a program to its end, and return what it printed."""
     done = await asyncio.to_thread(
         subprocess.run,
@@ -74,7 +77,7 @@ async def output_of(*command, given="", exit_code=0, timeout=300, **options):
         timeout=timeout,
         **options,
     )
-    if done.returncode != exit_code:
+    if done.returncode:
         raise Failure(f"exited with {done.returncode}: {(done.stderr or done.stdout)[-300:]}")
     return done.stdout
 

@@ -92,14 +92,12 @@ class Subject:
         config = json.dumps({"dependencies": ["."], "graphs": graphs})
         (self.folder / "langgraph.json").write_text(config, encoding="utf-8")
         if variable := self.kind.database_variable:
-            self.postgres = await self.lab.postgres()
+            self.postgres = self.lab.postgres()
             self.env[variable] = self.database_url = await self.postgres.create_database()
 
-    async def spawn(self, *arguments, env=None, **options):
+    def spawn(self, *arguments, env=None, **options):
         command, env = (self.python, *arguments), self.env | (env or {})
-        return await Process.start(
-            command, self.folder / "log", cwd=self.folder, env=env, **options
-        )
+        return Process(command, self.folder / "log", cwd=self.folder, env=env, **options)
 
     async def run(self, *, stream=False, thread=None, **how):
         """Make one run, on a new thread unless one is given, and check its answer."""
@@ -128,7 +126,7 @@ class Server(Subject):
         self.client = Client(port, patience)
         address = ("--host", "127.0.0.1", "--port", port)
         started = time.perf_counter()
-        self.process = await self.spawn(*arguments, *address, env=env)
+        self.process = self.spawn(*arguments, *address, env=env)
         await until_ready(self.process, lambda: self.client.get(self.kind.ready_path), patience)
         self.start_seconds = time.perf_counter() - started
         self.process.check_on_loopback()
@@ -181,7 +179,7 @@ class Floor(Subject):
         self._waiting = {}
         self._lines = asyncio.StreamReader(limit=2**24)
         started = time.perf_counter()
-        self.process = await self.spawn(self.kind.arguments, self.graphs[0], **pipes)
+        self.process = self.spawn(self.kind.arguments, self.graphs[0], **pipes)
         self._pipe, _ = await asyncio.get_running_loop().connect_read_pipe(
             lambda: asyncio.StreamReaderProtocol(self._lines), self.process.popen.stdout
         )

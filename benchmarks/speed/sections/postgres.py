@@ -42,7 +42,7 @@ async def worker_pick_up(server):
         # Its separate workers need Redis.
         return {}
     await server.stop()
-    worker = await server.spawn(*WORKER.split())
+    worker = server.spawn(*WORKER.split())
     try:
         await server.start(f"{server.kind.arguments} --no-worker")
         return {"worker_pick_up_ms": await _median_pick_up(server)}

@@ -38,9 +38,6 @@ def _entries(server, thread, scale):
     run, ask = functools.partial(_run, server), functools.partial(_ask, server)
     tables = write_fish_tables(server.folder / "tables", scale.species)
 
-    async def new_database():
-        return await (await server.lab.postgres()).create_database()
-
     def copy(url):
         return run("database", "copy", STEPWELL_DATABASE_URL=url)
 
@@ -53,7 +50,7 @@ def _entries(server, thread, scale):
     yield "`ask --thread`", lambda: ask("ask", "-", "--thread", thread), None
     yield "`chat --thread`, one turn", lambda: ask("chat", "--thread", thread), None
     yield "`mcp`, until it answers", lambda: _greet_mcp(server), None
-    yield "`database copy`", copy, new_database
+    yield "`database copy`", copy, lambda: server.lab.postgres().create_database()
     yield "`serve`, until it answers", lambda _: server.start(), server.stop
     yield "`worker`, until it answers", lambda _: server.start(WORKER), server.stop
 
@@ -72,7 +69,7 @@ async def _ask(server, *arguments, more=""):
 
 async def _greet_mcp(server):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
-    process = await server.spawn("-m", "stepwell", "mcp", **pipes)
+    process = server.spawn("-m", "stepwell", "mcp", **pipes)
     greeting = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": _INITIALIZE}
     with process.popen.stdin as requests, process.popen.stdout as replies:
         try:
