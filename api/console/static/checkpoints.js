@@ -19,7 +19,9 @@ export function checkpointItems(states, isBusy, rerun) {
 function row({ checkpoint, created_at: time, next, values }, isOnBranch, isBusy, rerun) {
   const nodes = [...new Set(next)].join(", ");
   const last = values?.messages?.at?.(-1);
-  const preview = last && (last.tool_calls?.map((call) => call.name).join(", ") || textOf(last));
+  const tools =
+    last?.type === "tool" ? last.name : last?.tool_calls?.map((call) => call.name).join(", ");
+  const preview = last && (tools || textOf(last));
   const clock = new Date(time).toLocaleTimeString(document.documentElement.lang, { hour12: false });
   return html(
     "li",
