@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from stepwell.errors import SettingsError
+from stepwell.local.cache import cache_folder
 from stepwell.local.files import model_name, prepare, require_extra
 from stepwell.settings import Settings
 
@@ -47,7 +48,7 @@ class Engine:
             "key": key,
             "threads": settings.local_threads,
             "context_tokens": settings.context_tokens or DEFAULT_CONTEXT_TOKENS,
-            "cache_folder": str(_private_folder(settings.home / "prompt-cache")),
+            "cache_folder": str(_private_folder(cache_folder(settings))),
         }
         with tempfile.TemporaryFile() as log:
             self.process = subprocess.Popen(

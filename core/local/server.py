@@ -37,13 +37,16 @@ def main() -> None:
         headers={"Authorization": f"Bearer {options['key']}"},
         trust_env=False,
     )
+    permit = folder / f"{os.getpid()}.permit"
     with contextlib.suppress(OSError):
+        permit.touch()
         _restore_prompt(client, folder, identity)
     context_tokens = client.get("/props").json()["default_generation_settings"]["n_ctx"]
     ready = {"url": server.listening_address, "context_tokens": context_tokens}
     os.write(answer, json.dumps(ready).encode() + b"\n")
     sys.stdin.read()
     with contextlib.suppress(OSError, httpx2.HTTPError):
+        permit.unlink()  # It is gone if a thread was deleted meanwhile.
         _save_prompt(client, folder, identity)
     # An orderly shutdown would wait for a reply that nobody is going to read.
     os._exit(0)

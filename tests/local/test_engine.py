@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from stepwell.local import start_engine
+from stepwell.local.cache import forget_prompts
 from stepwell.local.engine import Engine
 from stepwell.settings import Settings, variable_name
 from tests.local.conftest import SMALL_MODEL, needs_extra
@@ -163,3 +164,11 @@ def test_the_manuals_example_runs(shared, monkeypatch, capsys):
         monkeypatch.setenv(variable_name(field), str(getattr(shared, field)))
     exec(*examples("docs/local-model.md", "python"), {})
     assert capsys.readouterr().out == f"{SMALL_MODEL} {start_engine(shared).url}\n"
+
+
+def test_a_forgotten_prompt_is_not_saved_again_by_a_running_engine(own_file):
+    chat_in_a_new_engine(own_file)
+    engine = Engine(own_file)
+    forget_prompts(own_file)
+    engine.stop()
+    assert list(own_file.home.glob("prompt-cache/*.prompt")) == []
