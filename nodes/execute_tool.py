@@ -54,7 +54,7 @@ async def _run(job: Job, ticket: tickets.Ticket | None, kit: Kit) -> Any:
             return done
         if not find_outcome or effect is Effect.CHANGES:
             raise OutcomeUnknown(
-                "the run was interrupted during this call, so its outcome is unknown."
+                "the run was interrupted or replayed at this call, so its outcome is unknown."
                 " It was not repeated. Tell the user."
             )
     limit = kit.settings.tool_timeout_seconds
