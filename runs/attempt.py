@@ -72,6 +72,8 @@ class Attempt:
         async with opening as source:
             self._graph = graph = backend.bind(source, run["owner"], run["thread"], self.writer)
             again = run["attempt"] > 1
+            assert isinstance(graph.checkpointer, Checkpointer)
+            graph.checkpointer.is_blank = run["turn"] == 1 and not again
             started = again and await has_started(backend, run)
             if again:
                 await self._recall_events(started=started)
@@ -172,5 +174,5 @@ class Attempt:
             except Exception:
                 if remedy:
                     await undo(self._backend, self.writer.claim, remedy)
-                    self.writer.encoder.known.clear()
+                    self.writer.encoder.forget()
         return None

@@ -8,7 +8,7 @@ from langgraph.types import StateSnapshot
 from stepwell.runs.attempt import Attempt
 from stepwell.runs.backend import Backend
 from stepwell.runs.feeds import Ending, last_logged
-from stepwell.runs.queue import BRIEF, Queue
+from stepwell.runs.queue import Queue
 from stepwell.runs.records import Failure, Json, Outcome, RunStatus, timestamp
 from stepwell.runs.signals import run_topic, thread_topic
 from stepwell.runs.storage.codec import Encoder
@@ -16,6 +16,8 @@ from stepwell.runs.storage.database import Row, Transaction, Work
 from stepwell.runs.storage.history import progress_mark
 from stepwell.runs.storage.journal import Batch, insert_batches
 from stepwell.runs.wire import as_text, dumps
+
+_LOCKED = "FROM threads JOIN runs ON runs.thread = threads.id WHERE runs.id = ? FOR UPDATE"
 
 
 class NeedsQuiet(Exception):
@@ -82,28 +84,21 @@ async def claim_run(
     sql: Transaction, backend: Backend, key: int, token: str, *, alone: bool
 ) -> Row | None:
     """Take a ready run and its thread, and return the run's row. None if it is not to be had."""
-    thread = await sql.one(
-        "SELECT id, turn, claim FROM threads WHERE id = (SELECT thread FROM runs WHERE id = ?)"
-        " FOR UPDATE",
-        key,
-    )
-    run = await sql.one("SELECT * FROM runs WHERE id = ?", key)
-    if thread is None or run is None:
-        return None
-    if thread["claim"] == token:
+    run = await sql.one(f"SELECT runs.*, claim, threads.turn AS last_turn {_LOCKED}", key)
+    if run is None or run["claim"] == token:
         return run
     worker = backend.database.worker
     if run["stage"] != "ready" or run["worker"] not in (None, worker):
         return None
-    changes: Json = {"attempt": run["attempt"] + 1, "strikes": 1, "turn": thread["turn"] + 1}
+    changes: Json = {"attempt": run["attempt"] + 1, "strikes": 1, "turn": run["last_turn"] + 1}
     if run["turn"] is not None:
         changes |= await _count_strikes(sql, run)
         if not alone and changes["strikes"] == backend.settings.max_run_attempts:
             raise NeedsQuiet
     changes |= {"stage": "claimed", "status": "running", "worker": worker}
     await sql.update("runs", key, updated_at=timestamp(), **changes)
-    await sql.update("threads", thread["id"], claim=token, turn=changes["turn"])
-    sql.signal(thread_topic(thread["id"]))
+    await sql.update("threads", run["thread"], claim=token, turn=changes["turn"])
+    sql.signal(thread_topic(run["thread"]))
     return {**run, **changes}
 
 
@@ -121,17 +116,14 @@ async def _count_strikes(sql: Transaction, run: Row) -> Json:
 
 
 async def _lock_claimed(sql: Transaction, attempt: Attempt) -> tuple[Row, Row] | None:
-    claim, key = attempt.writer.claim, attempt.run["id"]
-    thread = await sql.one(
-        "SELECT id, hidden, resting, ttl_minutes FROM threads"
-        " WHERE id = ? AND claim = ? FOR UPDATE",
-        claim.thread,
-        claim.token,
-    )
-    if thread is None:
+    """The attempt's thread and run, if its claim still holds."""
+    key = attempt.run["id"]
+    of_run = "runs.id, thread, graph_id, stage, runs.turn, cancel"
+    row = await sql.one(f"SELECT {of_run}, claim, hidden, resting, ttl_minutes {_LOCKED}", key)
+    if row is None or row["claim"] != attempt.writer.claim.token:
         sql.signal(run_topic(key))
         return None
-    return thread, await sql.one(f"SELECT {BRIEF} FROM runs WHERE id = ?", key)
+    return {**row, "id": row["thread"]}, row
 
 
 def _last_batch(attempt: Attempt) -> Batch:

@@ -6,7 +6,7 @@ from contextlib import aclosing, suppress
 from typing import Any, Literal
 
 from stepwell.runs.backend import Backend
-from stepwell.runs.errors import Conflict, NotFound
+from stepwell.runs.errors import Conflict, Invalid, NotFound
 from stepwell.runs.matching import check_sort, contains
 from stepwell.runs.queue import new_id
 from stepwell.runs.records import (
@@ -31,6 +31,9 @@ _SORT_FIELDS = ("thread_id", "status", "created_at", "updated_at", "state_update
 # walk the sorted threads and test each.
 _RARE_LABEL = 1000
 _MAX_SCAN_ROWS = 5000
+# Together they stay under the 32,766 values that SQLite takes in one query.
+MAX_IDS = 10_000
+MAX_FILTER_KEYS = 20
 
 
 class Threads:
@@ -222,6 +225,8 @@ class Threads:
         self, owner: str, ids: Sequence[str] | None, metadata: Json | None, status: str | None
     ) -> tuple[str, list[Any]]:
         tests: list[tuple[str, Any]] = []
+        if len(ids or ()) > MAX_IDS or len(metadata or ()) > MAX_FILTER_KEYS:
+            raise Invalid(f"Search by at most {MAX_IDS} ids and {MAX_FILTER_KEYS} metadata keys.")
         for label in thread_rows.labels(owner, metadata or {}):
             query = "SELECT thread FROM labels WHERE label = ? LIMIT ?"
             rows = await self._database.reader.all(query, label, _RARE_LABEL)

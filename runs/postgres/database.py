@@ -11,6 +11,7 @@ from typing import Any
 import psycopg
 from procrastinate.schema import SchemaManager
 from psycopg import AsyncConnection, errors
+from psycopg.adapt import Transformer
 from psycopg.rows import dict_row
 from psycopg_pool import AsyncConnectionPool, PoolClosed, PoolTimeout
 
@@ -34,6 +35,7 @@ _CHANNEL = "stepwell"
 _MIGRATION_LOCK = int.from_bytes(b"stepwell")
 # A notification holds under 8,000 bytes.
 _TOPICS_A_NOTICE = 300
+_MAX_HELD_BYTES = 2**20
 
 
 @lru_cache(maxsize=512)
@@ -47,21 +49,61 @@ async def _fetch(connection: Connection, query: str, values: Sequence[Any]) -> l
 
 
 class PostgresTransaction(Transaction):
+    """Holds statements back until an answer is needed, and sends them together.
+
+    A round trip costs more than a statement does. PostgreSQL takes several statements at once
+    only without parameters, so the driver quotes the values into them.
+    """
+
     def __init__(self, signals: Signals, connection: Connection) -> None:
         super().__init__(signals)
-        self.connection = connection
+        self._cursor = connection.cursor()
+        self._quote = Transformer(connection).as_literal
+        self._held = [b"BEGIN"]
+        self._held_bytes = 0
+
+    def _bind(self, query: bytes, values: Sequence[Any]) -> bytes:
+        return query % tuple(b"NULL" if value is None else self._quote(value) for value in values)
+
+    async def _hold(self, statement: bytes) -> None:
+        self._held.append(statement)
+        self._held_bytes += len(statement)
+        if self._held_bytes > _MAX_HELD_BYTES:
+            await self.flush()
+
+    async def flush(self) -> Connection:
+        """Send what is held back, so that other code can use the connection."""
+        statements, self._held, self._held_bytes = self._held, [], 0
+        if statements:
+            await self._cursor.execute(b";".join(statements), prepare=False)
+        return self._cursor.connection
+
+    async def run(self, query: str, *values: Any) -> None:
+        await self._hold(self._bind(_dialect(query), values))
 
     async def all(self, query: str, *values: Any) -> list[Row]:
-        return await _fetch(self.connection, query, values)
+        self._held.append(self._bind(_dialect(query), values))
+        await self.flush()
+        await self._cursor.set_result(-1)
+        return await self._cursor.fetchall()
 
     async def insert(self, into: str, rows: Sequence[Sequence[Any]], conflict: str = "") -> None:
         if rows:
-            query = f"INSERT INTO {into} VALUES ({','.join('?' * len(rows[0]))})"
-            query += conflict and f" ON CONFLICT {conflict}"
-            if len(rows) == 1:
-                await self.run(query, *rows[0])
-            else:
-                await self.connection.cursor().executemany(_dialect(query), rows)
+            marks = b"(%s)" % b",".join([b"%s"] * len(rows[0]))
+            values = b",".join(self._bind(marks, row) for row in rows)
+            ending = conflict and f" ON CONFLICT {conflict}"
+            await self._hold(
+                b"INSERT INTO %s VALUES %s%s" % (into.encode(), values, ending.encode())
+            )
+
+    async def commit(self, sender: str) -> None:
+        topics = sorted(self.topics)
+        for start in range(0, len(topics), _TOPICS_A_NOTICE):
+            notice = " ".join([sender, *topics[start : start + _TOPICS_A_NOTICE]])
+            await self.run(f"NOTIFY {_CHANNEL}, ?", notice)
+        self._held.append(b"COMMIT")
+        await self.flush()
+        self.committed()
 
 
 class Postgres(Database, Reader):
@@ -72,6 +114,7 @@ class Postgres(Database, Reader):
         self._timeout_seconds = timeout_seconds
         self._options: dict[str, Any] = {
             "application_name": self.worker,
+            "client_encoding": "UTF8",
             "row_factory": dict_row,
             "connect_timeout": 5,
             "keepalives_idle": 10,
@@ -95,7 +138,7 @@ class Postgres(Database, Reader):
     async def _configure(self, connection: Connection) -> None:
         await connection.set_autocommit(True)
         # A frozen process must lose its row locks before its runs are given away. And every query
-        # has an index, which a plan cached while the tables were small would go on ignoring.
+        # has an index, which statistics taken while the tables were small would argue against.
         await connection.execute(
             "SET search_path = stepwell; SET enable_seqscan = off; SET jit = off;"
             f" SET idle_in_transaction_session_timeout = {int(self._timeout_seconds * 500) + 1}"
@@ -127,19 +170,19 @@ class Postgres(Database, Reader):
 
     async def _migrate(self, connection: Connection) -> None:
         sql = PostgresTransaction(self.signals, connection)
-        async with connection.transaction():
-            await sql.run("SET LOCAL idle_in_transaction_session_timeout = '1min'")
-            await sql.run("SELECT pg_advisory_xact_lock(?)", _MIGRATION_LOCK)
-            if not await sql.one("SELECT 1 FROM pg_namespace WHERE nspname = 'stepwell'"):
-                await sql.run("CREATE SCHEMA stepwell")
-            query = "SELECT 1 FROM pg_tables WHERE schemaname = 'stepwell'"
-            if not await sql.one(query):
-                await connection.execute(SchemaManager.get_schema())
-                await sql.run(
-                    "CREATE TABLE workers"
-                    " (worker TEXT PRIMARY KEY, host TEXT, seen_at TIMESTAMPTZ, probes TEXT)"
-                )
-            await schema.migrate(sql, WORDS)
+        await sql.run("SET LOCAL idle_in_transaction_session_timeout = '1min'")
+        await sql.run("SELECT pg_advisory_xact_lock(?)", _MIGRATION_LOCK)
+        if not await sql.one("SELECT 1 FROM pg_namespace WHERE nspname = 'stepwell'"):
+            await sql.run("CREATE SCHEMA stepwell")
+        query = "SELECT 1 FROM pg_tables WHERE schemaname = 'stepwell'"
+        if not await sql.one(query):
+            await (await sql.flush()).execute(SchemaManager.get_schema())
+            await sql.run(
+                "CREATE TABLE workers"
+                " (worker TEXT PRIMARY KEY, host TEXT, seen_at TIMESTAMPTZ, probes TEXT)"
+            )
+        await schema.migrate(sql, WORDS)
+        await sql.commit(self.worker)
 
     async def close(self) -> None:
         await stop(*self._writing)
@@ -206,24 +249,14 @@ class Postgres(Database, Reader):
             nonlocal doubtful
             sql = PostgresTransaction(self.signals, connection)
             sql.repeated = doubtful
-            await connection.execute(b"BEGIN", prepare=False)
             result = await work(sql)
             doubtful = True
-            await connection.execute(self._commit(sorted(sql.topics)), prepare=False)
-            sql.committed()
+            await sql.commit(self.worker)
             if sql.repeated:
                 self.signals.poke_all()
             return result
 
         return await self._retrying(transact)
-
-    def _commit(self, topics: list[str]) -> bytes:
-        # Worker names and topics are made here, of letters and digits.
-        notices = (
-            f"NOTIFY {_CHANNEL}, '{self.worker} {' '.join(topics[i : i + _TOPICS_A_NOTICE])}';"
-            for i in range(0, len(topics), _TOPICS_A_NOTICE)
-        )
-        return f"{''.join(notices)}COMMIT".encode()
 
     async def _retrying(self, use: Callable[[Connection], Awaitable[T]]) -> T:
         """Use a pooled connection, and another if that one is lost or meets a deadlock."""

@@ -122,7 +122,7 @@ class JobDispatcher:
             task_kwargs={"run": run["id"]},
         )
         try:
-            await self._app.job_manager.defer_job_async(job, connection=sql.connection)
+            await self._app.job_manager.defer_job_async(job, connection=await sql.flush())
         except ConnectorException as error:
             # The transaction knows what to do about the driver's own errors.
             raise error.__cause__ or error from None

@@ -61,6 +61,9 @@ def wait_from_thread(work: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLo
 class Checkpointer(BaseCheckpointSaver[int]):
     def __init__(self, sql: Reader, thread: int, writer: Writer | None = None) -> None:
         super().__init__()
+        self.is_blank = False
+        """Set it to save the first look at a thread that is known to have no checkpoint."""
+
         self._sql = sql
         self._thread = thread
         self._writer = writer
@@ -69,6 +72,8 @@ class Checkpointer(BaseCheckpointSaver[int]):
         self._last: dict[str, tuple[str, ChannelVersions, dict[str, bytes]]] = {}
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        if self.is_blank:
+            return None
         where = {"checkpoint_ns": "", **config["configurable"]}
         async for saved in self.alist({"configurable": where}, limit=1):
             return saved
@@ -174,7 +179,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
     ) -> RunnableConfig:
         writer, where = self._claimed(), config["configurable"]
         ns, parent_id = where.get("checkpoint_ns", ""), where.get("checkpoint_id")
-        versions = checkpoint["channel_versions"]
+        versions, self.is_blank = checkpoint["channel_versions"], False
         last_id, last_versions, last_values = self._last.get(ns, ("", {}, {}))
         same = last_values.keys() - new_versions.keys() if last_id == parent_id else set()
         values = {
@@ -188,7 +193,11 @@ class Checkpointer(BaseCheckpointSaver[int]):
         described = writer.encoder.encode(get_checkpoint_metadata(config, metadata))
         data = _pack_checkpoint(header, described, values)
         writer.batch.checkpoints[ns, checkpoint["id"]] = (parent_id, data)
-        await writer.submit().durable()
+        batch = writer.submit()
+        # LangGraph starts a run's first step without waiting for its input to be stored, but
+        # holds back the step's own checkpoint. Not waiting here lets the two share a commit.
+        if not (batch.run and not ns and metadata.get("source") == "input"):
+            await batch.durable()
         return _address(where["thread_id"], ns, checkpoint["id"])
 
     def aput_writes(
@@ -206,7 +215,10 @@ class Checkpointer(BaseCheckpointSaver[int]):
             slots.setdefault(WRITES_IDX_MAP.get(write[0], 0), []).append(write)
         for slot, some in slots.items():
             key = (where.get("checkpoint_ns", ""), where["checkpoint_id"], task_id, slot)
-            data = writer.encoder.encode(some[-1:] if slot else some)
+            try:
+                data = writer.encoder.encode(some[-1:] if slot else some)
+            except Exception as error:
+                return _fail(error)
             writer.batch.writes[key] = (task_path, data)
         return writer.submit().durable()
 
@@ -233,6 +245,11 @@ class Checkpointer(BaseCheckpointSaver[int]):
             return [saved async for saved in self.alist(config, **options)]
 
         return iter(wait_from_thread(collect(), self._loop))
+
+
+async def _fail(error: Exception) -> None:
+    """LangGraph may be inside a callback, where an error that is raised at once would be lost."""
+    raise error
 
 
 async def _matches(row: Row, wanted: dict[str, Any], decoder: Decoder) -> bool:

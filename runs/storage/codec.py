@@ -8,7 +8,7 @@ Reading imports nothing and unpickles nothing. docs/storage.md specifies the for
 import dataclasses
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from enum import Enum
 from functools import partial, reduce
 from hashlib import sha256
@@ -56,7 +56,13 @@ class Encoder:
     def __init__(self, redact: Callable[[str], str]) -> None:
         self.known: set[bytes] = set()
         self.fresh: dict[bytes, bytes] = {}
+        self._blocks: dict[bytes, Ext] = {}
         self._redact = redact
+
+    def forget(self) -> None:
+        """Take no part for stored any longer, because some have been deleted."""
+        self.known.clear()
+        self._blocks.clear()
 
     def encode(self, value: Any) -> bytes:
         return self._pack(self._shape(value))
@@ -68,6 +74,10 @@ class Encoder:
 
     def _pack(self, value: Any) -> bytes:
         return ormsgpack.packb(value, default=self._convert, option=_OPTIONS)
+
+    def _pack_whole(self, value: Any) -> bytes:
+        """Pack with no reference to a part, so that a reader need not search it for any."""
+        return ormsgpack.packb(value, self._convert_whole, _OPTIONS)
 
     def _keep(self, code: int, data: bytes) -> Ext:
         digest = sha256(data).digest()[:16]
@@ -81,13 +91,13 @@ class Encoder:
         if kind in _MESSAGE_TYPES:
             # Packed afresh each time: a node may change a message in place.
             fields = (value.__dict__, value.__pydantic_extra__ or None)
-            return self._keep(MESSAGE, self._pack(fields))
+            return self._keep(MESSAGE, self._pack_whole(fields))
         if kind is str:
             return value if len(value) <= INLINE_BYTES else self._keep(PART, self._pack(value))
         if kind is dict:
             return {k: v if type(v) in _SCALARS else self._shape(v) for k, v in value.items()}
         if kind is list or kind is tuple:
-            return self._in_blocks([self._shape_item(item) for item in value])
+            return self._shape_list(value)
         return value
 
     def _shape_item(self, item: Any) -> Any:
@@ -96,25 +106,42 @@ class Encoder:
             return self._keep(PART, data)
         return shaped
 
-    def _in_blocks(self, items: list[Any]) -> Any:
+    def _shape_list(self, items: Sequence[Any]) -> Any:
         """A tree of full blocks. Appending to the list leaves the earlier blocks as they are."""
         size = BLOCK_ITEMS**2 if items and type(items[0]) in _SCALARS else BLOCK_ITEMS
         full = len(items) // size * size
+        rest = [self._shape_item(item) for item in items[full:]]
         if not full:
-            return items
-        blocks = [self._keep(PART, self._pack(items[i : i + size])) for i in range(0, full, size)]
-        return Ext(BLOCKS, self._pack((self._in_blocks(blocks), items[full:])))
+            return rest
+        blocks = [self._block(items[start : start + size]) for start in range(0, full, size)]
+        return Ext(BLOCKS, self._pack((self._shape_list(blocks), rest)))
+
+    def _block(self, items: Sequence[Any]) -> Ext:
+        if not _MESSAGE_TYPES.issuperset(map(type, items)):
+            return self._keep(PART, self._pack([self._shape_item(item) for item in items]))
+        # Each step stores the whole conversation. Recognising it a block at a time is far quicker.
+        look = sha256(
+            self._pack_whole([(m.__dict__, m.__pydantic_extra__) for m in items])
+        ).digest()
+        if look not in self._blocks:
+            self._blocks[look] = self._keep(PART, self._pack([self._shape(m) for m in items]))
+        return self._blocks[look]
 
     def _convert(self, value: Any) -> Any:
-        kind = type(value)
-        if kind in _MESSAGE_TYPES:
+        if type(value) in _MESSAGE_TYPES:
             return self._shape(value)
+        return self._convert_object(value, self.encode)
+
+    def _convert_whole(self, value: Any) -> Any:
+        return self._convert_object(value, self._pack_whole)
+
+    def _convert_object(self, value: Any, pack: Callable[[Any], bytes]) -> Any:
         if isinstance(value, BaseException):
             return self._redact(repr(value))
         fields = _fields(value)
         if fields is None:
-            return Ext(FOREIGN, self._pack(_LANGGRAPH.dumps_typed(value)))
-        return Ext(OBJECT, self._pack((kind.__module__, kind.__qualname__, self._shape(fields))))
+            return Ext(FOREIGN, ormsgpack.packb(_LANGGRAPH.dumps_typed(value)))
+        return Ext(OBJECT, pack((type(value).__module__, type(value).__qualname__, fields)))
 
 
 def _fields(value: Any) -> dict[str, Any] | None:
@@ -191,11 +218,11 @@ class Decoder:
         self._thread = thread
 
     async def fetch(self, values: Iterable[bytes]) -> None:
-        wanted: set[bytes] = set()
+        wanted: dict[bytes, int] = {}
 
         def note(code: int, data: bytes) -> None:
             if code in (PART, MESSAGE):
-                wanted.add(data)
+                wanted[data] = code
             elif code != FOREIGN:
                 _unpack(data, ext_hook=note)
 
@@ -205,9 +232,9 @@ class Decoder:
             missing = [digest for digest in wanted if digest not in self.parts]
             if not missing:
                 return
-            wanted.clear()
             await self._read(missing)
-            values = [self.parts[digest] for digest in missing]
+            values = [self.parts[digest] for digest in missing if wanted[digest] == PART]
+            wanted.clear()
 
     async def _read(self, digests: list[bytes]) -> None:
         query = "SELECT digest, data FROM parts WHERE thread = ? AND digest IN ?"

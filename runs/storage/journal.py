@@ -226,20 +226,25 @@ class Journal:
         self._task = spawn(self._commit([(writer, writer.take()) for writer in due]))
 
     async def _commit(self, taken: list[tuple[Writer, Batch]]) -> None:
-        async def work(sql: Transaction) -> set[str]:
-            query = "SELECT claim FROM threads WHERE id IN ? ORDER BY id FOR SHARE"
-            rows = await sql.all(query, [writer.claim.thread for writer, _ in taken])
-            held = {row["claim"] for row in rows}
-            await insert_batches(sql, [batch for _, batch in taken if batch.claim.token in held])
-            return held
-
-        errors: list[Exception | None]
-        try:
-            held = await self._database.write_patiently(work)
-            errors = [None if writer.claim.token in held else Superseded() for writer, _ in taken]
-        except Exception as error:
-            errors = [error] * len(taken)
-        for (writer, batch), failure in zip(taken, errors, strict=True):
-            writer.settle(batch, failure)
+        errors = await self._write([batch for _, batch in taken])
+        for (writer, batch), error in zip(taken, errors, strict=True):
+            writer.settle(batch, error)
         self._task = None
         self._look_soon()
+
+    async def _write(self, batches: list[Batch]) -> list[Exception | None]:
+        async def work(sql: Transaction) -> set[str]:
+            query = "SELECT claim FROM threads WHERE id IN ? ORDER BY id FOR SHARE"
+            rows = await sql.all(query, [batch.claim.thread for batch in batches])
+            held = {row["claim"] for row in rows}
+            await insert_batches(sql, [batch for batch in batches if batch.claim.token in held])
+            return held
+
+        try:
+            held = await self._database.write_patiently(work)
+        except Exception as error:
+            if len(batches) == 1:
+                return [error]
+            # One run's data, too large for the disk perhaps, must not fail the others.
+            return [(await self._write([batch]))[0] for batch in batches]
+        return [None if batch.claim.token in held else Superseded() for batch in batches]

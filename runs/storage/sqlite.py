@@ -31,6 +31,7 @@ WORDS = {
     "narrow": "WITHOUT ROWID",
 }
 LOCK_WAIT_SECONDS = 30
+SHRINK_PAGES = 128
 QUICK_COMMIT_SECONDS = 0.001
 # SQLite cannot wake another process, so each one looks for the others' commits this often.
 LOOK_SECONDS = 0.05
@@ -155,7 +156,7 @@ class Sqlite(Database):
 
     async def _prepare(self) -> None:
         for pragma in (
-            "journal_size_limit = 4194304",
+            "journal_size_limit = 16777216",
             "synchronous = FULL",
             "fullfsync = ON",
             "secure_delete = ON",
@@ -261,16 +262,15 @@ class Sqlite(Database):
         return alive
 
     async def reclaim_space(self) -> None:
-        async def shrink(sql: Transaction) -> bool:
-            free = (await sql.all("PRAGMA freelist_count"))[0][0]
+        async def shrink(sql: Transaction) -> None:
             # Python steps this statement once, and each step frees one page.
-            for _ in range(min(free, 256)):
+            for _ in range(SHRINK_PAGES):
                 await sql.run("PRAGMA incremental_vacuum(1)")
-            return bool(free > 256)
 
-        while await self.write(shrink):
-            pass
-        if not self._writing:
+        free = (await self.reader.all("PRAGMA freelist_count"))[0][0]
+        for _ in range(0, free, SHRINK_PAGES):
+            await self.write(shrink)
+        if free and not self._writing:
             self._writing = spawn(self._empty_log())
             await asyncio.shield(self._writing)
 

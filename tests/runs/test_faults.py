@@ -138,7 +138,7 @@ async def test_every_acknowledged_run_finishes_once_and_in_order(postgres, child
     cluster = Cluster(children, postgres)
     async with httpx2.AsyncClient(timeout=30, trust_env=False) as http:
         clients = [Client(http, cluster, number) for number in range(RUNS // RUNS_A_THREAD)]
-        await asyncio.gather(cluster.suffer(), *(client.work(FAULTS / 5) for client in clients))
+        await asyncio.gather(cluster.suffer(), *(client.work(FAULTS / 10) for client in clients))
         await until(lambda: select("SELECT count(*) FROM runs WHERE stage IS NOT NULL") == [(0,)])
         starts = Counter(ledger())
         for client in clients:

@@ -33,6 +33,7 @@ from stepwell.runs.storage.journal import Claim, Journal, Writer
 from stepwell.runs.storage.thread_rows import add_thread
 from stepwell.runs.wire import plain
 from stepwell.settings import load_settings
+from tests.runs.graphs import Work
 from tests.runs.steps import finish, join, log, open_gate, row_counts, say, select, work
 
 
@@ -199,14 +200,16 @@ async def test_a_thread_grows_linearly_and_stores_each_message_once(open_engine)
     ]
 
 
-async def test_a_message_that_a_node_changes_in_place_is_stored_as_changed(open_engine):
+@pytest.mark.parametrize("count", [1, 40])
+async def test_a_message_that_a_node_changes_in_place_is_stored_as_changed(open_engine, count):
     def shout(state):
         state["messages"][0].content = state["messages"][0].content.upper()
         return {"messages": state["messages"][0]}
 
     graph = StateGraph(MessagesState).add_node(shout).add_edge(START, "shout")
     async with open_engine(graphs={"chat": graph}) as engine:
-        await finish(engine, "t", say("quiet"))
+        given = {"messages": ["quiet"] * count}
+        await finish(engine, "t", RunSpec("chat", given, if_not_exists="create"))
         states = plain(await engine.states.history("", "t", limit=2))
     assert [state["values"]["messages"][0]["content"] for state in states] == ["QUIET", "quiet"]
 
@@ -240,6 +243,15 @@ async def test_other_kinds_of_graph_are_stored_too(database, open_engine):
             9,
             1,
         ]
+
+
+async def test_a_value_that_cannot_be_stored_fails_its_run_and_not_its_thread(open_engine):
+    graph = StateGraph(Work).add_node("good", lambda state: {"log": ["good"]})
+    graph.add_node("bad", lambda state: {"log": [object()] if state["calls"] == ["bad"] else []})
+    graph.add_edge(START, "good").add_edge(START, "bad")
+    async with open_engine(graphs={"work": graph}) as engine:
+        assert "object" in (await finish(engine, "t", work("bad"))).error["message"]
+        assert (await finish(engine, "t", work("fine"))).values["log"] == ["good", "good"]
 
 
 async def test_deleted_text_leaves_the_file(open_engine):
