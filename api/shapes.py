@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from langchain_core.utils.pydantic import create_model_v2
 from langgraph.channels import BaseChannel
@@ -29,6 +30,9 @@ class Schemas(TypedDict):
     context_schema: Json | None
 
 
+_KNOWN: WeakKeyDictionary[object, Schemas] = WeakKeyDictionary()
+
+
 async def drawing(graph: PregelProtocol[Any, Any, Any, Any], xray: int | bool) -> Drawing:
     """The nodes and edges, with subgraphs opened to the depth given."""
     drawn = (await graph.aget_graph(xray=xray)).to_json()
@@ -41,7 +45,13 @@ async def drawing(graph: PregelProtocol[Any, Any, Any, Any], xray: int | bool) -
 
 def schemas(graph: PregelProtocol[Any, Any, Any, Any]) -> Schemas:
     """What the graph takes, keeps and returns. A remote graph does not say."""
+    # Working them out holds up every stream for tens of milliseconds, and Studio asks often.
+    if graph not in _KNOWN:
+        _KNOWN[graph] = _work_out_schemas(graph)
+    return _KNOWN[graph]
 
+
+def _work_out_schemas(graph: PregelProtocol[Any, Any, Any, Any]) -> Schemas:
     def attempt(make: Callable[[Pregel[Any, Any, Any, Any]], Json | None]) -> Json | None:
         try:
             return make(graph) if isinstance(graph, Pregel) else None

@@ -9,6 +9,7 @@ import pytest
 
 from tests.conftest import isolated, model, nowhere  # noqa: F401
 from tests.support.docs import ROOT
+from tests.support.postgres import postgres  # noqa: F401
 
 LANGGRAPH = ROOT / ".venv-checks" / "reference" / "bin" / "langgraph"
 OFFLINE = {

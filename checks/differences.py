@@ -40,6 +40,7 @@ DIFFERENCES = {
         r"/result/.*metadata/(thread_id|checkpoint_(map|ns)|created_by|mark|more)" + ONLY_THEIRS,
         r"/kwargs/config/(configurable|metadata)/(assistant|graph|run|thread)_id" + ONLY_THEIRS,
         r"^/(runs|stateless)/.*/metadata/(assistant|graph)_id" + ONLY_THEIRS,
+        r"^/(supersteps/state|time_travel/edited)/result/metadata/graph_id" + ONLY_THEIRS,
         r"/kwargs/(feedback_keys|webhook|subgraphs|temporary)" + ONLY_THEIRS,
         r"^/crons/.*/payload/(config|enabled|timezone)" + ONLY_THEIRS,
         r"/(langsmith_session_name|response_schema)" + ONLY_THEIRS + ", theirs None",

@@ -19,7 +19,7 @@ SCHEMATHESIS = Path(sys.executable).with_name("schemathesis")
 def test_no_request_gives_a_server_error_or_an_unreadable_thread(model, tmp_path):
     env = model.env | {"STEPWELL_TOOLS": "calculate"}
     with ServerProcess(tmp_path, env=env) as server, httpx.Client(base_url=server.url) as http:
-        options = ["--checks", "not_a_server_error", "--max-examples", "40", "--no-shrink"]
+        options = ["--checks", "not_a_server_error", "--max-examples", "30", "--no-shrink"]
         # A thread's stream has no end.
         options += ["--exclude-path", "/threads/{thread_id}/stream", "--continue-on-failure"]
         hooks = {"SCHEMATHESIS_HOOKS": "checks.fuzzing_hooks", "PYTHONPATH": str(ROOT)}

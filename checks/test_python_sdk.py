@@ -26,10 +26,14 @@ def sdk(tmp_path_factory):
 
 
 @pytest.mark.timeout(600)
-def test_the_sdks_integration_tests_pass(sdk, tmp_path):
+@pytest.mark.parametrize("database", ["SQLite", "PostgreSQL"])
+def test_the_sdks_integration_tests_pass(sdk, tmp_path, request, database):
+    env = {}
+    if database == "PostgreSQL":
+        env["STEPWELL_DATABASE_URL"] = request.getfixturevalue("postgres").new_database()
     config = sdk / "integration" / "langgraph.json"
     files = [f"tests/integration/test_{name}.py" for name in FILES]
-    with ServerProcess(tmp_path, "--config", config) as server:
+    with ServerProcess(tmp_path, "--config", config, env=env) as server:
         result = subprocess.run(
             [sys.executable, "-m", "pytest", "-m", "integration", "-k", "not history", *files],
             cwd=sdk,

@@ -109,11 +109,12 @@ def test_an_option_that_asks_for_nothing_is_accepted(http):
 
 @pytest.mark.parametrize("way", ["input", "update", "state"])
 @pytest.mark.parametrize(
-    "message", [{"role": "wizard", "content": "hi"}, {"content": "hi"}, {"role": "tool"}, 7]
+    "messages",
+    [[{"role": "wizard", "content": "hi"}], [{"role": "tool"}], [7], {"__overwrite__": 5}],
 )
-def test_a_bad_message_leaves_the_thread_usable(http, client, thread, way, message):
+def test_a_bad_message_leaves_the_thread_usable(http, client, thread, way, messages):
     before = client.runs.wait(thread, "chat", input=say("hi"))
-    bad = {"messages": [message]}
+    bad = {"messages": messages}
     path, body = {
         "input": ("runs/wait", {"assistant_id": "chat", "input": bad}),
         "update": ("runs/wait", {"assistant_id": "chat", "command": {"update": bad}}),
