@@ -31,6 +31,12 @@ class Backend:
     def store(self, owner: str) -> Store:
         return Store(self.database, owner, self.loop)
 
+    def forget_prompts(self) -> None:
+        """The embedded model keeps its last prompt on disk, which may be a deleted thread's."""
+        from stepwell.local.cache import forget_prompts
+
+        forget_prompts(self.settings)
+
     def writer(self, claim: Claim, run: int = 0, last_event: int = 0) -> Writer:
         return Writer(self.journal, claim, Encoder(self.settings.redact), run, last_event)
 

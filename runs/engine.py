@@ -115,9 +115,13 @@ class Engine:
             for topic, chore in chores.items()
         ]
 
+    async def rescue(self) -> None:
+        """Free the runs of dead processes now. A server does this by itself; a command does not."""
+        await upkeep.rescue_runs(self._backend, self._queue)
+
     async def _recover(self) -> None:
         if self._role != "command":
-            await upkeep.rescue_runs(self._backend, self._queue)
+            await self.rescue()
         await self._backend.dispatcher.recover()
 
     async def _keep_time(self) -> float | None:

@@ -72,9 +72,9 @@ def _check_messages(value: Any) -> Any:
     overwrites = isinstance(value, dict) and "__overwrite__" in (*value, value.get("type"))
     given = value.get("__overwrite__", value.get("value")) if overwrites else value
     try:
-        messages = convert_to_messages(given if isinstance(given, list) else [given])
+        messages: Any = convert_to_messages(given if isinstance(given, list) else [given])
     except Exception as error:
         cause = str(error).partition("\nFor troubleshooting")[0]
         raise Invalid(f"A message is not valid: {cause[:300]}") from None
     # An overwrite skips the reducer, which is what would make messages of it and give them ids.
-    return Overwrite(add_messages([], [*messages])) if overwrites else value
+    return Overwrite(add_messages([], messages)) if overwrites else value

@@ -38,6 +38,7 @@ MAX_FILTER_KEYS = 20
 
 class Threads:
     def __init__(self, backend: Backend, states: States) -> None:
+        self._backend = backend
         self._database = backend.database
         self._states = states
 
@@ -124,6 +125,7 @@ class Threads:
 
         async def work(sql: Transaction) -> None:
             await thread_rows.remove_thread(sql, await get_thread(sql, owner, thread_id, lock=True))
+            sql.after_commit(self._backend.forget_prompts)
 
         await self._database.write(work, slow=await self._is_long(owner, thread_id))
 

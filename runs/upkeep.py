@@ -105,6 +105,7 @@ async def seconds_to_next_start(backend: Backend, since: str) -> float | None:
 
 class Expiry:
     def __init__(self, backend: Backend) -> None:
+        self._backend = backend
         self._database = backend.database
         self._settings = backend.settings
         self._last_slow = -float("inf")
@@ -151,5 +152,7 @@ class Expiry:
                 await lock_thread(sql, key)
                 if thread := await sql.one(f"SELECT * FROM {source} AND id = ?", time, key):
                     await remove_thread(sql, thread)
+                    if not thread["hidden"]:
+                        sql.after_commit(self._backend.forget_prompts)
 
         await self._in_batches(source, time, drop)

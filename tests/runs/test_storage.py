@@ -25,6 +25,7 @@ from langgraph.types import Send, interrupt
 from pydantic import BaseModel
 
 from stepwell.errors import SettingsError
+from stepwell.local.cache import cache_folder
 from stepwell.runs.records import RunSpec
 from stepwell.runs.storage import codec, history
 from stepwell.runs.storage.checkpointer import Checkpointer
@@ -254,10 +255,14 @@ async def test_a_value_that_cannot_be_stored_fails_its_run_and_not_its_thread(op
         assert (await finish(engine, "t", work("fine"))).values["log"] == ["good", "good"]
 
 
-async def test_deleted_text_leaves_the_file(open_engine):
+async def test_deleted_text_leaves_the_disk(open_engine):
     async with open_engine() as engine:
         await finish(engine, "t", say("my secret " * 1000))
+        prompt = cache_folder(engine.settings) / "model.prompt"
+        prompt.parent.mkdir(parents=True)
+        prompt.touch()
         await engine.threads.delete("", "t")
+    assert not prompt.exists()
     assert b"my secret" not in (load_settings().home / "stepwell.db").read_bytes()
 
 
