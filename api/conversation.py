@@ -109,7 +109,7 @@ class Conversation:
                             yield event
                 outcome = await self.engine.runs.join(self.owner, self.thread_id, run_id)
                 run_id = None
-                state = _state_of(outcome)
+                state = state_of(outcome, "ask again")
                 paused = _approvals(state.get("__interrupt__") if isinstance(state, dict) else None)
                 if not paused or self.can_ask or refusals == MOST_REFUSALS:
                     break
@@ -177,13 +177,15 @@ def _read(name: str, data: Any) -> Iterator[TurnEvent]:
                 yield Finished(newest.get("id") or "", list(map(describe_call, calls)))
 
 
-def _state_of(outcome: Outcome) -> Any:
+def state_of(outcome: Outcome, cure: str) -> Any:
+    """A run's last state, or its failure raised again. `cure` says how this client goes on."""
     if failure := outcome.error:
         if kind := _ERRORS.get(failure["error"]):
             raise kind(failure["message"])
-        raise StepwellError(f"The run failed with {failure['error']}: {failure['message']}")
+        cause = f"{failure['error']} ({failure['message'].rstrip('.')})"
+        raise StepwellError(f"The run failed with {cause}: {cure}.")
     if outcome.status != "success":
-        raise Conflict("Another client cancelled the run: ask again.")
+        raise Conflict(f"Another client cancelled the run: {cure}.")
     return plain(outcome.values)
 
 

@@ -5,7 +5,8 @@ import sys
 import unicodedata
 from typing import Any
 
-from stepwell.cli.terminal import exact, is_terminal, one_line, read_line, tell
+from stepwell.cli.terminal import is_terminal, one_line, read_line, tell
+from stepwell.text import exact
 
 Json = dict[str, Any]
 

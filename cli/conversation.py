@@ -1,28 +1,28 @@
 """One thread, driven from the terminal through the run engine."""
 
 import asyncio
+import os
 import shlex
+import subprocess
 import uuid
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
 
+from stepwell.api.conversation import TITLE_CHARS, state_of
 from stepwell.cli.approval import ask_about, show_request
 from stepwell.cli.display import Display
 from stepwell.cli.exits import ExitCode, UsageError
 from stepwell.cli.terminal import one_line, read_line, tell
-from stepwell.errors import ModelError, SettingsError, StepwellError
 from stepwell.local import start_engine
 from stepwell.runs.catalog import load_graphs
 from stepwell.runs.engine import Engine
 from stepwell.runs.errors import NotFound
-from stepwell.runs.records import Failure, Json, Outcome, Page, Run, RunSpec, StreamMode
-from stepwell.runs.wire import plain
+from stepwell.runs.records import Json, Page, Run, RunSpec, StreamMode
 from stepwell.settings import load_settings
 
 OWNER = ""
-TITLE_CHARS = 80
 STREAM_MODE: tuple[StreamMode, ...] = ("messages-tuple", "updates")
 
 Start = Callable[[Engine], Awaitable[Run]]
@@ -42,7 +42,9 @@ class Conversation:
 
     def __init__(self, runner: asyncio.Runner, thread_id: str | None, options: Options) -> None:
         self.thread_id = thread_id or str(uuid.uuid4())
-        self.quoted_id = shlex.quote(self.thread_id)
+        # cmd.exe would take single quotes as part of the id.
+        join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+        self.quoted_id = join([self.thread_id])
         self._runner = runner
         self._options = options
         self.has_run = False
@@ -123,7 +125,8 @@ class Conversation:
                         display.show_event(name, data)
             finally:
                 display.end_draft()
-            return run, _values_of(await engine.runs.join(OWNER, self.thread_id, run["run_id"]))
+            outcome = await engine.runs.join(OWNER, self.thread_id, run["run_id"])
+        return run, state_of(outcome, "`stepwell resume` tries again")
 
     async def _start_asking(self, question: str, engine: Engine) -> Run:
         graph_id = self._options.graph_id
@@ -174,23 +177,3 @@ class Conversation:
 def _requests(interrupts: list[Json]) -> list[Json]:
     questions = (each["value"] for each in interrupts if isinstance(each["value"], dict))
     return [request for question in questions for request in question.get("action_requests", ())]
-
-
-def _values_of(outcome: Outcome) -> Json:
-    if outcome.error:
-        raise _error_of(outcome.error)
-    if outcome.status != "success":
-        raise StepwellError("Another client cancelled the run: `stepwell resume` continues it.")
-    values: Json = plain(outcome.values)
-    return values
-
-
-def _error_of(failure: Failure) -> StepwellError:
-    if failure["error"] == SettingsError.__name__:
-        return SettingsError(failure["message"])
-    if failure["error"] == ModelError.__name__:
-        return ModelError(failure["message"])
-    return StepwellError(
-        f"The run failed with {failure['error']} ({failure['message'].rstrip('.')}): "
-        "`stepwell doctor` checks the set-up, and `stepwell resume` tries again."
-    )

@@ -7,7 +7,7 @@ from enum import IntEnum
 import typer
 
 from stepwell.cli.terminal import one_line, tell
-from stepwell.errors import SettingsError, StepwellError
+from stepwell.errors import InputError, SettingsError, StepwellError
 
 
 class ExitCode(IntEnum):
@@ -34,7 +34,7 @@ def explain(error: Exception) -> tuple[str, ExitCode]:
     match error:
         case ExceptionGroup():
             return explain(error.exceptions[0])
-        case SettingsError() | UsageError():
+        case InputError() | SettingsError() | UsageError():
             return str(error), ExitCode.BAD_USAGE
         case StepwellError():
             return str(error), ExitCode.FAILED

@@ -94,9 +94,13 @@ def _open(thread: str | None, **options: Any) -> Iterator["Conversation"]:
 def _read_question(words: list[str]) -> str:
     if words != ["-"]:
         return repair(" ".join(words)).strip()
-    from stepwell.text import decode
+    from stepwell.text import AMBIGUOUS, decode
 
-    return decode(sys.stdin.buffer.read()).replace("\r\n", "\n").strip() if sys.stdin else ""
+    try:
+        text = decode(sys.stdin.buffer.read(), "strict") if sys.stdin else ""
+    except UnicodeDecodeError:
+        raise UsageError(f"The question {AMBIGUOUS}.") from None
+    return text.replace("\r\n", "\n").strip()
 
 
 def _read_lines() -> Iterator[str]:

@@ -21,11 +21,6 @@ def printable(text: str) -> str:
     return _STEERING.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
-def exact(text: str) -> str:
-    """Return the text with everything that cannot be seen spelled out, except line breaks."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
-
-
 def one_line(text: str, limit_chars: int = 2_000) -> str:
     """Return printable text on one line, cut to a length."""
     line = " ".join(text.split(maxsplit=limit_chars)[:limit_chars])

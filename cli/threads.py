@@ -34,6 +34,8 @@ async def _search(limit: int) -> list["Thread"]:
     from stepwell.settings import load_settings
 
     async with Engine(load_settings(), {}, role="command") as engine:
+        # Or a turn that was killed would be listed as busy.
+        await engine.rescue()
         page = Page(limit=limit, sort_by="updated_at")
         return await engine.threads.search("", page, with_values=False)
 

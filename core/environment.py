@@ -10,7 +10,7 @@ from dotenv import dotenv_values
 from dotenv.parser import parse_stream
 
 from stepwell.errors import SettingsError
-from stepwell.text import decode
+from stepwell.text import AMBIGUOUS, decode
 
 # Other programs share the file, so only a line that is meant for Stepwell can be an error.
 OURS = re.compile(r"stepwell_|deepseek_api_key|serpapi_api_key", re.IGNORECASE)
@@ -60,6 +60,8 @@ def _readable_lines(text: str) -> str:
         is_readable = entry.value is not None and re.fullmatch(r"[\w.-]+", entry.key or "")
         if not is_readable and (entry.key or entry.error) and OURS.search(written):
             raise SettingsError(f"Line {number} of .env is not valid: write it as NAME=value.")
+        if OURS.match(entry.key or "") and "\ufffd" in (entry.value or ""):
+            raise SettingsError(f"Line {number} of .env {AMBIGUOUS}.")
         if is_readable and OURS.match(entry.key or "") and _has_controls(entry.value or ""):
             raise SettingsError(
                 f"Line {number} of .env has a backslash or a line break inside double quotes:"

@@ -14,10 +14,10 @@ from pydantic import NonNegativeInt
 from stepwell.errors import ToolError
 from stepwell.scope import current_call
 from stepwell.settings import Settings
-from stepwell.text import decode, storable
+from stepwell.text import AMBIGUOUS, decode, storable
 from stepwell.tools.contract import Args, Conduct, Effect, Impact, Result, Tool
 from stepwell.tools.shapes import Arguments, page_of, size_of
-from stepwell.tools.workspace import UNFINISHED, Workspace, store
+from stepwell.tools.workspace import UNFINISHED, Workspace, pinned, store
 
 T = TypeVar("T")
 
@@ -94,9 +94,14 @@ class _Files:
     def read(self, path: str, offset: int = 0) -> Result:
         workspace = self.workspace
         real = _existing(workspace, path)
-        if real.stat().st_size > MAX_READ_BYTES:
-            raise ToolError(f"{path} is larger than the limit of {MAX_READ_BYTES >> 20} MB.")
-        text = decode(real.read_bytes()).replace("\r\n", "\n").replace("\r", "\n")
+        with pinned(real) as file:
+            if file.stat().st_size > MAX_READ_BYTES:
+                raise ToolError(f"{path} is larger than the limit of {MAX_READ_BYTES >> 20} MB.")
+            data = file.read_bytes()
+        try:
+            text = decode(data, "strict").replace("\r\n", "\n").replace("\r", "\n")
+        except UnicodeDecodeError:
+            raise ToolError(f"{path} is not a text file, or it {AMBIGUOUS}.") from None
         if len(NOT_TEXT.findall(text[:2000])) > 8 + len(text[:2000]) // 20:
             raise ToolError(f"{path} is not a text file.")
         facts = {"path": str(workspace.relative(real))}
@@ -108,7 +113,7 @@ class _Files:
 
     def copy(self, source: str, destination: str) -> Result:
         workspace = self.workspace
-        with _existing(workspace, source).open("rb") as file:
+        with pinned(_existing(workspace, source)) as original, original.open("rb") as file:
             return _save(workspace, _copy_target(workspace, source, destination), file)
 
     def browse(self, path: str = ".") -> Result:
@@ -118,11 +123,11 @@ class _Files:
             raise ToolError(f"There is no folder named {path}.")
         names: list[str] = []
         room = self.settings.tool_result_chars - 100
-        for entry in workspace.walk(folder):
-            if entry.name.startswith(UNFINISHED) or workspace.is_private(entry):
+        for real, entry in workspace.walk(folder):
+            if entry.name.startswith(UNFINISHED) or workspace.is_private(real):
                 continue
             ending = "/" if entry.is_dir(follow_symlinks=False) else ""
-            name = storable(f"{workspace.relative(Path(entry))}{ending}")
+            name = storable(f"{workspace.relative(Path(real))}{ending}")
             if (room := room - size_of(name) - 2) < 0:
                 return {"cut": True, "files": names}
             names.append(name)

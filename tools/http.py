@@ -46,19 +46,31 @@ async def fetch(
 ) -> Reply:
     """Send one request, with `options` as httpx2 takes them. `service` is the name in errors.
 
-    A broken connection, 429 and 5xx raise `PassingToolError`. Other statuses are returned.
+    A broken connection, 429 and 5xx raise `PassingToolError`, or `ToolError` if the service asks
+    for a pause. Other statuses are returned.
     """
     client = await _clients.get()
     body = bytearray()
     with _translated(service):
         async with client.stream(method, url, **options) as response:
             if response.status_code == 429 or response.is_server_error:
-                raise PassingToolError(f"{service} is busy or down (HTTP {response.status_code}).")
+                raise _refusal(service, response)
             async for chunk in response.aiter_bytes():
                 body += chunk
                 if len(body) > max_bytes:
                     raise ToolError(f"{service} sent more than the limit of {max_bytes:,} bytes.")
     return Reply(service, response.status_code, response.headers, bytes(body))
+
+
+def _refusal(service: str, response: httpx2.Response) -> ToolError:
+    status, wait = response.status_code, response.headers.get("retry-after", "")
+    state = "busy, or its request limit is used up" if status == 429 else "busy or down"
+    sentence = f"{service} is {state} (HTTP {status})."
+    if wait in ("", "0"):
+        return PassingToolError(sentence)
+    # A retry would come sooner than that, and Wikipedia blocks clients that do not wait.
+    when = f"in {wait:.10} seconds" if wait.isdecimal() else "later"
+    return ToolError(f"{sentence} Try again {when}.")
 
 
 def _new_client() -> httpx2.AsyncClient:

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from stepwell.environment import read_environment
 from stepwell.errors import SettingsError
-from stepwell.text import decode
+from stepwell.text import AMBIGUOUS, decode
 
 VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
 
@@ -37,9 +37,11 @@ class Server(BaseModel):
 def read_servers(path: Path) -> dict[str, Server]:
     """The servers that are switched on, with each `${VARIABLE}` filled in. Blocks."""
     try:
-        config = json.loads(decode(path.read_bytes()))
+        config = json.loads(decode(path.read_bytes(), "strict"))
     except OSError as error:
         raise SettingsError(f"STEPWELL_MCP_CONFIG: {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise SettingsError(f"{path} {AMBIGUOUS}.") from None
     except json.JSONDecodeError as error:
         raise SettingsError(f"Line {error.lineno} of {path} is not JSON: {error.msg}.") from None
     entries = config.get("mcpServers", config.get("servers")) if isinstance(config, dict) else None

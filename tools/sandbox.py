@@ -72,9 +72,9 @@ def _works(program: str) -> bool:
 
 def _secrets(workspace: Workspace) -> Iterator[tuple[Path, Path]]:
     """Each thing to cover, and where the command would find it."""
-    for entry in workspace.walk(workspace.root):
-        if workspace.is_private(entry) and not entry.is_symlink():
-            yield Path(entry), INSIDE / workspace.relative(Path(entry))
+    for name, entry in workspace.walk(workspace.root):
+        if workspace.is_private(name) and not entry.is_symlink():
+            yield Path(name), INSIDE / workspace.relative(Path(name))
     # An image often keeps its application, and so its keys and other workspaces, in /usr/src.
     outside = (*workspace.own, workspace.shared_root, Path.home().resolve())
     shown = {path for path in outside if Path("/usr") in path.parents and str(path) not in BINS}

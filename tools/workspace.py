@@ -1,8 +1,10 @@
 """The one folder that file and shell tools may touch. Everything here blocks."""
 
+import contextlib
 import os
 import re
 import shutil
+import sys
 import uuid
 from collections import deque
 from collections.abc import Iterator
@@ -16,6 +18,11 @@ from stepwell.text import storable
 # Windows ignores trailing dots and spaces, and reads what follows a colon as a stream's name.
 KEY_FILE = re.compile(r"\.env(?!\.(example|sample|template)$)([. :].*)?", re.IGNORECASE)
 UNFINISHED = ".stepwell-unfinished-"
+DESCRIPTORS = Path("/proc/self/fd")
+
+
+class Moved(ToolError):
+    """A path no longer leads to where it did when it was checked."""
 
 
 class Workspace:
@@ -54,22 +61,23 @@ class Workspace:
     def relative(self, path: Path) -> PurePosixPath:
         return PurePosixPath(path.relative_to(self.root).as_posix())
 
-    def is_private(self, entry: Path | os.DirEntry[str]) -> bool:
-        return bool(KEY_FILE.fullmatch(entry.name)) or os.fspath(entry).casefold() in self._folded
+    def is_private(self, path: Path | str) -> bool:
+        is_key_file = KEY_FILE.fullmatch(os.path.split(path)[1])
+        return bool(is_key_file) or str(path).casefold() in self._folded
 
-    def walk(self, folder: Path) -> Iterator[os.DirEntry[str]]:
+    def walk(self, folder: Path) -> Iterator[tuple[str, os.DirEntry[str]]]:
         """Everything under a folder, shallowest first. Links and private folders stay shut."""
-        waiting = deque([str(folder)])
+        waiting = deque([folder])
         while waiting:
-            try:
-                with os.scandir(waiting.popleft()) as scan:
-                    entries = sorted(scan, key=lambda entry: entry.name)
-            except (FileNotFoundError, PermissionError):
-                continue
-            for entry in entries:
-                yield entry
-                if entry.is_dir(follow_symlinks=False) and not self.is_private(entry):
-                    waiting.append(entry.path)
+            folder = waiting.popleft()
+            with (
+                contextlib.suppress(FileNotFoundError, PermissionError, Moved),
+                pinned(folder) as pin,
+            ):
+                for entry in sorted(os.scandir(pin), key=lambda entry: entry.name):
+                    yield (path := f"{folder}{os.sep}{entry.name}"), entry
+                    if entry.is_dir(follow_symlinks=False) and not self.is_private(path):
+                        waiting.append(Path(path))
 
     def _real(self, name: str) -> Path:
         # Twice, because `realpath` stops resolving at a loop of links, yet still applies "..".
@@ -86,14 +94,42 @@ def _database_files(settings: Settings) -> list[Path]:
     return [Path(path + ending).expanduser() for ending in endings]
 
 
+@contextlib.contextmanager
+def pinned(real: Path) -> Iterator[Path]:
+    """A name for a checked path that stays true if a running command swaps in a link.
+
+    Only Linux has such names, and only there is a command kept from reaching outside by itself.
+    """
+    with contextlib.ExitStack() as stack:
+        pin = real
+        if sys.platform == "linux" and DESCRIPTORS.is_dir():
+            stack.callback(os.close, descriptor := os.open(real, os.O_PATH))
+            pin = DESCRIPTORS / str(descriptor)
+            found = str(pin.readlink())
+        else:
+            found = os.path.realpath(real)
+        # Some mounts ignore letter case, and another call may just have replaced the file.
+        if found.casefold() not in (f"{real}{end}".casefold() for end in ("", " (deleted)")):
+            raise Moved(f"{real.name} was moved or replaced by a link during the call.")
+        yield pin
+
+
 def store(path: Path, source: BinaryIO, *, overwrite: bool) -> None:
     """Write a file whole or not at all. Raises `FileExistsError` rather than overwrite unasked."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    for missing in reversed([folder for folder in path.parents if not folder.exists()]):
+        with pinned(missing.parent) as folder:
+            (folder / missing.name).mkdir(exist_ok=True)
+    with pinned(path.parent) as folder:
+        _write(folder / path.name, source, overwrite)
+        _sync_folder(folder)
+
+
+def _write(path: Path, source: BinaryIO, overwrite: bool) -> None:
     draft = path.with_name(UNFINISHED + uuid.uuid4().hex)
     try:
         with draft.open("xb") as file:
-            if path.exists():
-                shutil.copymode(path, draft)
+            if sys.platform != "win32" and path.exists():
+                os.fchmod(file.fileno(), path.stat().st_mode & 0o777)
             shutil.copyfileobj(source, file)
             file.flush()
             os.fsync(file.fileno())
@@ -103,13 +139,12 @@ def store(path: Path, source: BinaryIO, *, overwrite: bool) -> None:
             _publish_new(draft, path)
     finally:
         draft.unlink(missing_ok=True)
-    _sync_folder(path.parent)
 
 
 def _publish_new(draft: Path, path: Path) -> None:
     try:
-        path.hardlink_to(draft)
-    except OSError:
+        os.link(draft, path, follow_symlinks=False)
+    except (OSError, NotImplementedError):
         # Either the name is taken, and this fails too, or the file system has no hard links.
         path.touch(exist_ok=False)
         draft.replace(path)

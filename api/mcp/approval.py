@@ -11,6 +11,7 @@ from mcp.types.version import is_version_at_least
 from stepwell.api.conversation import Paused
 from stepwell.runs.errors import Conflict
 from stepwell.runs.records import Json
+from stepwell.text import exact
 
 Context = ServerRequestContext[Any, Any]
 
@@ -78,4 +79,4 @@ def _wording(request: Json) -> str:
     arguments = json.dumps(request.get("args"), ensure_ascii=False, indent=2)
     text = f"Run {request.get('name')}?\n{arguments}\n{request.get('description') or ''}".strip()
     # Direction marks and the like could make the question lie.
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    return exact(text)

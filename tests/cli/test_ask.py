@@ -110,6 +110,11 @@ def test_the_question_can_come_from_a_file_as_it_was_saved(stepwell, model, enco
     assert "北京今天的天气\n怎么样？" in questions(model.bodies[0])[0]
 
 
+def test_a_question_in_a_doubtful_encoding_is_refused(stepwell, model):
+    result = stepwell("ask", "-", stdin="长沙".encode("gbk"))
+    assert (result.code, "ambiguous" in result.error, model.bodies) == (2, True, [])
+
+
 @pytest.mark.parametrize(
     ("args", "cure"),
     [

@@ -135,7 +135,9 @@ def test_a_thread_belongs_to_its_process_only_while_that_lives(
         next(line for line in process.stderr if "get_weather done" in line)
         busy = stepwell("resume", "t")
         assert busy.code == 1 and "another process" in busy.error
+        assert stepwell("threads", "--json").json[0]["status"] == "busy"
     gate.set()
+    assert stepwell("threads", "--json").json[0]["status"] != "busy"
     model.script = ["Hello again."]
     assert stepwell("ask", "Hello?", "--thread", "t").out == "Hello again.\n"
 

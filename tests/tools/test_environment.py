@@ -50,6 +50,20 @@ def test_a_line_that_would_be_lost_is_named_but_not_shown(line):
     assert "sk-secret" not in str(caught.value)
 
 
+def test_doubtful_bytes_are_an_error_only_in_a_value_of_ours():
+    Path(".env").write_bytes("# 长沙\nSTEPWELL_MAX_STEPS=3\n".encode("gbk"))
+    assert load_settings().max_steps == 3
+    Path(".env").write_bytes("A=b\nSTEPWELL_HOME_LOCATION=长沙\n".encode("gbk"))
+    with pytest.raises(SettingsError, match=r"Line 2 of \.env .* ambiguous"):
+        load_settings()
+
+
+def test_english_around_a_gbk_value_does_not_make_it_western():
+    others = "# some comment about this setting\nOTHER_NAME=value\n" * 5
+    Path(".env").write_bytes(f"{others}STEPWELL_HOME_LOCATION=北京海淀\n".encode("gbk"))
+    assert load_settings().home_location == "北京海淀"
+
+
 def test_the_environment_wins_in_any_letter_case(monkeypatch):
     Path(".env").write_text("STEPWELL_MAX_STEPS=1\nstepwell_max_steps=2\n")
     monkeypatch.setenv("STEPWELL_MAX_STEPS", "3")

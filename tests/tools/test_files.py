@@ -1,11 +1,15 @@
 import asyncio
+import io
 import json
 import os
+import sys
 
 import pytest
 
 from stepwell.errors import ToolError
 from stepwell.scope import current_owner
+from stepwell.settings import load_settings
+from stepwell.tools.workspace import Workspace, pinned, store
 from tests.support.model import Reply, call
 from tests.tools.conftest import find, parsed, use
 
@@ -113,12 +117,57 @@ async def test_each_owner_has_a_workspace_of_their_own(workspace):
         ("これはテストです。", "cp932"),
         ("°C", "utf-8"),
         ("Größe: 5 €, naïve Café\n", "cp1252"),
+        ("A informação e a ação são boas.\n", "cp1252"),
         ("", "utf-8"),
     ],
 )
 async def test_a_file_reads_the_same_however_it_was_saved(workspace, text, encoding):
     (workspace / "a.txt").write_text(text, encoding, newline="\r\n")
     assert (await use("read_file", path="a.txt"))["content"] == text
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        "长沙".encode("gbk"),
+        "香港".encode("big5"),
+        CHINESE.encode() * 40 + b"\xff\n",
+        "Größe ".encode() + b"\xe9 x\n",
+        b"1,some product name\n" * 900 + "2,苹果\n".encode("gbk"),
+        "Привет, мир! Как дела сегодня?".encode("cp1251"),
+    ],
+    ids=["short GBK", "short Big5", "stray byte", "two encodings", "one GBK word", "Cyrillic"],
+)
+async def test_doubtful_bytes_are_named_and_not_misread(workspace, data):
+    (workspace / "a.txt").write_bytes(data)
+    with pytest.raises(ToolError, match="encoding is ambiguous"):
+        await use("read_file", path="a.txt")
+
+
+@posix_only
+def test_a_link_swapped_in_after_the_check_leads_nowhere(workspace, tmp_path):
+    (outside := tmp_path / "outside").mkdir()
+    (outside / "a.txt").write_text("secret")
+    area = Workspace(load_settings())
+    checked = area.locate("notes/a.txt")
+    (workspace / "notes").symlink_to(outside)
+    with pytest.raises(ToolError, match="replaced by a link"), pinned(checked):
+        pass
+    for target in (checked, checked.parent / "new" / "b.txt"):
+        with pytest.raises(ToolError, match="replaced by a link"):
+            store(target, io.BytesIO(b"x"), overwrite=True)
+    assert list(area.walk(checked.parent)) == []
+    assert [(file.name, file.read_text()) for file in outside.iterdir()] == [("a.txt", "secret")]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can pin a path")
+def test_a_pinned_file_is_still_read_after_a_swap(workspace, tmp_path):
+    (tmp_path / "secret.txt").write_text("secret")
+    (file := workspace / "a.txt").write_text("mine")
+    with pinned(file) as pin:
+        file.unlink()
+        file.symlink_to(tmp_path / "secret.txt")
+        assert pin.read_text() == "mine"
 
 
 async def test_a_long_file_is_read_in_pages_that_fit_and_add_up(workspace, monkeypatch):

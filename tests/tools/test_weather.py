@@ -59,7 +59,8 @@ async def test_an_unknown_place_is_not_found(services, city, advice):
 @pytest.mark.parametrize(
     ("reply", "kind", "words"),
     [
-        (Response({"error": True, "reason": "Too many"}, 429), PassingToolError, "busy"),
+        (Response({"error": True, "reason": "Too many"}, 429), PassingToolError, "limit"),
+        (Response(b"", 429, {"Retry-After": "2898"}), ToolError, "again in 2898 seconds"),
         (Response({"error": True, "reason": "Bad name"}, 400), ToolError, "Bad name"),
         (Response(b"<html>"), ToolError, "unreadable"),
         (Response(b" " * 6_000_000), ToolError, "more than the limit"),
