@@ -31,6 +31,8 @@ class Toolbox:
     """In a stable order, so that the prompt's start stays the same."""
     withheld: dict[str, str]
     """Why each tool, or MCP server, that is switched on cannot be offered."""
+    lacks_servers: bool = False
+    """Whether an MCP server was down, so that loading again later may bring more tools."""
 
 
 @dataclass
@@ -50,6 +52,7 @@ class _Additions:
 
 async def load_toolbox(settings: Settings) -> Toolbox:
     built_in, added = await asyncio.to_thread(lambda: (_built_in(settings), _imported(settings)))
+    for_good = len(added.withheld)
     if settings.mcp_config:
         await _add_servers(settings, added, {tool.name for tool in built_in})
     _check_names(settings, built_in, added)
@@ -69,7 +72,9 @@ async def load_toolbox(settings: Settings) -> Toolbox:
             is_read_only = _lists(settings.read_only_tools, origin, tool.name)
             offered[tool.name] = read_only(tool) if is_read_only else tool
             withheld.pop(tool.name, None)
-    return Toolbox(list(offered.values()), withheld | added.withheld)
+    return Toolbox(
+        list(offered.values()), withheld | added.withheld, len(added.withheld) > for_good
+    )
 
 
 def _built_in(settings: Settings) -> list[BaseTool]:

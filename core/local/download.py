@@ -77,7 +77,9 @@ class _Repository:
         while (before := _size(target)) < file.size:
             try:
                 self._append(name, target, advance)
-                break
+                # A mirror or a proxy may end its reply early, and still in good order.
+                if _size(target) <= before:
+                    break
             except httpx2.TransportError:
                 if _size(target) <= before and next(fruitless) == _FRUITLESS_TRIES:
                     raise

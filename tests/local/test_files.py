@@ -70,6 +70,13 @@ def test_dropped_connections_are_resumed(hub):
     assert prepare(load_settings()).read_bytes() == WEIGHTS
 
 
+def test_a_reply_that_ends_early_in_good_order_loses_nothing(hub):
+    hub.files = {"m.gguf": WEIGHTS}
+    hub.deliver = lambda response: Response(response.body[:400_000], 206)
+    assert prepare(load_settings()).read_bytes() == WEIGHTS
+    assert len(hub.downloads) == 3
+
+
 def test_a_server_that_ignores_ranges_still_gives_the_right_file(hub):
     def drop():
         yield WEIGHTS[:1000]

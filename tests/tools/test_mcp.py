@@ -91,7 +91,7 @@ async def test_a_server_that_is_down_is_withheld_and_the_rest_works(nowhere, mon
     toolbox = await load_toolbox(load_settings())
     assert "cannot be started or reached" in toolbox.withheld["gone"]
     assert "secret" not in toolbox.withheld["far"]
-    assert toolbox.tools[0].name == "calculate"
+    assert (toolbox.tools[0].name, toolbox.lacks_servers) == ("calculate", True)
 
 
 @pytest.mark.parametrize(
