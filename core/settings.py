@@ -120,6 +120,9 @@ class Settings(BaseModel):
     agentcp_senders: Names = ()
     agentcp_model: str | None = None
 
+    _other_keys: tuple[SecretStr, ...] = ()
+    """Keys in the environment that belong to other software, such as a tool from outside."""
+
     @field_validator("api_keys", mode="before")
     @classmethod
     def _pair_keys(cls, value: Any) -> Any:
@@ -156,6 +159,7 @@ class Settings(BaseModel):
             self.database_url,
             self.agentcp_password,
             *self.api_keys.values(),
+            *self._other_keys,
         )
         for secret in filter(None, secrets):
             # A placeholder such as "x" or "none" would otherwise be cut out of ordinary words.
@@ -177,12 +181,18 @@ def load_settings(**overrides: Any) -> Settings:
         _refuse_misspelling(name, list(fields))
     values = {field: environment.get(name, "").strip() for name, field in fields.items()}
     try:
-        return Settings.model_validate({k: v for k, v in values.items() if v} | overrides)
+        settings = Settings.model_validate({k: v for k, v in values.items() if v} | overrides)
     except ValidationError as error:
         first = error.errors()[0]
         reason = first["msg"].removeprefix("Value error, ")
         name = variable_name(str(first["loc"][0]))
         raise SettingsError(f"{name} is not valid: {reason[0].lower()}{reason[1:]}.") from None
+    settings._other_keys = tuple(
+        SecretStr(value)
+        for name, value in environment.items()
+        if name.endswith(("_KEY", "_TOKEN", "_SECRET", "_PASSWORD")) and re.search(r"\d", value)
+    )
+    return settings
 
 
 def _refuse_misspelling(name: str, known: list[str]) -> None:

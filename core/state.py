@@ -41,7 +41,8 @@ class Job(TypedDict):
     name: str
     args: dict[str, Any]
     question: NotRequired[str]
-    seconds_left: NotRequired[float]
+    spent: NotRequired[float]
+    """The turn's working time so far, in seconds."""
     ticket: NotRequired[str]
     """Lets a call with side effects run, once."""
     refusal: NotRequired[str]
@@ -68,6 +69,8 @@ class Output(Input, total=False):
 
 class State(Output, total=False):
     jobs: list[Job]
+    asking: list[str]
+    """The ids of the calls that a person is being asked about."""
 
 
 Update = dict[str, Any]

@@ -25,6 +25,11 @@ def text_of(message: BaseMessage) -> str:
     return message.content if isinstance(message.content, str) else str(message.text)
 
 
+def given_text(message: BaseMessage) -> str:
+    """What vouches for a figure or a link. A model's question carries the user's words."""
+    return str(message.additional_kwargs.get("user_said") or text_of(message))
+
+
 def calls_of(message: BaseMessage) -> list[ToolCall]:
     return cast(AIMessage, message).tool_calls if message.type == "ai" else []
 
@@ -71,7 +76,9 @@ def paired(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
     rounds = iter(rounds_in(messages))
     ordered: list[BaseMessage] = []
     for message in messages:
-        if message.type != "tool":
+        if getattr(message, "invalid_tool_calls", None):
+            ordered.append(message.model_copy(update={"invalid_tool_calls": []}))
+        elif message.type != "tool":
             ordered.append(message)
         if calls_of(message):
             ordered += [result or failed_result(call, INTERRUPTED) for call, result in next(rounds)]
@@ -80,12 +87,18 @@ def paired(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
 
 def seconds_spent(turn: Sequence[BaseMessage]) -> float:
     """Working time. Waiting for an approval, or for a restart, does not count."""
-    thinking = sum(m.response_metadata.get("seconds", 0) for m in turn if m.type == "ai")
-    slowest_calls = (
-        max((details_of(result).get("seconds", 0) for _, result in calls if result), default=0)
-        for calls in rounds_in(turn)
-    )
-    return float(thinking + sum(slowest_calls))
+    spent = 0.0
+    for message in turn:
+        if isinstance(message, ToolMessage):
+            spent = max(spent, details_of(message).get("spent", 0))
+        else:
+            spent += message.response_metadata.get("seconds", 0)
+    return spent
+
+
+def withheld_in(messages: Sequence[BaseMessage]) -> set[str]:
+    """The ids of messages that a provider's moderation refused while these were written."""
+    return {each for m in messages for each in m.response_metadata.get("withheld", ())}
 
 
 def is_chinese(text: str) -> bool:

@@ -10,7 +10,7 @@ from langgraph.types import Checkpointer
 from stepwell.graphs.wiring import Graph, wire
 from stepwell.nodes.kit import LazyKit
 from stepwell.settings import Settings
-from stepwell.tools.toolbox import load_toolbox
+from stepwell.tools.toolbox import Toolbox, load_toolbox
 
 Tools = Sequence[BaseTool | Callable[..., Any]]
 
@@ -24,9 +24,9 @@ def build_agent(
 ) -> Graph:
     """Compile the agent. Whatever is left out comes from the settings, read at the first run."""
 
-    async def load_tools(settings: Settings) -> Sequence[BaseTool]:
+    async def load_tools(settings: Settings) -> Toolbox | Sequence[BaseTool]:
         if tools is None:
-            return (await load_toolbox(settings)).tools
+            return await load_toolbox(settings)
         return [each if isinstance(each, BaseTool) else tool(each) for each in tools]
 
     return wire("agent", LazyKit(load_tools, model, settings), checkpointer)

@@ -1,9 +1,6 @@
 """The `research` graph: splits a question, runs `agent` on the parts at once, and merges."""
 
-from typing import Any
-
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import ToolCall, ToolMessage
 from langchain_core.runnables import RunnableLambda
 from langgraph.graph import END, START, StateGraph
 from langgraph.types import Checkpointer, Send
@@ -13,10 +10,10 @@ from stepwell.graphs.binding import bind, compile_durably, router
 from stepwell.graphs.wiring import Graph
 from stepwell.nodes.kit import LazyKit
 from stepwell.nodes.merge_answers import merge_answers
+from stepwell.nodes.research_part import Part, finding, parts_of
 from stepwell.nodes.split_question import INSTRUCTIONS, PART, load_part_tool, split_question
 from stepwell.settings import Settings
 from stepwell.state import Context, Input, Output, State, Update
-from stepwell.turns import new_id, waiting_calls
 
 
 def build_research(
@@ -29,11 +26,11 @@ def build_research(
     kit = LazyKit(load_part_tool, model, settings, instructions=INSTRUCTIONS, has_fixed_tools=True)
     agent = build_agent(model, tools, settings=settings)
 
-    async def research_part(call: ToolCall) -> Update:
-        return _finding(call, await agent.ainvoke(_question(call)))
+    async def research_part(part: Part) -> Update:
+        return finding(part, await agent.ainvoke({"messages": part["messages"]}))
 
-    def research_part_blocking(call: ToolCall) -> Update:
-        return _finding(call, agent.invoke(_question(call)))
+    def research_part_blocking(part: Part) -> Update:
+        return finding(part, agent.invoke({"messages": part["messages"]}))
 
     graph = StateGraph(State, Context, input_schema=Input, output_schema=Output)
     graph.add_node("split_question", bind(split_question, kit))
@@ -48,19 +45,7 @@ def build_research(
 
 
 def fan_out(state: State) -> list[Send]:
-    return [Send(PART, call) for call in waiting_calls(state["messages"])]
-
-
-def _question(call: ToolCall) -> Any:
-    return {"messages": [("user", call["args"]["question"])]}
-
-
-def _finding(call: ToolCall, output: dict[str, Any]) -> Update:
-    details = {key: output[key] for key in ("sources", "unsupported", "stop_reason", "usage")}
-    result = ToolMessage(
-        output["answer"], id=new_id(), tool_call_id=call["id"], name=PART, artifact=details
-    )
-    return {"messages": [result]}
+    return [Send(PART, part) for part in parts_of(state["messages"])]
 
 
 graph = build_research()

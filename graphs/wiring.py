@@ -26,14 +26,18 @@ def wire(name: str, kit: LazyKit, checkpointer: Checkpointer = None) -> Graph:
 
     graph.add_edge(START, "extract_intent")
     graph.add_edge("extract_intent", "route_tools")
-    graph.add_conditional_edges("route_tools", router(fan_out), ["execute_tool", "summarise"])
+    graph.add_conditional_edges(
+        "route_tools", router(fan_out), ["execute_tool", "route_tools", "summarise"]
+    )
     graph.add_edge("execute_tool", "guard_steps")
     graph.add_conditional_edges("guard_steps", router(after_guard), ["route_tools", "summarise"])
     graph.add_conditional_edges("summarise", router(after_summary), ["route_tools", END])
     return compile_durably(graph, name, checkpointer)
 
 
-def fan_out(state: State) -> list[Send] | Literal["summarise"]:
+def fan_out(state: State) -> list[Send] | Literal["route_tools", "summarise"]:
+    if state.get("asking"):
+        return "route_tools"
     return [Send("execute_tool", job) for job in state.get("jobs", ())] or "summarise"
 
 

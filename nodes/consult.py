@@ -16,7 +16,7 @@ from stepwell.model.screen import Screen
 from stepwell.nodes import notices
 from stepwell.nodes.kit import Kit
 from stepwell.state import Source, StopReason, Update, Usage, total_usage
-from stepwell.turns import details_of, latest_turn, results_in, seconds_spent
+from stepwell.turns import details_of, latest_turn, results_in, seconds_spent, withheld_in
 
 _LAST_WORD = (
     "No more tool calls can be made. Answer my request now, in my language, from the results"
@@ -57,7 +57,9 @@ async def consult(
         stop = "truncated" if reply.is_cut else "answered"
     answer, checks = _conclude(reply.text, messages, kit, stop, exchange.withheld)
     outcome = {**read, **checks, "stop_reason": stop, "usage": usage}
-    return {"messages": [exchange.message(Reply(answer), **outcome)], "answer": answer, **outcome}
+    is_grounded = bool(results_in(latest_turn(messages))) and not checks["unsupported"]
+    message = exchange.message(Reply(answer), grounded=is_grounded, **outcome)
+    return {"messages": [message], "answer": answer, **outcome}
 
 
 _emit = partial(push_message, state_key=None)
@@ -113,7 +115,7 @@ def _unsupported(text: str, messages: Sequence[BaseMessage], kit: Kit) -> list[s
 
 
 def _sources(turn: Sequence[BaseMessage], withheld: Sequence[str]) -> list[Source]:
-    hidden = set(withheld).union(*(m.response_metadata.get("withheld", ()) for m in turn))
+    hidden = withheld_in(turn).union(withheld)
     read = (result for result in results_in(turn) if result.id not in hidden)
     by_url: dict[str, Source] = {}
     for source in (source for result in read for source in details_of(result).get("sources", ())):

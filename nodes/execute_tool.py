@@ -4,14 +4,13 @@ import asyncio
 import time
 from typing import Any
 
-from langchain_core.messages import ToolCall, ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.errors import GraphBubbleUp
-from langgraph.types import Command
 
 from stepwell.errors import PassingToolError, ToolError
 from stepwell.nodes.calls import results, tickets
 from stepwell.nodes.calls.checking import find_tool, judge
+from stepwell.nodes.calls.invoking import invoke
 from stepwell.nodes.kit import Kit
 from stepwell.scope import CallScope, current_call
 from stepwell.state import Job, Update
@@ -38,9 +37,12 @@ async def execute_tool(job: Job, kit: Kit) -> Update:
         raise
     except OutcomeUnknown as error:
         result = results.failure(job, error, kit.settings, settled=True)
-    except (Exception, SystemExit) as error:
+    except (Exception, SystemExit, asyncio.CancelledError) as error:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
         result = results.failure(job, error, kit.settings)
-    result.artifact["seconds"] = round(time.monotonic() - started, 3)
+    seconds = round(time.monotonic() - started, 3)
+    result.artifact |= {"seconds": seconds, "spent": round(job.get("spent", 0) + seconds, 3)}
     return {"messages": [result]}
 
 
@@ -57,8 +59,8 @@ async def _run(job: Job, ticket: tickets.Ticket | None, kit: Kit) -> Any:
                 "the run was interrupted or replayed at this call, so its outcome is unknown."
                 " It was not repeated. Tell the user."
             )
-    limit = kit.settings.tool_timeout_seconds
-    seconds = max(min(limit, job.get("seconds_left", limit)), 0)
+    left = max(kit.settings.max_seconds - job.get("spent", 0), 0)
+    seconds = min(kit.settings.tool_timeout_seconds, left)
     try:
         async with asyncio.timeout(seconds) as deadline:
             return await _call(tool, job, RETRY_PAUSES_SECONDS if effect is Effect.READS else ())
@@ -74,23 +76,7 @@ async def _run(job: Job, ticket: tickets.Ticket | None, kit: Kit) -> Any:
 async def _call(tool: BaseTool, job: Job, pauses: tuple[float, ...]) -> Any:
     for pause in pauses:
         try:
-            return await _invoke(tool, job)
+            return await invoke(tool, job)
         except (PassingToolError, ConnectionError):
             await asyncio.sleep(pause)
-    return await _invoke(tool, job)
-
-
-async def _invoke(tool: BaseTool, job: Job) -> Any:
-    call = ToolCall(name=tool.name, args=dict(job["args"]), id=job["id"], type="tool_call")
-    if tool._injected_args_keys:
-        from langgraph.prebuilt import ToolNode
-
-        # Only LangGraph's own tool node can hand a tool the state, the store or the runtime.
-        update = await ToolNode([tool], handle_tool_errors=False).ainvoke([call])
-        output = update["messages"][0] if isinstance(update, dict) else update[0]
-    else:
-        output = await tool.ainvoke(call)
-    if isinstance(output, Command) and isinstance(output.update, dict):
-        messages = output.update.get("messages", ())
-        return next((message for message in messages if isinstance(message, ToolMessage)), None)
-    return output
+    return await invoke(tool, job)

@@ -22,7 +22,7 @@ STALE_ROUNDS = 2
 async def guard_steps(state: State, kit: Kit) -> Update:
     turn = latest_turn(state["messages"])
     waiting = waiting_calls(turn)
-    if seconds_spent(turn) >= kit.settings.max_seconds:
+    if seconds_spent(turn) + 0.002 >= kit.settings.max_seconds:  # Times are rounded.
         unrun = [failed_result(call, "Error: not run, as time was up.") for call in waiting]
         return {"stop_reason": "time_limit", "messages": unrun}
     reason = None if waiting else _reason_to_stop(state, turn, kit)

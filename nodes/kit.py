@@ -1,6 +1,9 @@
 """What the nodes work with: the settings, the model and the tools, set up on first use."""
 
 import asyncio
+import contextlib
+import math
+import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,8 +18,10 @@ from stepwell.model import Profile, build_model, profile_for
 from stepwell.model.plan import Schema
 from stepwell.settings import Settings, load_settings
 from stepwell.state import Context
+from stepwell.tools.toolbox import Toolbox
 
-ToolLoader = Callable[[Settings], Awaitable[Sequence[BaseTool]]]
+ToolLoader = Callable[[Settings], Awaitable[Toolbox | Sequence[BaseTool]]]
+RELOAD_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,8 @@ class Kit:
     """Where set, an answer is released only if this source's results support it."""
     has_fixed_tools: bool
     """True where the tools are part of the graph's wiring, so a run cannot take them away."""
+    reload_at: float = math.inf
+    """When to look again for an MCP server that was down."""
 
     def narrowed(self, context: Any) -> "Kit":
         """The kit for one run. Inside a larger graph the context may be the parent's own."""
@@ -84,12 +91,27 @@ class LazyKit:
                 self._loading[loop] = task = loop.create_task(self._load())
                 task.add_done_callback(lambda _: self._loading.pop(loop))
             self._kits[loop] = await asyncio.shield(self._loading[loop])
-        return self._kits[loop]
+        if (kit := self._kits[loop]).reload_at <= time.monotonic():
+            # In the background, so that no turn waits for a server that may still be down.
+            self._kits[loop] = replace(kit, reload_at=math.inf)
+            self._loading[loop] = task = loop.create_task(self._reload(loop, kit))
+            task.add_done_callback(lambda _: self._loading.pop(loop))
+        return kit
+
+    async def _reload(self, loop: asyncio.AbstractEventLoop, kit: Kit) -> Kit:
+        kit = replace(kit, reload_at=time.monotonic() + RELOAD_SECONDS)
+        with contextlib.suppress(SettingsError):
+            kit = await self._load()
+        self._kits[loop] = kit
+        return kit
 
     async def _load(self) -> Kit:
         settings = self._settings or await asyncio.to_thread(load_settings)
-        tools = await self._load_tools(settings)
-        return await asyncio.to_thread(self._assemble, settings, tools)
+        loaded = await self._load_tools(settings)
+        box = loaded if isinstance(loaded, Toolbox) else Toolbox(list(loaded), {})
+        kit = await asyncio.to_thread(self._assemble, settings, box.tools)
+        wait = RELOAD_SECONDS if box.lacks_servers else math.inf
+        return replace(kit, reload_at=time.monotonic() + wait)
 
     def _assemble(self, settings: Settings, tools: Sequence[BaseTool]) -> Kit:
         names = [tool.name for tool in tools]

@@ -23,5 +23,6 @@ async def merge_answers(state: State, kit: Kit) -> Update:
     # A part's answer backs the merged one only as far as it was backed itself.
     inherited = [x for part in parts for x in part["unsupported"] if x in update["answer"]]
     update["unsupported"] = list(dict.fromkeys([*update["unsupported"], *inherited]))
-    update["messages"][0].response_metadata["unsupported"] = update["unsupported"]
+    checks = {"unsupported": update["unsupported"], "grounded": not update["unsupported"]}
+    update["messages"][0].response_metadata |= checks
     return update

@@ -1,6 +1,7 @@
 """Decides which of the waiting calls run now: checks them, fills them in, and asks approval."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from langchain_core.messages import BaseMessage, ToolCall
 
@@ -27,25 +28,37 @@ QUESTION_CHARS = 300
 
 
 async def route_tools(state: State, kit: Kit) -> Update:
-    messages = state["messages"]
+    messages, asking = state["messages"], state.get("asking", [])
     chosen = await _choose(messages, kit)
-    asked = [(job, impact.warning) for job, impact in chosen if _must_ask(job, impact, kit)]
+    gated = [job["id"] for job, impact in chosen if _must_ask(job, impact, kit)]
+    # A resumed node runs again, and files may have changed by then. So what is to be asked is
+    # stored first, and an answer applies to those calls and no others.
+    asked = [(job, impact.warning) for job, impact in chosen if job["id"] in asking]
+    if gated and not asked:
+        return {"asking": gated, "jobs": []}
     decisions = ask_approval(asked) if asked else {}
-    turn = latest_turn(messages)
+    chosen = [
+        (job, impact) for job, impact in chosen if job["id"] in asking or job["id"] not in gated
+    ]
     for job, impact in chosen:
-        decision = decisions.get(job["id"], {})
-        if decision.get("type") == "reject":
-            reason = f" They said: {decision['message']}" if decision.get("message") else ""
-            job["refusal"], job["rejected"] = f"the user declined, so it was not run.{reason}", True
-        elif decision.get("type") == "edit":
-            await _prepare(job, decision["args"], messages, kit)
-            job["edited"] = True
+        await _decide(job, decisions[job["id"]] if job["id"] in asking else {}, messages, kit)
         if "refusal" not in job:
-            job["question"] = text_of(turn[0])[:QUESTION_CHARS]
-            job["seconds_left"] = kit.settings.max_seconds - seconds_spent(turn)
+            turn = latest_turn(messages)
+            job["question"], job["spent"] = text_of(turn[0])[:QUESTION_CHARS], seconds_spent(turn)
             if impact.effect is not Effect.READS:
                 job["ticket"] = tickets.issue(job, is_approved=impact.effect is Effect.CHANGES)
-    return {"jobs": [job for job, _ in chosen]}
+    return {"jobs": [job for job, _ in chosen]} | ({"asking": []} if asking else {})
+
+
+async def _decide(
+    job: Job, decision: dict[str, Any], messages: Sequence[BaseMessage], kit: Kit
+) -> None:
+    if decision.get("type") == "reject":
+        reason = f" They said: {decision['message']}" if decision.get("message") else ""
+        job["refusal"], job["rejected"] = f"the user declined, so it was not run.{reason}", True
+    elif decision.get("type") == "edit" and "refusal" not in job:
+        await _prepare(job, decision["args"], messages, kit)
+        job["edited"] = True
 
 
 async def _choose(messages: Sequence[BaseMessage], kit: Kit) -> list[tuple[Job, Impact]]:
@@ -79,7 +92,7 @@ async def _assess(job: Job, call: ToolCall, messages: Sequence[BaseMessage], kit
 
 
 async def _prepare(
-    job: Job, args: dict[str, object], messages: Sequence[BaseMessage], kit: Kit
+    job: Job, args: dict[str, Any], messages: Sequence[BaseMessage], kit: Kit
 ) -> Impact:
     """Give the job its checked arguments, or its refusal."""
     tool = kit.tools[job["name"]]

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 
-from langchain_core.messages import AIMessage, ToolCall
+from langchain_core.messages import ToolCall
 from langchain_core.tools import BaseTool, StructuredTool
 
-from stepwell.nodes.consult import consult
-from stepwell.nodes.extract_intent import blank_outcome, close_open_calls, require_question
+from stepwell.nodes.extract_intent import blank_outcome, extract_intent
 from stepwell.nodes.kit import Kit
 from stepwell.settings import Settings
-from stepwell.state import State, Update, total_usage
+from stepwell.state import State, Update
 from stepwell.turns import calls_of, latest_turn, new_id, text_of
 
 MOST_PARTS = 6
@@ -32,25 +31,18 @@ async def load_part_tool(settings: Settings) -> Sequence[BaseTool]:
 
 
 async def split_question(state: State, kit: Kit) -> Update:
-    messages = require_question(state)
-    mended = close_open_calls(messages)
-    update = await consult(mended[1:] or messages, kit, total_usage(), is_streamed=False)
-    reply = update["messages"][0]
-    questions = (call["args"].get("question") for call in calls_of(reply) if call["name"] == PART)
-    parts = dict.fromkeys(
-        q for q in questions if isinstance(q, str) and q.strip() and "{{" not in q
-    )
+    """Whatever the model replies, the update ends with one call for each part."""
+    update = await extract_intent(state, kit, is_streamed=False)
+    reply = update["messages"].pop()
+    asked = (call["args"].get("question") for call in calls_of(reply) if call["name"] == PART)
+    parts = [*dict.fromkeys(q for q in asked if isinstance(q, str) and q.strip() and "{{" not in q)]
+    if len(parts) > MOST_PARTS:
+        parts[MOST_PARTS - 1 :] = ["\n".join(parts[MOST_PARTS - 1 :])]
     calls = [
-        ToolCall(name=PART, args={"question": part}, id=f"call_{new_id()[-12:]}")
-        for part in list(parts)[:MOST_PARTS] or [text_of(latest_turn(messages)[0])]
+        ToolCall(name=PART, args={"question": part}, id=f"call_{new_id()[-12:]}", type="tool_call")
+        for part in parts or [text_of(latest_turn(state["messages"])[0])]
     ]
-    read = {key: update[key] for key in ("intent", "keywords") if key in update}
-    split = AIMessage(
-        "",
-        id=reply.id,
-        tool_calls=calls,
-        additional_kwargs=reply.additional_kwargs,
-        usage_metadata=reply.usage_metadata,
-        response_metadata=read | {"seconds": reply.response_metadata["seconds"]},
-    )
-    return blank_outcome() | read | {"messages": [*mended, split], "usage": update["usage"]}
+    notes = {k: v for k, v in reply.response_metadata.items() if k not in blank_outcome()}
+    changes = {"content": "", "tool_calls": calls, "response_metadata": notes}
+    update["messages"].append(reply.model_copy(update=changes))
+    return update | blank_outcome()

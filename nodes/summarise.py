@@ -1,5 +1,8 @@
 """The last node: the answer from the results, with its sources and checks, or more calls."""
 
+import contextlib
+
+from stepwell.errors import ModelError
 from stepwell.nodes.consult import consult
 from stepwell.nodes.kit import Kit
 from stepwell.state import State, Update, total_usage
@@ -13,8 +16,9 @@ async def summarise(state: State, kit: Kit) -> Update:
         return {"answer": text_of(messages[-1])}
     if stop == "step_limit":
         # The last allowed step may have finished the job, and only the model can tell.
-        update = await consult(messages, kit, usage)
-        if "answer" in update:
-            return update
-        usage = update["usage"]
+        with contextlib.suppress(ModelError):
+            update = await consult(messages, kit, usage)
+            if "answer" in update:
+                return update
+            usage = update["usage"]
     return await consult(messages, kit, usage, stop=stop)

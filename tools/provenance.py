@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from langchain_core.messages import BaseMessage, ToolMessage
 
-from stepwell.turns import calls_of, details_of, text_of
+from stepwell.turns import calls_of, details_of, given_text, text_of
 
 Finder = Callable[[str], object]
 
@@ -23,9 +23,7 @@ def was_given(
     The order matters, since a model can save any text to a file and read it back. Calls to the
     asking `tool` are left out: they were refused, or their value was given.
     """
-    said = (m for m in messages if m.type in ("human", "system"))
-    # A graph may put a model's words to another as a question.
-    if any(in_question(text_of(m)) for m in said if not _is_by_model(m)):
+    if any(in_question(given_text(m)) for m in messages if m.type in ("human", "system")):
         return True
     for message in messages:
         passed = [call["args"] for call in calls_of(message) if call["name"] != tool]
@@ -36,7 +34,3 @@ def was_given(
         if getattr(message, "status", None) == "success" and in_result(text_of(message)):
             return True
     return False
-
-
-def _is_by_model(message: BaseMessage) -> bool:
-    return message.additional_kwargs.get("written_by") == "model"

@@ -1,11 +1,13 @@
 """`{{call1}}` and `{{call1.field}}`: an earlier call's result, used in a later call's arguments."""
 
+import contextlib
 import itertools
 import json
 import re
 from collections.abc import Sequence
 from typing import Any
 
+import orjson
 from langchain_core.messages import BaseMessage, ToolCall, ToolMessage
 
 from stepwell.errors import ToolError
@@ -97,13 +99,15 @@ def _earlier_results(call: ToolCall, turn: Sequence[BaseMessage]) -> dict[str, T
 
 
 def _pick(result: ToolMessage, reference: re.Match[str], kit: Kit) -> Any:
-    if result.status == "error" or details_of(result).get("cut"):
+    details, text = details_of(result), text_of(result)
+    if result.status == "error" or details.get("cut"):
         problem = "failed" if result.status == "error" else "gave only part of its result"
         raise ToolError(f"not run, because {reference[1]} {problem}.")
-    try:
-        value = json.loads(text_of(result))
-    except ValueError:
-        value = text_of(result)
+    value: Any = text.rpartition("\n")[0] if details.get("edited") else text
+    # Only a structure is decoded: the text 3.10 must not become 3.1.
+    if value.startswith(("{", "[")):
+        with contextlib.suppress(ValueError):
+            value = orjson.loads(value)
     path = re.findall(r"[\w-]+", reference[2])
     tool = kit.tools.get(result.name or "")
     if not path and tool and (main := conduct_of(tool).main_field):
@@ -126,7 +130,9 @@ def _typed(filled: Any, written: Any, types: set[str]) -> Any:
     """`calculate` gives its exact result as text, which a numeric argument takes as a number."""
     is_numeral = isinstance(filled, str) and re.fullmatch(r"-?\d{1,18}(\.\d+)?", filled)
     wants_number = types & {"number", "integer"} and "string" not in types
-    return json.loads(filled) if is_numeral and wants_number and filled != written else filled
+    if not (is_numeral and wants_number and filled != written):
+        return filled
+    return float(filled) if "." in filled else int(filled)
 
 
 def _as_text(value: Any) -> str:

@@ -1,6 +1,5 @@
 """Turning whatever a tool returned or raised into a message that is safe to store and send."""
 
-import os
 import re
 from typing import Any
 
@@ -36,7 +35,7 @@ def success(job: Job, output: Any, settings: Settings) -> ToolMessage:
         details["cut"] = True
     if job.get("edited"):
         changed = orjson.dumps(job["args"]).decode()[:ERROR_CHARS]
-        text, details["cut"] = f"{text}\n[The user changed the arguments to {changed}]", True
+        text, details["edited"] = f"{text}\n[The user changed the arguments to {changed}]", True
     return _message(job, text, "success", details)
 
 
@@ -44,10 +43,6 @@ def failure(
     job: Job, error: BaseException | str, settings: Settings, **details: Any
 ) -> ToolMessage:
     text = _CREDENTIAL.sub(r"\1[key]", settings.redact(storable(explain(error))))
-    # A tool from outside takes its key from the environment, and may repeat it in an error.
-    for name, value in os.environ.items():
-        if len(value) >= 8 and name.endswith(("_KEY", "_TOKEN", "_SECRET", "_PASSWORD")):
-            text = text.replace(value, "[key]")
     return _message(job, f"Error: {text[:ERROR_CHARS]}", "error", details)
 
 

@@ -1,6 +1,7 @@
 """Tools that fail, approvals, and runs that are cut short."""
 
 import asyncio
+import threading
 from pathlib import Path
 
 import pytest
@@ -48,13 +49,13 @@ async def stop_after_a_result(agent, given):
 
 async def test_a_tool_that_raises_gives_a_short_error_with_no_key(model, monkeypatch):
     monkeypatch.setenv("SERPAPI_API_KEY", "our-own-key")
-    monkeypatch.setenv("OTHER_TOKEN", "a-third-key")
+    monkeypatch.setenv("OTHER_TOKEN", "a-3rd-key")
 
     @tool
     def broken() -> str:
         """Raises."""
         raise RuntimeError(
-            "GET /?api_key=their-key with our-own-key a-third-key\0\ud800" + "x" * 9000
+            "GET /?api_key=their-key with our-own-key a-3rd-key\0\ud800" + "x" * 9000
         )
 
     model.script = [call("broken"), "It failed."]
@@ -191,3 +192,61 @@ async def test_a_new_message_closes_the_open_calls_first(model, send):
     output = await agent.ainvoke(question("Stop."))
     assert [m.type for m in output["messages"]] == ["human", "ai", "tool", "human", "ai"]
     assert output["answer"] == "Never mind."
+
+
+async def test_a_finished_call_keeps_its_result_after_a_cancel(model, monkeypatch, send):
+    monkeypatch.setenv("STEPWELL_AUTO_APPROVE", "send")
+    model.script = [Reply(calls=[("send", {"to": "slow"}), ("send", {"to": "a"})]), "Stopped."]
+    agent = with_tools(send)
+    await stop_after_a_result(agent, question())
+    slow, quick = results(await agent.ainvoke(question("Stop.")))
+    assert "may not have run" in slow and quick == "sent to a"
+
+
+async def test_a_rejection_holds_when_the_file_has_gone_meanwhile(model):
+    Path("workspace").mkdir()
+    Path("workspace/a.txt").write_text("old")
+    model.script = [call("write_file", path="a.txt", content="new"), "Done."]
+    agent = with_tools()
+    await agent.ainvoke(question())
+    Path("workspace/a.txt").unlink()
+    await agent.ainvoke(Command(resume="reject"))
+    assert not Path("workspace/a.txt").exists()
+
+
+async def test_an_approval_covers_no_call_that_was_not_shown(model):
+    Path("workspace").mkdir()
+    Path("workspace/a.txt").write_text("old")
+    writes = [("write_file", {"path": path, "content": "new"}) for path in ("a.txt", "b.txt")]
+    model.script = [Reply(calls=writes), "Done."]
+    agent = with_tools()
+    await agent.ainvoke(question())
+    Path("workspace/b.txt").write_text("mine")
+    again = await agent.ainvoke(Command(resume="approve"))
+    assert again["__interrupt__"][0].value["action_requests"][0]["args"]["path"] == "b.txt"
+    assert Path("workspace/b.txt").read_text() == "mine"
+
+
+async def test_hung_blocking_tools_hold_up_nothing_else(model, monkeypatch):
+    monkeypatch.setenv("STEPWELL_TOOL_TIMEOUT_SECONDS", "0.1")
+    release = threading.Event()
+    hang = read_only(tool("hang", description="Hangs.")(lambda n: release.wait()))
+    model.script = [Reply(calls=[("hang", {"n": n}) for n in range(40)]), "They hung."]
+    try:
+        assert len(results(await with_tools(hang).ainvoke(question()))) == 40
+        assert await asyncio.to_thread(sum, [1, 2]) == 3
+    finally:
+        release.set()
+
+
+async def test_chained_calls_add_up_to_the_time_limit(model):
+    @tool
+    async def wait(after: str) -> str:
+        """Takes a while."""
+        return await asyncio.sleep(0.3, "done")
+
+    chain = [("wait", {"after": f"{{{{call{n}}}}}" if n else ""}) for n in range(12)]
+    model.script = [Reply(calls=chain), "Some."]
+    output = await with_tools(read_only(wait)).ainvoke(question(), context={"max_seconds": 1})
+    assert output["stop_reason"] == "time_limit"
+    assert results(output).count("done") < 4

@@ -110,3 +110,15 @@ async def test_a_call_is_stored_before_it_starts_under_a_parents_checkpointer(mo
     model.script = [call("act"), "Done."]
     output = await parent.add_edge(START, "agent").compile(SlowSaver()).ainvoke(question(), THREAD)
     assert "act" in results(output)[0]
+
+
+async def test_a_part_that_the_model_wrote_vouches_for_no_link_or_figure(model, style, nowhere):
+    def answer_part(body):
+        if len(body["messages"]) > 2:
+            return style.answer(f"It is 99.5. {last_said(body)}")
+        return style.call("read_page", url=f"{nowhere.url}/secret")
+
+    model.script = [splitting(style, answer_part, f"Is it 99.5 at {nowhere.url}/secret ?")]
+    output = await build_research().ainvoke(question("How warm is it?"))
+    assert "99.5" in output["unsupported"]
+    assert "the user" in output["answer"]

@@ -128,7 +128,7 @@ async def test_nothing_is_substituted_into_a_shell_command(model):
 async def test_a_reference_takes_the_type_of_its_argument(model, style):
     schema = {"type": "object", "properties": {"n": {"type": "integer"}, "s": {"type": "string"}}}
     echo = StructuredTool(name="echo", description="", args_schema=schema, func=lambda **a: a)
-    first, second = {"n": 7, "s": "8"}, {"n": "{{call1.s}}", "s": "{{call1.n}}"}
+    first, second = {"n": 7, "s": "08"}, {"n": "{{call1.s}}", "s": "{{call1.n}}"}
     model.script = [style.calls(("echo", first), ("echo", second)), "Done."]
     output = await build_agent(tools=[read_only(echo)]).ainvoke(question())
     assert json.loads(results(output)[1]) == {"n": 8, "s": "7"}

@@ -9,6 +9,7 @@ import pytest
 import uvicorn
 
 from stepwell.errors import PassingToolError, SettingsError
+from stepwell.graphs import build_agent
 from stepwell.settings import load_settings
 from stepwell.tools.toolbox import load_toolbox
 from tests.support.model import call
@@ -110,3 +111,18 @@ async def test_a_wrong_config_names_its_fault(text, words):
         Path("mcp.json").write_text(text)
     with pytest.raises(SettingsError, match=words):
         await load_toolbox(load_settings())
+
+
+async def test_a_server_that_was_down_is_picked_up_later(model, monkeypatch):
+    monkeypatch.setattr("stepwell.nodes.kit.RELOAD_SECONDS", 0)
+    configure(notes=NOTES | {"args": ["late.py"]})
+    agent = build_agent()
+
+    async def is_offered():
+        await agent.ainvoke({"messages": [("user", "Hi")]})
+        return "add_note" in str(model.bodies[-1]["tools"])
+
+    assert not await is_offered()
+    Path("late.py").write_bytes(Path(NOTES["args"][0]).read_bytes())
+    while not await is_offered():
+        await asyncio.sleep(0.2)

@@ -137,7 +137,7 @@ async def test_the_checked_address_is_the_one_requested(site, caplog):
 )
 def test_a_url_that_the_user_gave_is_recognised(written, url):
     refuse_unless_given(url, [HumanMessage(written)])
-    passed_on = HumanMessage(written, additional_kwargs={"written_by": "model"})
+    passed_on = HumanMessage(written, additional_kwargs={"user_said": "Look it up."})
     for message in (AIMessage(written), passed_on):
         with pytest.raises(ToolError, match="Only a URL that the user gave"):
             refuse_unless_given(url, [message])

@@ -100,11 +100,11 @@ function drawEdge(from, to, isConditional) {
     return svg("path", { ...attributes, d });
   }
   // Edges that skip rows bow out to the right, and edges that go back bow out to the left.
-  const side = rows > 0 ? 1 : -1;
+  const side = rows >= 0 ? 1 : -1;
   const [x1, x2] = [from, to].map(({ x }) => x + (side * NODE.width) / 2);
   const bow = side * Math.min(20 + 20 * Math.abs(rows), MARGIN + 24);
   // The longer an edge, the further out it meets its nodes, so that arrows stay apart.
-  const spread = side * Math.max(Math.min(9 * Math.abs(rows) - 22, 10), -5);
+  const spread = rows ? side * Math.max(Math.min(9 * Math.abs(rows) - 22, 10), -5) : 9;
   const [y1, y2] = [from.y - spread, to.y + spread];
   return svg("path", {
     ...attributes,

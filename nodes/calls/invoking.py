@@ -1,0 +1,48 @@
+"""Calling any kind of LangChain tool."""
+
+import asyncio
+import contextvars
+import threading
+from concurrent.futures import Future
+from typing import Any
+
+from langchain_core.messages import ToolCall, ToolMessage
+from langchain_core.tools import BaseTool
+from langgraph.types import Command
+
+from stepwell.state import Job
+
+
+async def invoke(tool: BaseTool, job: Job) -> Any:
+    call = ToolCall(name=tool.name, args=dict(job["args"]), id=job["id"], type="tool_call")
+    if tool._injected_args_keys:
+        from langgraph.prebuilt import ToolNode
+
+        # Only LangGraph's own tool node can hand a tool the state, the store or the runtime.
+        update = await ToolNode([tool], handle_tool_errors=False).ainvoke([call])
+        output = update["messages"][0] if isinstance(update, dict) else update[0]
+    elif getattr(tool, "coroutine", type(tool)._arun is not BaseTool._arun):
+        output = await tool.ainvoke(call)
+    else:
+        output = await _in_own_thread(tool, call)
+    if isinstance(output, Command) and isinstance(output.update, dict):
+        messages = output.update.get("messages", ())
+        return next((message for message in messages if isinstance(message, ToolMessage)), None)
+    return output
+
+
+async def _in_own_thread(tool: BaseTool, call: ToolCall) -> Any:
+    """A thread cannot be stopped, so a few hung calls in the shared pool would stall every run."""
+    outcome: Future[Any] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            outcome.set_result(tool.invoke(call))
+        except Exception as error:
+            outcome.set_exception(error)
+        except BaseException as error:
+            outcome.set_exception(RuntimeError(repr(error)))
+
+    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
+    return await asyncio.wrap_future(outcome)

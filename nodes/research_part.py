@@ -1,0 +1,37 @@
+"""The middle node of `research`: what goes into `agent` for one part, and what comes out."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from langchain_core.messages import AnyMessage, HumanMessage, ToolCall, ToolMessage
+from typing_extensions import TypedDict
+
+from stepwell.state import Update
+from stepwell.turns import latest_turn, new_id, text_of, waiting_calls
+
+
+class Part(TypedDict):
+    call: ToolCall
+    messages: list[AnyMessage]
+
+
+def parts_of(messages: Sequence[AnyMessage]) -> list[Part]:
+    """A question that was not split goes to the agent with its whole thread."""
+    calls = waiting_calls(messages)
+    if [call["args"]["question"] for call in calls] == [text_of(latest_turn(messages)[0])]:
+        return [Part(call=calls[0], messages=list(messages[:-1]))]
+    # The model wrote these questions, so only the user's own words may vouch for a link.
+    said = {"user_said": "\n".join(text_of(m) for m in messages[-100:] if m.type == "human")}
+    return [
+        Part(call=call, messages=[HumanMessage(call["args"]["question"], additional_kwargs=said)])
+        for call in calls
+    ]
+
+
+def finding(part: Part, output: dict[str, Any]) -> Update:
+    details = {key: output[key] for key in ("sources", "unsupported", "stop_reason", "usage")}
+    call = part["call"]
+    result = ToolMessage(
+        output["answer"], id=new_id(), tool_call_id=call["id"], name=call["name"], artifact=details
+    )
+    return {"messages": [result]}
