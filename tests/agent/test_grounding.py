@@ -31,6 +31,12 @@ from tests.support.model import call
         ("H2O, call1, 5 m², 7，123", "5, 7, 123"),
         ("3 apples", "three apples"),
         ("1500000", "1.5e6"),
+        ("10度-20度, 100元-200元", "10 20 100 200"),
+        ("1.2-1.5万, 1亿2000万, 3万5千, 1 234 567", "12000; 15000; 120000000; 35000; 1234567"),
+        ("Step 1: go. 第3天 ① x", "nothing"),
+        ("-5°C, -6°C, -7°C", '零下5度 –6°C "a\\n-7"'),
+        ("35000 and 12 and 204", "三万五千, twelve, 二零四"),
+        ("https://a.example/x", "读https://a.example/x然后总结"),
         ("See [it](https://a.example/x_(y)).", '{"url": "https://a.example/x_(y)"}'),
         ("见https://a.example/p/7了解，或 http://www.a.example/", "https://a.example/p/7"),
         ("https://a.example/北京#top", "https://a.example/%E5%8C%97%E4%BA%AC"),
@@ -51,6 +57,13 @@ def test_a_restated_figure_is_supported(answer, evidence):
         ("3.2亿", "3.2万", ["3.2亿"]),
         ("45%", "4.5", ["45%"]),
         ("2 degrees:\n- A\n- B", "A B", ["2"]),
+        ("最长20米, 2 kg", "2027-01-01", ["20", "2"]),
+        ("纽约30度, Hanover 40°C", "26 36", ["30", "40"]),
+        ("about 1,000, founded in 1900", "520; 1887", ["1,000", "1900"]),
+        ("42.", "7", ["42"]),
+        ("Beijing (25), RMB999\n| 31 | x |", "7", ["25", "999", "31"]),
+        ("www.fake.example/x", "7", ["www.fake.example/x"]),
+        ("https://a.example/x气温为99度", "https://a.example/x", ["99"]),
         ("7 km", "https://a.example/7", ["7"]),
         ("See https://a.example/8.", "https://a.example/87", ["https://a.example/8"]),
     ],
@@ -88,3 +101,10 @@ async def test_only_the_turns_tools_give_sources_and_an_invention_stays_unsuppor
     second = await agent.ainvoke(question())
     assert (second["unsupported"], second["sources"]) == (["97%"], [])
     assert (await agent.ainvoke(question()))["unsupported"] == []
+
+
+async def test_a_turn_with_no_tools_vouches_for_nothing(model):
+    agent = build_agent(checkpointer=InMemorySaver()).with_config(THREAD)
+    model.script = ["It is 99.5.", call("calculate", expression="1+1"), "2, and 99.5."]
+    await agent.ainvoke(question())
+    assert (await agent.ainvoke(question()))["unsupported"] == ["99.5"]

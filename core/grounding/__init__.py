@@ -1,0 +1,42 @@
+"""Finding the figures and links in an answer that nothing in the conversation supports."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import date
+
+from langchain_core.messages import BaseMessage
+
+from stepwell.grounding.figures import Values, figures_in
+from stepwell.grounding.links import address_of, is_known, links_in, without_links
+from stepwell.turns import given_text, is_refusal
+
+EVIDENCE_MESSAGES = 400
+
+
+def evidence_in(messages: Sequence[BaseMessage], instructions: Sequence[str]) -> Iterator[str]:
+    """All that may back a figure, newest first.
+
+    The model's own words count only once they passed this check, and a refusal may repeat them.
+    """
+    for message in reversed(messages[-EVIDENCE_MESSAGES:]):
+        is_unchecked = message.type == "ai" and not message.response_metadata.get("grounded")
+        if not is_unchecked and not is_refusal(message):
+            yield given_text(message)
+    yield from (*instructions, str(date.today()))
+
+
+def find_unsupported(answer: str, evidence: Iterable[str]) -> list[str]:
+    """The answer's figures and links, as written, that no text in `evidence` supports.
+
+    The evidence is read only as far as needed, so put the likeliest first.
+    """
+    links, figures = links_in(answer), list(figures_in(without_links(answer)))
+    for text in evidence:
+        if links:
+            known = {address_of(link) for link in links_in(text)}
+            links = [link for link in links if not is_known(address_of(link), known)]
+        if figures:
+            values = Values(without_links(text))
+            figures = [figure for figure in figures if not values.support(figure)]
+        if not links and not figures:
+            break
+    return list(dict.fromkeys([*(figure.text for figure in figures), *links]))

@@ -1,0 +1,46 @@
+"""Links in running text, and whether two of them are the same."""
+
+import re
+from collections.abc import Set
+from urllib.parse import unquote
+
+# Chinese runs straight on after a link, so it belongs to one only where a path segment starts.
+_LINK = re.compile(
+    r"(?:https?://|(?<![a-z0-9])www\.)(?:[!#-&(-;=?-Z_a-z~À-ɏ]|(?<=[/=_(])[\u4e00-\u9fff]+)+", re.I
+)
+
+
+def links_in(text: str) -> list[str]:
+    return [_trim(link) for link in _LINK.findall(text)]
+
+
+def without_links(text: str) -> str:
+    return _LINK.sub(" ", text)
+
+
+def address_of(link: str) -> str:
+    host, _, path = unquote(link).partition("#")[0].split("//", 1)[-1].partition("/")
+    return f"{host.lower().removeprefix('www.')}/{path}".rstrip("/")
+
+
+def is_known(address: str, known: Set[str]) -> bool:
+    """A bare site is known through any of its pages."""
+    if "/" not in address:
+        return any(other.partition("/")[0] == address for other in known)
+    return address in known or any(_runs_on(*sorted((address, other), key=len)) for other in known)
+
+
+def _runs_on(short: str, long: str) -> bool:
+    rest = long.removeprefix(short)
+    return not short[-1:].isascii() and bool(re.fullmatch("[\u4e00-\u9fff]+", rest))
+
+
+def _trim(link: str) -> str:
+    """Take off the punctuation of the sentence, or of the Markdown, around a link."""
+    depth = 0
+    for index, character in enumerate(link):
+        depth += (character == "(") - (character == ")")
+        if depth < 0:
+            link = link[:index]
+            break
+    return link.rstrip(".,;:!?*_")
