@@ -23,7 +23,7 @@ def diagnose(error: Exception) -> Fault | None:
     said = _server_words(error)
     if "Content Exists Risk" in said:
         return Fault("moderated", "The model's provider refused this content; reword the question.")
-    if _TOO_LONG.search(said):
+    if status != 429 and _TOO_LONG.search(said):
         return Fault(
             "too_long",
             "The message is too long for the model's context window; shorten it, or use a model"

@@ -9,6 +9,7 @@ from typing import Any
 _BAR = r"[|｜]{1,2}"
 _DSML = rf"\s?{_BAR}\s?DSML\s?{_BAR}\s?"
 MARKER = re.compile(rf"</?{_DSML}|<tool_call>|<{_BAR}tool[▁_]calls?[▁_]")
+MENTION = re.compile("DSML|tool.call")
 LONGEST_MARKER = 20
 
 _INVOKE = re.compile(rf"<{_DSML}invoke\s+name=\"([^\"<>]+)\"\s*>(.*?)</{_DSML}invoke\s*>", re.S)

@@ -16,7 +16,9 @@ from stepwell.text import storable
 from stepwell.turns import calls_of, new_id, text_of
 
 MAX_ARGUMENT_DEPTH = 32
-_FENCE = re.compile(r"```[a-zA-Z0-9]*\s*(.*?)\s*```", re.S)
+_FENCE = re.compile(r"```[a-zA-Z0-9]*+(.*?)```", re.S)
+_PLAN = re.compile(r'\{\s*"(intent|keywords|calls|answer)"\s*:')
+_DECODER = json.JSONDecoder(strict=False, parse_constant=str)
 _THOUGHT = re.compile(r"\s*<think>.*?(?:</think>|\Z)", re.S)
 _EMPTY = "Your reply was empty. Answer the user, or call a tool."
 _LEAKED = "Your reply held tool-call markup as text. Make a proper call, or answer in plain words."
@@ -95,7 +97,7 @@ def _call(name: Any, args: Any, call_id: str | None = None) -> ToolCall:
 
 def _load(text: str) -> Any:
     fenced = _FENCE.fullmatch(text.strip())
-    return json.loads(fenced[1] if fenced else text, strict=False, parse_constant=str)
+    return _DECODER.decode(fenced[1] if fenced else text)
 
 
 def _plain(value: Any, depth: int) -> Any:
@@ -113,16 +115,23 @@ def _plain(value: Any, depth: int) -> Any:
 
 def _read_plan(text: str, history: Sequence[BaseMessage]) -> Reply | None:
     """None where the model answered in plain words."""
-    if not re.match(r"(```(json)?\s*)?[{\[]", text, re.I):
-        blocks = [block for block in _FENCE.findall(text) if re.search('"(calls|answer)"', block)]
-        if len(blocks) != 1 or _is_quoted(blocks[0], history):
+    is_bare = re.match(r"(```(json)?\s*+)?(\{|\[\s*+[{\d]\W*+\Z|\[\s*+\{)", text, re.I)
+    if not is_bare:
+        if not (start := _PLAN.search(text)):
             return None
-        text = blocks[0]
+        text = text[start.start() :]
     try:
-        plan = _load(text)
-        steps = [(s["tool"], s.get("args"), s.get("id")) for s in plan.get("calls") or ()]
-        answer = plan.get("answer")
-        keywords = plan.get("keywords")
+        text = text[text.index("{") :]
+        plan, end = _DECODER.raw_decode(text)
+        text, rest = text[:end], text[end:]
+        if not is_bare and _is_quoted(text, history):
+            return None
+        if _PLAN.search(rest):
+            raise ValueError("more than one object")
+        steps = [_read_step(step) for step in plan.get("calls") or ()]
+        answer, keywords = plan.get("answer"), plan.get("keywords")
+        if not isinstance(answer, str | None):
+            answer = json.dumps(answer, ensure_ascii=False)
     except (ValueError, RecursionError, KeyError, TypeError, AttributeError) as error:
         raise BadReply(
             f"Your reply was not one JSON object of the required shape ({error!r}). Send it again.",
@@ -143,6 +152,13 @@ def _read_plan(text: str, history: Sequence[BaseMessage]) -> Reply | None:
     )
 
 
+def _read_step(step: dict[str, Any]) -> tuple[Any, Any, Any]:
+    step = {{"name": "tool", "arguments": "args"}.get(key, key): v for key, v in step.items()}
+    if "args" not in step and (strays := step.keys() - {"id", "tool"}):
+        raise ValueError(f"{min(strays)} must stand inside args")
+    return step["tool"], step.get("args"), step.get("id")
+
+
 def _recover_markup(reply: Reply, history: Sequence[BaseMessage]) -> Reply:
     marker = markup.MARKER.search(reply.text)
     if not marker:
@@ -150,15 +166,17 @@ def _recover_markup(reply: Reply, history: Sequence[BaseMessage]) -> Reply:
     before = reply.text[: marker.start()]
     if reply.calls:
         return replace(reply, text=before.rstrip())
-    if marker[0] == "<tool_call>" and before.count("`") % 2:
-        return reply
     written = markup.read_calls(reply.text)
-    if any(markup.MARKER.search(text) for text in _outside_texts(history)):
+    if before.count("`") % 2 and not before.startswith("```"):  # An example, set as code.
+        return reply
+    word = "DSML" if "DSML" in marker[0] else "call"
+    if any(word in text and markup.MENTION.search(text) for text in _outside_texts(history)):
         # The model may be repeating what it read, so none of this markup is ever a call.
         if all(_is_quoted(call.source, history) for call in written):
             return reply
     elif written:
-        return replace(reply, text=before.rstrip(), calls=[_call(c.name, c.args) for c in written])
+        calls = [_call(each.name, each.args) for each in written]
+        return replace(reply, text="" if before.startswith("```") else before.rstrip(), calls=calls)
     raise BadReply(_LEAKED, "it wrote tool calls as text")
 
 
@@ -167,8 +185,8 @@ def _outside_texts(history: Sequence[BaseMessage]) -> list[str]:
 
 
 def _is_quoted(passage: str, history: Sequence[BaseMessage]) -> bool:
-    def bare(text: str) -> str:  # A tool's result is JSON, which escapes quotes and line ends.
-        return re.sub(r"\\+[nrt]?|\s", "", text)
+    def bare(text: str) -> str:  # A tool's result is JSON, which escapes all but plain ASCII.
+        return re.sub(r"\\+(u[0-9a-fA-F]{4}|[nrt])?|[^!-~]", "", text)
 
     return any(bare(passage) in bare(text) for text in _outside_texts(history))
 

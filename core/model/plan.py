@@ -12,6 +12,8 @@ from stepwell.turns import calls_of, is_chinese, rounds_in, text_of
 Schema = dict[str, Any]
 
 MOST_PLANNED_CALLS = 8
+# Small models write line ends raw. Barred from that, they close the string and lose the rest.
+_TEXT = {"type": "string", "pattern": r'^([^"\\]|\\["\\/bfnrtu])*$'}
 _REFERENCE = {"type": "string", "pattern": r"^\{\{call[0-9]+(\.[a-zA-Z0-9_]+)*\}\}$"}
 
 
@@ -52,7 +54,7 @@ def reply_schema(tools: Sequence[Schema], *, is_opening: bool, must_call: bool) 
     if is_opening:
         words = {"type": "array", "items": {"type": "string"}, "maxItems": 5}
         opening = {"intent": {"type": "string"}, "keywords": words}
-    answer = _object(**opening, answer={"type": "string"})
+    answer = _object(**opening, answer=_TEXT)
     if not tools:
         return answer
     label = {"type": "string", "pattern": "^call[0-9]{1,2}$"}
@@ -69,14 +71,13 @@ def _object(**properties: Schema) -> Schema:
 
 def _arguments(tool: Schema) -> Schema:
     parameters = tool.get("parameters", {})
-    properties = {
-        name: {"anyOf": [shape, _REFERENCE]}
-        if shape.get("type") in ("number", "integer")
-        else shape
-        for name, field in parameters.get("properties", {}).items()
-        for shape in [_shape(field)]
-    }
-    return _object(**properties) | {"required": parameters.get("required", [])}
+    shapes = {name: _shape(field) for name, field in parameters.get("properties", {}).items()}
+    for name, shape in shapes.items():
+        if shape == {"type": "string"}:
+            shapes[name] = _TEXT
+        elif shape.get("type") in ("number", "integer"):
+            shapes[name] = {"anyOf": [shape, _REFERENCE]}
+    return _object(**shapes) | {"required": parameters.get("required", [])}
 
 
 def _shape(schema: Any) -> Schema:
@@ -134,11 +135,12 @@ def _next_step(question: str) -> str:
     if is_chinese(question):
         return (
             '\n如果还需要计算、保存或别的操作，回复 {"calls": [...]}。'
-            '否则根据结果用中文回答我，回复 {"answer": "..."}。'
+            '否则根据结果用中文简洁地回答我，写出关键信息，回复 {"answer": "..."}。'
         )
     return (
         '\nIf something is still to be calculated, saved or done, reply {"calls": [...]}.'
-        ' Otherwise answer me from the results, in my language: {"answer": "..."}'
+        " Otherwise answer me from the results, briefly, in my language and in full sentences with"
+        ' the key facts: {"answer": "..."}'
     )
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import random
 import re
 import time
@@ -25,8 +26,9 @@ from stepwell.turns import latest_turn, results_in, rounds_in, text_of
 BAD_REPLY_TRIES = 3
 BACKOFF_SECONDS = (0.25, 1, 2, 4)
 
-_CUT = ("length", "max_tokens", "content_filter")
-_BROKEN_OFF = ("insufficient_system_resource", "aborted")
+# Each provider has its own words for a reply that did not end by itself.
+_CUT = re.compile("length|max_tokens|window|filter|safety|sensitive|recitation", re.I)
+_BROKEN_OFF = re.compile("insufficient|abort|error|timeout|cancel", re.I)
 _WAS_CUT = "Your reply was cut off at the length limit, and nothing was run. Make it shorter."
 _PROMISE = re.compile(
     r"((ok|okay|sure)\W+)?(let me|i['’]ll|i will) (now )?(check|look|search|fetch|calculate|run)\b"
@@ -98,10 +100,10 @@ class Exchange:
             return await self._overcome(fault)
         notes = message.response_metadata
         finish = notes.get("finish_reason") or notes.get("stop_reason") or notes.get("done_reason")
-        if finish in _BROKEN_OFF:
+        if _BROKEN_OFF.search(str(finish)):
             said = f"The model's server broke off its reply ({finish}); try again later."
             return await self._overcome(Fault("passing", said))
-        if str(finish).lower() in _CUT:
+        if _CUT.search(str(finish)):
             return self._after_cut(has_calls=bool(message.tool_calls or message.invalid_tool_calls))
         try:
             return self._accept(parse(message, self._shown, is_plan=self._request.is_plan))
@@ -197,6 +199,7 @@ def _suspects(shown: Sequence[BaseMessage]) -> Iterator[list[str]]:
     guesses: list[Sequence[BaseMessage]] = [
         *([result] for result in sorted(newest, key=lambda result: -len(result.content))[:4]),
         newest,
+        [a for a, b in itertools.pairwise(shown) if a.type == b.type == "human"],  # Unanswered.
         results_in(shown),
         [*shown[: -len(turn)], *results_in(turn)],
     ]

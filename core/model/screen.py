@@ -12,6 +12,8 @@ from stepwell.text import storable
 from stepwell.turns import new_id
 
 _PLAN_START = re.compile(r"(?:```(?:json)?\s*)?(?=\{)", re.I)
+_STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?')
+_ESCAPES = str.maketrans({"\n": "\\n", "\r": "\\r", "\t": "\\t"})
 _MARKER_START = re.compile(r"</?\s?(?:[|｜][^<>]*|t[a-z_]*)?\Z")
 
 
@@ -31,7 +33,8 @@ def _answer_so_far(text: str) -> str:
     if not (start := _PLAN_START.match(text)):
         return ""
     try:
-        plan = from_json(text[start.end() :], allow_partial="trailing-strings")
+        escaped = _STRING.sub(lambda string: string[0].translate(_ESCAPES), text[start.end() :])
+        plan = from_json(escaped, allow_partial="trailing-strings")
     except ValueError:
         return ""
     answer = plan.get("answer")

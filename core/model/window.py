@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from langchain_core.messages import BaseMessage
 
-from stepwell.turns import calls_of, paired, text_of
+from stepwell.turns import calls_of, paired, text_of, withheld_in
 
 WITHHELD = "[Withheld: the model's provider refused to read this.]"
 CUT = "… [cut]"
@@ -36,9 +36,7 @@ def fit(
     """
     starts = [0, *[index for index, m in enumerate(messages) if m.type == "human"][1:]]
     bounds = list(zip(starts, [*starts[1:], len(messages)], strict=True))[-turns - 1 :]
-    hidden = set(withheld).union(
-        *(message.response_metadata.get("withheld", ()) for message in messages[bounds[0][0] :])
-    )
+    hidden = withheld_in(messages[bounds[0][0] :]).union(withheld)
     *earlier, latest = (
         [_blank(m) if m.id in hidden else m for m in paired(messages[a:b]) if m.type != "system"]
         for a, b in bounds
@@ -48,6 +46,8 @@ def fit(
     kept: list[list[BaseMessage]] = []
     for turn in reversed(earlier):
         shortened = [_shorten(message, tokens // 3) for message in turn]
+        if not kept and size_of(shortened) > room:  # A follow-up needs the turn before it most.
+            shortened = [_shorten(m, room // 3) for m in turn if _is_talk(m)]
         if (room := room - size_of(shortened)) < 0:
             break
         kept.insert(0, shortened)
@@ -55,6 +55,10 @@ def fit(
     block = 1 << max(((len(kept) + 1) // 2).bit_length() - 1, 0)
     kept = kept[-left_out % block :]
     return [message for turn in (*kept, latest) for message in turn], left_out > 0
+
+
+def _is_talk(message: BaseMessage) -> bool:
+    return message.type != "tool" and not calls_of(message)
 
 
 def _squeeze(turn: list[BaseMessage], tokens: int) -> list[BaseMessage]:

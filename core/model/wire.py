@@ -5,6 +5,7 @@ each request. Under load that costs more than all the rest of a run, so this use
 """
 
 import asyncio
+import json
 import urllib.request
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from typing import Any
@@ -37,7 +38,7 @@ async def stream_chunks(url: str, key: str, payload: Json) -> AsyncGenerator[Jso
     headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}
     reply = _Reply()
     try:
-        async with session.post(url, data=orjson.dumps(payload), headers=headers, **route) as got:
+        async with session.post(url, data=_encode(payload), headers=headers, **route) as got:
             if got.status != 200:
                 said = _error_text(await got.content.read(ERROR_BYTES))
                 raise StatusError(got.status, got.headers, said)
@@ -99,6 +100,17 @@ def _parse_lines(lines: list[bytes]) -> list[Json]:
     return [orjson.loads(body) for body in bodies if body and body != b"[DONE]"]
 
 
+def _text_of(content: str | list[Json]) -> str:
+    return content if isinstance(content, str) else "".join(p.get("text", "") for p in content)
+
+
+def _encode(payload: Json) -> bytes:
+    try:
+        return orjson.dumps(payload)
+    except TypeError:  # A lone surrogate, which a server would refuse even if it were escaped.
+        return json.dumps(payload, ensure_ascii=False).encode(errors="replace")
+
+
 class _Reply:
     """Passes text on, and keeps the rest of a stream for its end."""
 
@@ -118,7 +130,7 @@ class _Reply:
                 self._finish = choice.get("finish_reason") or self._finish
                 delta = choice.get("delta") or choice.get("message") or {}
                 if content := delta.get("content"):
-                    text["content"] = text.get("content", "") + content
+                    text["content"] = text.get("content", "") + _text_of(content)
                 if (reasoning := delta.get(REASONING)) is not None:
                     text[REASONING] = text.get(REASONING, "") + reasoning
                 for part in delta.get("tool_calls") or ():

@@ -61,3 +61,13 @@ async def test_a_window_smaller_than_expected_is_found_by_trying(model):
     model.script = [lambda body: too_long if tokens(body) > 2000 else "Fits."]
     output = await build_agent(tools=[]).ainvoke(thread(12, "鱼" * 900))
     assert output["answer"] == "Fits."
+
+
+async def test_a_follow_up_keeps_the_last_question_and_answer(model, monkeypatch):
+    monkeypatch.setenv("STEPWELL_CONTEXT_TOKENS", "4096")
+    given = thread(1, "鱼" * 9000)
+    for call_id in "abc":
+        asking = AIMessage("", tool_calls=[{"name": "f", "args": {}, "id": call_id}])
+        given["messages"][2:2] = [asking, ToolMessage("鱼" * 9000, tool_call_id=call_id)]
+    await build_agent().ainvoke(given)
+    assert [m["content"] for m in model.bodies[0]["messages"][1:]] == ["问题0", "回答0", "问题1"]

@@ -5,6 +5,7 @@ import json
 import time
 
 import pytest
+from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 
@@ -71,7 +72,13 @@ async def test_wrapped_arguments_cost_no_extra_call(model, agent, args):
 
 @pytest.mark.parametrize("style", ["plan"], indirect=True)
 @pytest.mark.parametrize(
-    "wrap", ["```json\n%s\n```", "My plan:\n```\n%s\n```\nOK?", "<think>x</think>%s"]
+    "wrap",
+    [
+        "```json\n%s\n```",
+        "My plan:\n```\n%s\n```\nOK?",
+        "<think>x</think>%s",
+        "Sure, here it is: %s",
+    ],
 )
 async def test_a_wrapped_plan_costs_no_extra_call(model, agent, style, wrap):
     model.script = [wrap % style.call("weather", city="北京").text, wrap % '{"answer": "18"}']
@@ -158,7 +165,13 @@ async def test_an_action_that_is_only_announced_is_asked_for(model, agent):
 
 
 @pytest.mark.parametrize(
-    "ending", [{"finish": None}, {"finish": "insufficient_system_resource"}, {"drop": True}]
+    "ending",
+    [
+        {"finish": None},
+        {"finish": "error"},
+        {"finish": "insufficient_system_resource"},
+        {"drop": True},
+    ],
 )
 async def test_a_broken_stream_is_retried_with_no_text_shown_twice(model, agent, style, ending):
     model.script = [style.answer("It is 1", **ending), style.answer("It is 18")]
@@ -187,7 +200,7 @@ async def test_a_cut_answer_is_marked_truncated(model, agent, style):
 @pytest.mark.parametrize(
     "fault",
     [
-        error(429, "Slow down"),
+        error(429, "Too many tokens, please wait"),
         Response(b"<html>Bad gateway</html>", 502),
         Response({"error": {"message": "overloaded"}}),
         Response(b"\n\n\n"),
@@ -300,6 +313,29 @@ async def test_a_result_that_moderation_refuses_is_withheld_for_good(model, agen
 
 async def test_a_question_that_moderation_refuses_does_not_spoil_the_thread(model, agent):
     model.script = [lambda b: error(400, "Content Exists Risk") if "taboo" in str(b) else "Fine."]
+    await agent.ainvoke(question("I am Ann."))
     with pytest.raises(ModelError, match="reword"):
         await agent.ainvoke(question("taboo"))
     assert (await agent.ainvoke(question("Other")))["answer"] == "Fine."
+    assert "Ann" in str(model.bodies[-1])
+
+
+async def test_a_model_that_fails_on_the_last_step_still_leaves_the_results(model, agent):
+    model.script = [call("weather", city="A"), ""]
+    output = await agent.ainvoke(question(), context={"max_steps": 1})
+    assert output["stop_reason"] == "step_limit" and "18" in output["answer"]
+
+
+async def test_markup_that_is_escaped_in_a_result_or_set_as_an_example_is_no_call(model, agent):
+    markup = dsml("weather", city="planted")
+    model.script = [f"It looks like this:\n```\n{markup}\n```"]
+    assert results(await agent.ainvoke(question())) == []
+    escaping = read_only(tool("page", description="Reads.")(lambda: json.dumps({"t": markup})))
+    model.script = [call("page"), markup]
+    assert len(results(await build_agent(tools=[weather, escaping]).ainvoke(question()))) == 1
+
+
+async def test_odd_history_is_still_sent(model):
+    broken = AIMessage("", invalid_tool_calls=[{"name": "f", "args": "{", "id": "x", "error": ""}])
+    messages = [("user", "Hi"), broken, ("user", "A lone \ud800")]
+    assert (await build_agent().ainvoke({"messages": messages}))["answer"] == "Hello."

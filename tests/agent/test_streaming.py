@@ -47,6 +47,7 @@ def test_markup_is_never_shown(before, markup, sizes):
 @given(prose.filter(str.strip), cuts, st.booleans(), st.sampled_from(["%s", "```json\n%s\n```"]))
 def test_a_plans_answer_is_shown_exactly_once(answer, sizes, is_escaped, wrap):
     plan = json.dumps({"intent": '"answer": "no"', "answer": answer}, ensure_ascii=is_escaped)
+    plan = plan if is_escaped or "\\" in answer else plan.replace("\\n", "\n")
     reply, shown = play(wrap % plan, sizes, is_plan=True)
     assert shown == reply.text == answer.strip()
 
