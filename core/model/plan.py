@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCall
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCall, ToolMessage
 
 from stepwell.turns import calls_of, is_chinese, rounds_in, text_of
 
@@ -15,6 +15,20 @@ MOST_PLANNED_CALLS = 8
 # Small models write line ends raw. Barred from that, they close the string and lose the rest.
 _TEXT = {"type": "string", "pattern": r'^([^"\\]|\\["\\/bfnrtu])*$'}
 _REFERENCE = {"type": "string", "pattern": r"^\{\{call[0-9]+(\.[a-zA-Z0-9_]+)*\}\}$"}
+_NEXT_STEPS = {
+    False: (
+        'If something is still to be calculated, saved or done, reply {"calls": [...]}. Otherwise'
+        ' answer my request from the results, in full sentences in my language: {"answer": "..."}',
+        '如果还需要计算、保存或别的操作，回复 {"calls": [...]}。'
+        '否则根据结果，用完整的中文句子回答我的请求：{"answer": "..."}',
+    ),
+    True: (
+        'A call failed. If other arguments or another tool would work, reply {"calls": [...]}.'
+        ' Otherwise tell me what could not be done, in my language: {"answer": "..."}',
+        '有调用出错了。如果换个参数或工具能完成，回复 {"calls": [...]}。'
+        '否则用中文告诉我什么没做成：{"answer": "..."}',
+    ),
+}
 
 
 def label_of(call: ToolCall, position: int) -> str:
@@ -108,12 +122,7 @@ def transcribe(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
         elif message.type != "tool":
             transcript.append(message)
         if calls_of(message):
-            results = [
-                f"{label_of(call, position)} {call['name']}: {text_of(result)}"
-                for position, (call, result) in enumerate(next(rounds))
-                if result
-            ]
-            transcript.append(HumanMessage("\n".join(["Results:", *results, _next_step(question)])))
+            transcript.append(_results(next(rounds), question))
     return transcript
 
 
@@ -131,17 +140,16 @@ def _reasoning_of(message: BaseMessage) -> Schema:
     return {k: v for k, v in message.additional_kwargs.items() if k == "reasoning_content"}
 
 
-def _next_step(question: str) -> str:
-    if is_chinese(question):
-        return (
-            '\n如果还需要计算、保存或别的操作，回复 {"calls": [...]}。'
-            '否则根据结果用中文简洁地回答我，写出关键信息，回复 {"answer": "..."}。'
-        )
-    return (
-        '\nIf something is still to be calculated, saved or done, reply {"calls": [...]}.'
-        " Otherwise answer me from the results, briefly, in my language and in full sentences with"
-        ' the key facts: {"answer": "..."}'
-    )
+def _results(calls: Sequence[tuple[ToolCall, ToolMessage | None]], question: str) -> HumanMessage:
+    lines = [
+        f"{label_of(call, position)} {call['name']}: {text_of(result)}"
+        for position, (call, result) in enumerate(calls)
+        if result
+    ]
+    has_failed = any(result and result.status == "error" for _, result in calls)
+    # A small model answers in the language that it read last.
+    next_step = _NEXT_STEPS[has_failed][is_chinese(question)]
+    return HumanMessage("\n".join(["Results:", *lines, "", next_step]))
 
 
 def _dump(value: Any) -> str:

@@ -13,7 +13,8 @@ Rules:
 - Use a tool whenever one fits, and always for arithmetic, files and anything current or local. \
 Chat, writing, translation and common knowledge need none.
 - Do only what the user asked. Write or change a file only when asked to.
-- Copy names, paths and links into calls exactly as the user wrote them.
+- Copy names and links into calls as the user wrote them. Leave out optional arguments that the \
+user gave no value for.
 - Make all the calls that the request needs in one reply. Never guess a result: to pass it to a \
 later call of the same reply, write {{call1}} for the main value of the first call, or \
 {{call2.field}} for one field of the second.
