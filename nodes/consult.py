@@ -11,10 +11,11 @@ from stepwell.errors import ModelError
 from stepwell.grounding import evidence_in, find_unsupported
 from stepwell.model.parsing import Reply
 from stepwell.model.recovery import Exchange, OutOfTime
-from stepwell.model.request import Request
+from stepwell.model.request import Objection, Request
 from stepwell.model.screen import Screen
 from stepwell.nodes import notices
 from stepwell.nodes.kit import Kit
+from stepwell.nodes.undone import left_undone
 from stepwell.state import Source, StopReason, Update, Usage, total_usage
 from stepwell.turns import details_of, latest_turn, results_in, seconds_spent, withheld_in
 
@@ -80,19 +81,27 @@ def _request(messages: Sequence[BaseMessage], kit: Kit, stop: StopReason | None)
         seconds=min(kit.profile.timeout_seconds, left + grace),
         must_call=bool(kit.only_source) and messages[-1].type == "human",
         last_word=_LAST_WORD if stop else "",
-        objection=partial(_object, messages, kit),
+        objection=partial(_object, messages, kit, stop),
     )
 
 
-def _object(messages: Sequence[BaseMessage], kit: Kit, reply: Reply) -> str | None:
-    """Give a model that is held to one source a chance to mend an answer that would be refused."""
-    if not kit.only_source or reply.calls:
-        return None
+def _object(
+    messages: Sequence[BaseMessage], kit: Kit, stop: StopReason | None, reply: Reply
+) -> Objection | None:
+    """Give the model one chance to mend an answer that is evidently not backed or not finished."""
     turn = latest_turn(messages)
+    if reply.calls:
+        return None
+    if not kit.only_source:
+        is_held_to_schema = (kit.profile.style, kit.profile.json_mode) == ("plan", "schema")
+        is_open = is_held_to_schema and results_in(turn) and not stop
+        return left_undone(reply.text, messages, kit) if is_open else None
     if not results_in(turn):
-        return f"Look it up in {kit.only_source} first. Do not answer from memory."
+        return Objection(f"Look it up in {kit.only_source} first. Do not answer from memory.")
     if _sources(turn, ()) and (strays := _unsupported(reply.text, messages, kit)):
-        return f"Answer again without {', '.join(strays)}, which the results do not hold."
+        return Objection(
+            f"Answer again without {', '.join(strays)}, which the results do not hold."
+        )
     return None
 
 

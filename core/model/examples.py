@@ -1,93 +1,89 @@
-"""Worked plans. A small model follows an example far better than it follows a rule."""
+"""Worked plans. A small model follows an example far better than it follows a rule.
 
-import json
+It also copies from the nearest one. So each intent restates its request, which makes the model
+restate the user's, and the formulas differ.
+"""
+
 from collections.abc import Set
 from typing import Any, NamedTuple
+
+from stepwell.model.plan import write_plan
 
 
 class Example(NamedTuple):
     said: str
-    intent: str
     keywords: list[str]
     calls: list[tuple[str, dict[str, Any]]]
     answer: str = ""
 
     def __str__(self) -> str:
-        steps = [
-            {"id": f"call{number}", "tool": name, "args": args}
-            for number, (name, args) in enumerate(self.calls, 1)
-        ]
-        reply = {"calls": steps} if steps else {"answer": self.answer}
-        plan = {"intent": self.intent, "keywords": self.keywords, **reply}
-        return f"User: {self.said}\n{json.dumps(plan, ensure_ascii=False)}"
+        steps = [(f"call{n}", name, args) for n, (name, args) in enumerate(self.calls, 1)]
+        opening = {"intent": self.said.rstrip(".?？"), "keywords": self.keywords}
+        return f"User: {self.said}\n{write_plan(opening, steps, self.answer)}"
 
 
 _WITHOUT_TOOLS = [
-    Example("你好，一年有几个季节？", "常识问答", ["季节"], [], "一年有四个季节。"),
+    Example("一年有几个季节？", ["季节"], [], "一年有四个季节。"),
     Example(
-        "Water my plants. (No tool does that.)",
-        "water plants",
-        ["plants"],
-        [],
-        "I cannot water plants, as I have no tool for that.",
+        "Water my plants.", ["plants"], [], "I cannot do that: none of my tools waters plants."
     ),
 ]
 _WITH_TOOLS = [
+    Example("Who is the mayor of Lyon now?", ["Lyon"], [("web_search", {"query": "Lyon mayor"})]),
+    Example("查一下现在的金价", ["金价"], [("web_search", {"query": "今日金价"})]),
     Example(
-        "Who is the mayor of Lyon now?",
-        "search the web",
-        ["Lyon"],
-        [("web_search", {"query": "mayor of Lyon"})],
-    ),
-    Example(
-        "What does https://example.org/faq say about refunds?",
-        "read a page",
-        ["refunds"],
+        "What does https://example.org/faq say?",
+        ["faq"],
         [("read_page", {"url": "https://example.org/faq"})],
     ),
-    Example("I fancy a bagel", "find places", ["bagel"], [("search_places", {"query": "bagel"})]),
-    Example("带鱼吃什么？", "查一种鱼", ["带鱼"], [("lookup_fish", {"name": "带鱼"})]),
     Example(
         "Which reef fishes of Fiji weigh the most?",
-        "rank fishes",
         ["Fiji"],
         [("find_fish", {"country": "Fiji", "habitat": "reef", "sort": "heaviest"})],
     ),
-    Example("看看目录里有什么", "列出文件", [], [("list_files", {})]),
+    Example("看看目录里有什么", ["目录"], [("list_files", {})]),
     Example(
         "Put a line of thanks to Ana in card.txt",
-        "write a file",
         ["card.txt"],
         [("write_file", {"path": "card.txt", "content": "Thank you for your help, Ana!"})],
     ),
     Example(
-        "给 a.csv 做个副本 b.csv",
-        "复制 a.csv",
-        ["a.csv", "b.csv"],
-        [("copy_file", {"source": "a.csv", "destination": "b.csv"})],
+        "带鱼和鲈鱼分别吃什么？",
+        ["带鱼", "鲈鱼"],
+        [("lookup_fish", {"name": "带鱼"}), ("lookup_fish", {"name": "鲈鱼"})],
     ),
     Example(
-        "What is a third of the gap between the temperatures in Oslo and Rome?",
-        "subtract two temperatures, divide by 3",
-        ["Oslo", "Rome"],
+        "Add up the temperatures in Oslo and Rome.",
+        ["Oslo", "Rome", "sum"],
         [
             ("get_weather", {"city": "Oslo"}),
             ("get_weather", {"city": "Rome"}),
-            ("calculate", {"expression": "abs({{call1}} - {{call2}}) / 3"}),
+            ("calculate", {"expression": "{{call1}} + {{call2}}"}),
         ],
     ),
     Example(
-        "把 48 的 15% 存到 tip.txt",
-        "计算并保存",
-        ["tip.txt"],
+        "查下利马的气温，算算离 25 度差多少，记到 gap.txt",
+        ["利马", "相减", "gap.txt"],
         [
-            ("calculate", {"expression": "48 * 15%"}),
-            ("write_file", {"path": "tip.txt", "content": "{{call1}}"}),
+            ("get_weather", {"city": "利马"}),
+            ("calculate", {"expression": "25 - {{call1}}"}),
+            ("write_file", {"path": "gap.txt", "content": "{{call2}}"}),
+        ],
+    ),
+    Example(
+        "Halve the product of the numbers in x.txt and y.txt.",
+        ["x.txt", "y.txt", "product", "half"],
+        [
+            ("read_file", {"path": "x.txt"}),
+            ("read_file", {"path": "y.txt"}),
+            ("calculate", {"expression": "({{call1}} * {{call2}}) / 2"}),
         ],
     ),
 ]
 _ANY_TOOL = Example(
-    "(Anything that a tool below can do.)", "...", ["..."], [("its_name", {"argument": "value"})]
+    "(Two things that a tool below can do.)",
+    ["..."],
+    [("its_name", {"argument": "one"}), ("its_name", {"argument": "two"})],
 )
 
 

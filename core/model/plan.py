@@ -12,6 +12,7 @@ from stepwell.turns import calls_of, is_chinese, rounds_in, text_of
 Schema = dict[str, Any]
 
 MOST_PLANNED_CALLS = 8
+REPEATED_CHARS = 200
 # Small models write line ends raw. Barred from that, they close the string and lose the rest.
 _TEXT = {"type": "string", "pattern": r'^([^"\\]|\\["\\/bfnrtu])*$'}
 _REFERENCE = {"type": "string", "pattern": r"^\{\{call[0-9]+(\.[a-zA-Z0-9_]+)*\}\}$"}
@@ -62,13 +63,19 @@ def _type(schema: Any) -> str:
     return f"[{_type(schema['items'])}]" if "items" in schema else str(schema.get("type", "any"))
 
 
-def reply_schema(tools: Sequence[Schema], *, is_opening: bool, must_call: bool) -> Schema:
+def reply_schema(
+    tools: Sequence[Schema], turn: Sequence[BaseMessage], *, must_call: bool
+) -> Schema:
     """The shape of the next reply, for servers that can hold a model to it."""
     opening: Schema = {}
-    if is_opening:
+    text = _TEXT
+    if len(turn) == 1:
         words = {"type": "array", "items": {"type": "string"}, "maxItems": 5}
-        opening = {"intent": {"type": "string"}, "keywords": words}
-    answer = _object(**opening, answer=_TEXT)
+        opening = {"intent": {"type": "string", "maxLength": 120}, "keywords": words}
+    elif is_chinese(text_of(turn[0])):
+        # After English results a small model drifts into English, unless its start is forced.
+        text = _TEXT | {"pattern": f"^[\u4e00-\u9fff]{_TEXT['pattern'][1:]}"}
+    answer = _object(**opening, answer=text)
     if not tools:
         return answer
     label = {"type": "string", "pattern": "^call[0-9]{1,2}$"}
@@ -117,7 +124,7 @@ def transcribe(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
         if message.type == "human":
             question = text_of(message)
         if message.type == "ai":
-            plan = _dump(_plan_of(message))
+            plan = _plan_of(message)
             transcript.append(AIMessage(plan, additional_kwargs=_reasoning_of(message)))
         elif message.type != "tool":
             transcript.append(message)
@@ -126,14 +133,21 @@ def transcribe(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
     return transcript
 
 
-def _plan_of(message: BaseMessage) -> Schema:
+def write_plan(opening: Schema, steps: Sequence[tuple[str, str, Schema]], answer: str) -> str:
+    """One call to a line: run together, a small model tends to close the list after the first."""
+    if not steps:
+        return _dump(opening | {"answer": answer})
+    lines = (_dump({"id": label, "tool": name, "args": args}) for label, name, args in steps)
+    return _dump(opening | {"calls": []})[:-2] + "\n  " + ",\n  ".join(lines) + "\n]}"
+
+
+def _plan_of(message: BaseMessage) -> str:
     notes = message.response_metadata
-    plan = {key: notes[key] for key in ("intent", "keywords") if key in notes}
+    opening = {key: notes[key] for key in ("intent", "keywords") if key in notes}
     steps = [
-        {"id": label_of(call, position), "tool": call["name"], "args": call["args"]}
-        for position, call in enumerate(calls_of(message))
+        (label_of(c, place), c["name"], c["args"]) for place, c in enumerate(calls_of(message))
     ]
-    return plan | ({"calls": steps} if steps else {"answer": text_of(message)})
+    return write_plan(opening, steps, text_of(message))
 
 
 def _reasoning_of(message: BaseMessage) -> Schema:
@@ -147,9 +161,10 @@ def _results(calls: Sequence[tuple[ToolCall, ToolMessage | None]], question: str
         if result
     ]
     has_failed = any(result and result.status == "error" for _, result in calls)
-    # A small model answers in the language that it read last.
+    # A small model heeds what it read last, so the request is repeated, in its own language.
     next_step = _NEXT_STEPS[has_failed][is_chinese(question)]
-    return HumanMessage("\n".join(["Results:", *lines, "", next_step]))
+    request = question if len(question) <= REPEATED_CHARS else f"…{question[-REPEATED_CHARS:]}"
+    return HumanMessage("\n".join(["Results:", *lines, "", f"> {request}", next_step]))
 
 
 def _dump(value: Any) -> str:

@@ -23,8 +23,9 @@ they lack the answer, or no tool can do the job, say so.
 - Answer in the language of the user's latest message."""
 
 _PLAN_FORMAT = """\
-Reply with one JSON object that holds "intent", "keywords", and either "calls" (one for each thing \
-to do, each with "id", "tool" and "args") or "answer"."""
+Reply with one JSON object that holds "intent" (the user's request, restated in a line), \
+"keywords", and either "calls" (one for each step of it, each with "id", "tool" and "args") or \
+"answer"."""
 
 _FORGOTTEN = "The oldest part of this conversation is no longer shown. Say so if you need it."
 

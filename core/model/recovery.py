@@ -6,7 +6,7 @@ import itertools
 import random
 import re
 import time
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Collection, Iterator, Sequence
 from typing import Any, cast
 
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
@@ -16,7 +16,7 @@ from langgraph.constants import TAG_NOSTREAM
 from stepwell.errors import ModelError
 from stepwell.model.faults import Fault, diagnose
 from stepwell.model.parsing import BadReply, Reply, parse
-from stepwell.model.request import Request
+from stepwell.model.request import Objection, Request
 from stepwell.model.screen import Screen, visible
 from stepwell.model.window import size_of
 from stepwell.state import total_usage
@@ -55,6 +55,7 @@ class Exchange:
         self._suspects: Iterator[list[str]] | None = None
         self._pauses = iter(BACKOFF_SECONDS)
         self._shown: list[BaseMessage] = []
+        self._insisted: Collection[str] = ()
         self._raw = ""
         self._extras: dict[str, Any] = {}
 
@@ -116,7 +117,7 @@ class Exchange:
             ) from None
 
     async def _stream(self, prompt: list[BaseMessage]) -> AIMessage:
-        caller, options = self._request.caller()
+        caller, options = self._request.caller(self._insisted)
         self.usage["model_calls"] += 1
         self._raw = ""
         chunks: list[Any] = []
@@ -154,8 +155,12 @@ class Exchange:
             return reply
         objection = request.objection(reply)
         if request.tools and not reply.calls and _PROMISE.fullmatch(reply.text):
-            objection = "You announced an action and made no call. Make the call, or answer."
-        return None if objection and self._send_back(objection) else reply
+            objection = Objection("You announced an action and made no call. Make it, or answer.")
+        if not objection:
+            return reply
+        self._insisted = objection.tools
+        self._send_back(objection.words)
+        return None
 
     def _after_cut(self, *, has_calls: bool) -> Reply | None:
         """Cut text is still an answer. A cut call is never completed, so it is asked for again."""

@@ -13,9 +13,16 @@ from stepwell.model import plan, window
 from stepwell.model.parsing import Reply
 from stepwell.model.profile import Profile
 from stepwell.model.prompt import system_prompt
-from stepwell.turns import text_of
+from stepwell.turns import latest_turn, text_of
 
 Caller = Runnable[LanguageModelInput, AIMessage]
+
+
+@dataclass(frozen=True)
+class Objection:
+    words: str
+    tools: Collection[str] = ()
+    """Where a schema can enforce it, the next reply must call some of these and no others."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +38,7 @@ class Request:
     must_call: bool = False
     last_word: str = ""
     """Where set, no more calls may be made, and this tells the model why."""
-    objection: Callable[[Reply], str | None] = lambda reply: None
+    objection: Callable[[Reply], Objection | None] = lambda reply: None
     """A reason to send a well-formed reply back. It is heard once."""
 
     @property
@@ -65,7 +72,7 @@ class Request:
             body.append(HumanMessage(note))
         return [*sent, *body], shown
 
-    def caller(self) -> tuple[Caller, dict[str, Any]]:
+    def caller(self, insisted: Collection[str]) -> tuple[Caller, dict[str, Any]]:
         """What to call, and with which options."""
         tools = [{"type": "function", "function": tool} for tool in self.tools]
         mode = self.profile.json_mode
@@ -78,9 +85,11 @@ class Request:
         if mode == "object":
             return self.model, {"response_format": {"type": "json_object"}}
         schema = plan.reply_schema(
-            () if self.last_word else self.tools,
-            is_opening=self.messages[-1].type == "human",
-            must_call=self.must_call,
+            ()
+            if self.last_word
+            else [t for t in self.tools if t["name"] in insisted] or self.tools,
+            latest_turn(self.messages),
+            must_call=self.must_call or bool(insisted),
         )
         shape = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
         return self.model, {"response_format": shape}

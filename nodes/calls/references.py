@@ -78,11 +78,12 @@ def refuse_guesses(call: ToolCall, messages: Sequence[BaseMessage], kit: Kit) ->
     before = list(itertools.takewhile(lambda step: step[0]["id"] != call["id"], steps))
     if all(other["name"] == call["name"] for other, _ in before):
         return
-    if guesses := find_unsupported(text, evidence_in(messages, kit.instructions)):
+    guesses = find_unsupported(text, evidence_in(messages, kit.instructions))
+    if guesses or text.rstrip().endswith((":", "：")):  # Or it stopped where the figure belongs.
         if any(result is None for _, result in before):
             raise NotReady
         raise ToolError(
-            f"not run, because {', '.join(guesses)} came from no result."
+            f"not run, because {', '.join(guesses) or 'it'} came from no result."
             f" Call {call['name']} again with the real figures."
         )
 

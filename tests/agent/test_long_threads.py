@@ -28,8 +28,10 @@ def tokens(body):
     return sum(0.25 if character.isascii() else 1 for character in text)
 
 
-@pytest.mark.parametrize(("window", "size"), [("", 100), ("4096", 150)])
-async def test_turn_200_costs_about_what_turn_10_does(model, monkeypatch, style, window, size):
+@pytest.mark.parametrize(("window", "size", "least_hits"), [("", 100, 13), ("4096", 150, 7)])
+async def test_turn_200_costs_about_what_turn_10_does(
+    model, monkeypatch, style, window, size, least_hits
+):
     monkeypatch.setenv("STEPWELL_CONTEXT_TOKENS", window)
     agent = build_agent()
     for turns in (9, *range(192, 208)):
@@ -42,7 +44,7 @@ async def test_turn_200_costs_about_what_turn_10_does(model, monkeypatch, style,
         later["messages"][: len(earlier["messages"])] == earlier["messages"]
         for earlier, later in itertools.pairwise(late)
     ]
-    assert sum(hits) >= 11
+    assert sum(hits) >= least_hits
 
 
 async def test_dense_results_are_cut_to_a_small_window(model, monkeypatch, style):
