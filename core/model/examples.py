@@ -79,6 +79,9 @@ _WITH_TOOLS = [
             ("calculate", {"expression": "({{call1}} * {{call2}}) / 2"}),
         ],
     ),
+    Example("What is 12% of 85?", ["12%", "85"], [("calculate", {"expression": "85 * 12%"})]),
+    Example("I'm in the mood for tacos.", ["tacos"], [("search_places", {"query": "tacos"})]),
+    Example("Check today's price of oil.", ["oil"], [("web_search", {"query": "oil price today"})]),
 ]
 _ANY_TOOL = Example(
     "(Two things that a tool below can do.)",

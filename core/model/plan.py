@@ -71,7 +71,7 @@ def reply_schema(
     text = _TEXT
     if len(turn) == 1:
         words = {"type": "array", "items": {"type": "string"}, "maxItems": 5}
-        opening = {"intent": {"type": "string", "maxLength": 120}, "keywords": words}
+        opening = {"intent": {"type": "string", "maxLength": 400}, "keywords": words}
     elif is_chinese(text_of(turn[0])):
         # After English results a small model drifts into English, unless its start is forced.
         text = _TEXT | {"pattern": f"^[\u4e00-\u9fff]{_TEXT['pattern'][1:]}"}
