@@ -70,7 +70,8 @@ def reply_schema(
     opening: Schema = {}
     text = _TEXT
     if len(turn) == 1:
-        words = {"type": "array", "items": {"type": "string"}, "maxItems": 5}
+        # Loose bounds: barred from the next keyword, a model rambles on inside the last one.
+        words = {"type": "array", "items": {"type": "string", "maxLength": 80}, "maxItems": 20}
         opening = {"intent": {"type": "string", "maxLength": 400}, "keywords": words}
     elif is_chinese(text_of(turn[0])):
         # After English results a small model drifts into English, unless its start is forced.
