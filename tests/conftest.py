@@ -1,3 +1,4 @@
+import logging
 import os
 import signal
 
@@ -39,3 +40,14 @@ def model(monkeypatch):
         for name, value in server.env.items():
             monkeypatch.setenv(name, value)
         yield server
+
+
+@pytest.fixture(autouse=True)
+def own_logging():
+    """A command that runs inside a test sets up logging, on a stream that closes with the test."""
+    loggers = [logging.getLogger(name) for name in ("", "stepwell")]
+    before = [(list(logger.handlers), logger.level) for logger in loggers]
+    yield
+    for logger, (handlers, level) in zip(loggers, before, strict=True):
+        logger.handlers[:] = handlers
+        logger.setLevel(level)
