@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import quote, urlsplit
@@ -26,6 +27,18 @@ from stepwell.scope import current_owner
 
 DEEPSEEK_URL = "https://api.deepseek.com"
 UNPREFIXED = ("deepseek_api_key", "serpapi_api_key")
+# What other programs call these settings. The nearest spelling would point to the wrong one.
+_OTHER_NAMES = {
+    "STEPWELL_API_BASE": "STEPWELL_MODEL_URL",
+    "STEPWELL_BASE_URL": "STEPWELL_MODEL_URL",
+    "STEPWELL_MODEL_NAME": "STEPWELL_MODEL",
+    "STEPWELL_API_KEY": "STEPWELL_MODEL_KEY, or STEPWELL_API_KEYS for the server's callers",
+}
+_CURES = {
+    "int_parsing": "write a whole number with no commas or units",
+    "float_parsing": "write a number with no commas or units",
+    "bool_parsing": "write true or false",
+}
 
 
 def _split(value: Any) -> Any:
@@ -47,10 +60,17 @@ def _check_key(key: SecretStr) -> SecretStr:
     return key
 
 
+def _locate(path: Path) -> Path:
+    try:
+        return path.expanduser().absolute()
+    except RuntimeError:
+        raise ValueError("its ~ names no home folder, so write ~/ or the full path") from None
+
+
 Names = Annotated[tuple[str, ...], BeforeValidator(_split)]
 Url = Annotated[str, AfterValidator(_check_url)]
 Key = Annotated[SecretStr, AfterValidator(_check_key)]
-Location = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+Location = Annotated[Path, AfterValidator(_locate)]
 Lowered = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 
 
@@ -177,14 +197,16 @@ def load_settings(**overrides: Any) -> Settings:
     """Read the environment and `.env`. An empty variable counts as unset."""
     environment = read_environment()
     fields = {variable_name(field): field for field in Settings.model_fields}
+    stems = {name.removeprefix("STEPWELL_"): name for name in fields}
     for name in environment.keys() - fields.keys():
-        _refuse_misspelling(name, list(fields))
+        if meant := _meant_by(name, stems, environment):
+            raise SettingsError(f"{name} is not a setting: did you mean {meant}?")
     values = {field: environment.get(name, "").strip() for name, field in fields.items()}
     try:
         settings = Settings.model_validate({k: v for k, v in values.items() if v} | overrides)
     except ValidationError as error:
         first = error.errors()[0]
-        reason = first["msg"].removeprefix("Value error, ")
+        reason = _CURES.get(first["type"], first["msg"].removeprefix("Value error, "))
         name = variable_name(str(first["loc"][0]))
         raise SettingsError(f"{name} is not valid: {reason[0].lower()}{reason[1:]}.") from None
     settings._other_keys = tuple(
@@ -195,10 +217,18 @@ def load_settings(**overrides: Any) -> Settings:
     return settings
 
 
-def _refuse_misspelling(name: str, known: list[str]) -> None:
+def _meant_by(name: str, stems: dict[str, str], environment: dict[str, str]) -> str | None:
     # Only near misses: Kubernetes, for one, sets STEPWELL_PORT for a service of that name.
-    if not name.startswith("STEPWELL_"):
-        return
-    stems = {variable.removeprefix("STEPWELL_"): variable for variable in known}
-    if close := difflib.get_close_matches(name.removeprefix("STEPWELL_"), stems, n=1, cutoff=0.8):
-        raise SettingsError(f"{name} is not a setting: did you mean {stems[close[0]]}?")
+    prefix, _, stem = name.partition("_")
+    if prefix == "STEPWELL":
+        return _OTHER_NAMES.get(name) or stems.get(_nearest(stem, stems, 0.8))
+    if stem in stems and _nearest(prefix, ["STEPWELL"], 0.85):
+        return stems[stem]
+    # The name may be another program's, so it counts only where it would cost a model's download.
+    if environment.keys().isdisjoint(("DEEPSEEK_API_KEY", "STEPWELL_MODEL", "STEPWELL_MODEL_URL")):
+        return _nearest(name, ["DEEPSEEK_API_KEY"], 0.85)
+    return None
+
+
+def _nearest(word: str, known: Iterable[str], cutoff: float) -> str:
+    return "".join(difflib.get_close_matches(word, known, n=1, cutoff=cutoff))
