@@ -7,6 +7,7 @@ import json
 import os
 import re
 import sys
+import traceback
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import (
     AbstractAsyncContextManager,
@@ -71,8 +72,12 @@ def read_config(path: Path | str) -> GraphConfig:
     path = Path(path)
     try:
         config = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise SettingsError(f"{path} cannot be read as JSON: {error}.") from None
+    except OSError as error:
+        cure = "give --config the path of a langgraph.json"
+        raise SettingsError(f"Cannot read {path} ({error.strerror}): {cure}.") from None
+    except ValueError as error:
+        cure = "use UTF-8 and double quotes, with no comments or trailing commas"
+        raise SettingsError(f"{path} is not valid JSON ({error}): {cure}.") from None
     graphs = config.get("graphs") if isinstance(config, dict) else None
     if not graphs or not isinstance(graphs, dict):
         raise SettingsError(f'{path} needs "graphs", such as {{"agent": "./agent.py:graph"}}.')
@@ -80,9 +85,12 @@ def read_config(path: Path | str) -> GraphConfig:
         if config[key]:
             cure = "set STEPWELL_API_KEYS instead" if key == "auth" else "take it out"
             raise SettingsError(f'{path} sets "{key}", which Stepwell does not support: {cure}.')
+    dependencies = config.get("dependencies") or []
+    if not isinstance(dependencies, list | str):
+        raise SettingsError(f'In {path}, "dependencies" must be a list, such as ["."].')
     folder = path.absolute().parent
     _apply_env(config.get("env") or {}, folder)
-    roots = [folder / str(name) for name in config.get("dependencies") or []] + [folder]
+    roots = [folder / str(name) for name in dependencies] + [folder]
     paths = [place.resolve() for root in roots for place in (root / "src", root) if place.is_dir()]
     entries = {name: e if isinstance(e, dict) else {"path": e} for name, e in graphs.items()}
     targets = {name: str(entry.get("path")) for name, entry in entries.items()}
@@ -113,12 +121,29 @@ def load_graphs(settings: Settings, config: GraphConfig | None = None) -> dict[s
     for name, target in config.graphs.items():
         try:
             graphs[name] = _load(target, config)
-        except Exception as error:
-            cause = settings.redact(f"{type(error).__name__}: {error}")
-            raise SettingsError(f'Graph "{name}" ({target}) did not load: {cause}') from error
+        except (Exception, SystemExit) as error:
+            cause = settings.redact(f"{type(error).__name__}: {error}").rstrip(".")
+            cure = _cure(error, config.folder.resolve())
+            raise SettingsError(
+                f'Graph "{name}" ({target}) did not load ({cause}): {cure}.'
+            ) from error
         if name in config.descriptions:
             graphs[name] = Described(graphs[name], config.descriptions[name])
     return graphs
+
+
+def _cure(error: BaseException, folder: Path) -> str:
+    """What to do about a graph that did not load, with the last line of the project that ran."""
+    if isinstance(error, ModuleNotFoundError):
+        return 'install it beside Stepwell, or add its folder to "dependencies"'
+    if isinstance(error, SyntaxError):
+        return f"fix line {error.lineno} of {error.filename}"
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        file = Path(frame.filename)
+        is_library = frame.filename == __file__ or "site-packages" in file.parts
+        if file.is_relative_to(folder) and not is_library:
+            return f"fix line {frame.lineno} of {file}"
+    return 'check the graph and its entry in "graphs"'
 
 
 def _load(target: str, config: GraphConfig) -> Source:
@@ -132,6 +157,8 @@ def _load(target: str, config: GraphConfig) -> Source:
     source: Source = getattr(module, variable)
     if not isinstance(source, Pregel | StateGraph) and not callable(source):
         raise TypeError(f"{variable} is neither a graph nor a function that makes one.")
+    if isinstance(source, StateGraph):
+        source.validate()
     return source
 
 

@@ -81,6 +81,7 @@ async def test_graphs_and_factories_load_from_files_and_modules(open_engine):
         ({"a": "odd.name.py:builder"}, {"auth": {"path": "a.py:auth"}}, '"auth".*API_KEYS'),
         ({"a": "odd.name.py:builder"}, {"store": {"index": {}}}, '"store"'),
         ({"a": "odd.name.py:builder"}, {"env": 3}, '"env"'),
+        ({"a": "odd.name.py:builder"}, {"dependencies": 3}, '"dependencies" must be a list'),
         ({}, {}, 'needs "graphs"'),
         ({"a": "odd.name.py"}, {}, "file.py:variable"),
         ({"a": "absent.py:graph"}, {}, "FileNotFoundError"),
@@ -91,3 +92,26 @@ async def test_graphs_and_factories_load_from_files_and_modules(open_engine):
 def test_a_config_that_cannot_be_honoured_stops_the_start(graphs, more, cause):
     with pytest.raises(SettingsError, match=cause):
         load(graphs, **more)
+
+
+@pytest.mark.parametrize(
+    ("code", "cure"),
+    [
+        ("import os\nos.environ['CATALOG_KEY']", "CATALOG_KEY.*fix line 2 of .*broken.py"),
+        ("raise SystemExit('no key')", "no key.*fix line 1 of .*broken.py"),
+        ("def graph(:", "fix line 1 of .*broken.py"),
+        ("import catalog_absent", "catalog_absent.*install it"),
+        ("from langgraph.graph import *\ngraph = StateGraph(MessagesState)", "entrypoint"),
+    ],
+)
+def test_a_graph_that_does_not_load_is_named_with_its_cure(code, cure):
+    Path("project/src/catalog_sample/broken.py").write_text(code)
+    with pytest.raises(SettingsError, match=f'Graph "a" .*{cure}'):
+        load({"a": "./src/catalog_sample/broken.py:graph"})
+
+
+@pytest.mark.parametrize(("file", "cure"), [("absent.json", "--config"), ("bad.json", "commas")])
+def test_a_config_that_cannot_be_read_is_named_with_its_cure(file, cure):
+    Path("bad.json").write_text('{"graphs": {},}')
+    with pytest.raises(SettingsError, match=f"{file}.*{cure}"):
+        read_config(file)
