@@ -36,6 +36,8 @@ def queue_of(graph_id: str) -> str:
 
 
 class _Manager(JobManager):
+    """A worker with no periodic task never notices that its listener or heartbeat has died."""
+
     _notified = False
 
     async def listen_for_jobs(
@@ -45,7 +47,16 @@ class _Manager(JobManager):
             self._notified = True
             await on_notification(**notification)
 
-        await super().listen_for_jobs(on_notification=note, queues=queues)
+        task = asyncio.current_task()
+        while task and not task.cancelling():
+            try:
+                await super().listen_for_jobs(on_notification=note, queues=queues)
+            except ConnectorException:
+                await asyncio.sleep(0.2)
+
+    async def update_heartbeat(self, worker_id: int) -> None:
+        with suppress(ConnectorException):
+            await super().update_heartbeat(worker_id)
 
     async def fetch_job(self, queues: Iterable[str] | None, worker_id: int) -> Job | None:
         # The worker forgets a notice that comes while it is fetching, and waits for its next poll.
@@ -89,7 +100,7 @@ class JobDispatcher:
             await asyncio.wait_for(stop(*self._working), 2)
 
     async def _work(self) -> None:
-        """Procrastinate's worker stops at any database fault. The runs that it started go on."""
+        """Procrastinate's worker stops when a fetch fails. The runs that it started go on."""
         timeout = self._settings.worker_timeout_seconds
         task = asyncio.current_task()
         while task and not task.cancelling():

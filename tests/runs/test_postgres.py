@@ -32,6 +32,7 @@ from tests.runs.steps import (
     until,
     work,
 )
+from tests.support.postgres import query
 
 
 @pytest.fixture
@@ -121,6 +122,44 @@ async def test_a_worker_with_every_slot_busy_still_rescues_runs(gateway, open_en
         open_gate("hold-1")
         open_gate("hold-2")
         assert (await join(full, run)).status == "success"
+
+
+async def test_a_worker_listens_again_after_it_could_not_reconnect(
+    on_postgres, postgres, open_engine
+):
+    ((database,),) = select("SELECT current_database()")
+    listeners = f"pg_stat_activity WHERE datname = '{database}' AND query LIKE 'LISTEN%procrast%'"
+
+    def administer(statement):
+        return query(postgres.url(), statement)
+
+    def refusals():
+        return (postgres.folder / "log").read_text().count("not currently accepting")
+
+    async with open_engine():
+        await until(lambda: administer(f"SELECT 1 FROM {listeners}"))
+        before = refusals()
+        administer(f"ALTER DATABASE {database} ALLOW_CONNECTIONS false")
+        try:
+            administer(f"SELECT pg_terminate_backend(pid, 5000) FROM {listeners}")
+            await until(lambda: refusals() > before)
+        finally:
+            administer(f"ALTER DATABASE {database} ALLOW_CONNECTIONS true")
+        await until(lambda: administer(f"SELECT 1 FROM {listeners}"))
+
+
+async def test_a_worker_beats_again_after_a_heartbeat_failed(on_postgres, postgres, open_engine):
+    async with open_engine():
+        ((now,),) = select("SELECT now()")
+        beats = f"SELECT last_heartbeat FROM procrastinate_workers WHERE last_heartbeat > '{now}'"
+        await until(lambda: select(beats))
+        select("ALTER TABLE procrastinate_workers ADD CONSTRAINT no_beat CHECK (false) NOT VALID")
+        try:
+            await until(lambda: 'constraint "no_beat"' in (postgres.folder / "log").read_text())
+            before = select(beats)
+        finally:
+            select("ALTER TABLE procrastinate_workers DROP CONSTRAINT no_beat")
+        await until(lambda: select(beats) != before)
 
 
 async def test_a_run_and_its_job_are_written_together_or_not_at_all(gateway):
