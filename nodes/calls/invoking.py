@@ -1,7 +1,9 @@
 """Calling any kind of LangChain tool."""
 
+import ast
 import asyncio
 import contextvars
+import re
 import threading
 from concurrent.futures import Future
 from typing import Any
@@ -11,6 +13,11 @@ from langchain_core.tools import BaseTool
 from langgraph.types import Command
 
 from stepwell.state import Job
+from stepwell.text import decode
+
+# LangChain writes a tool's bytes as their repr before any caller sees them.
+_ESCAPE = r"\\x[0-9a-f]{2}|\\[\\'nrt]"
+_BYTES = re.compile(rf"""b(['"])(?:{_ESCAPE}|(?!\1|\\)[ -~])*+\1""")
 
 
 async def invoke(tool: BaseTool, job: Job) -> Any:
@@ -28,7 +35,18 @@ async def invoke(tool: BaseTool, job: Job) -> Any:
     if isinstance(output, Command) and isinstance(output.update, dict):
         messages = output.update.get("messages", ())
         return next((message for message in messages if isinstance(message, ToolMessage)), None)
+    if isinstance(output, ToolMessage) and str(output.content).startswith(("b'", 'b"')):
+        output.content = await asyncio.to_thread(_readable, str(output.content))
     return output
+
+
+def _readable(written: str) -> str:
+    if not _BYTES.fullmatch(written):
+        return written
+    data = ast.literal_eval(written)
+    text = decode(data)
+    is_binary = "\0" in text or "\ufffd" in text
+    return f"({len(data)} bytes that are not text were left out)" if is_binary else text
 
 
 async def _in_own_thread(tool: BaseTool, call: ToolCall) -> Any:

@@ -80,6 +80,21 @@ async def test_a_huge_result_is_cut_and_marked(model):
     assert result == "x" * 16_000 + "\n[cut: these are the first 16000 of 1048576 characters]"
 
 
+@pytest.mark.parametrize(
+    ("returned", "read"),
+    [
+        ('北京\'s "weather"\n\\'.encode(), '北京\'s "weather"\n\\'),
+        (b"it's", "it's"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\r", "(12 bytes that are not text were left out)"),
+        ("b'a' + b'b'", "b'a' + b'b'"),
+    ],
+)
+async def test_bytes_from_a_tool_are_read_as_text_or_left_out(model, returned, read):
+    model.script = [call("load"), "Done."]
+    load = tool("load", description="Loads.")(lambda: returned)
+    assert results(await with_tools(read_only(load)).ainvoke(question())) == [read]
+
+
 @pytest.mark.parametrize(("declare", "tries"), [(read_only, 2), (lambda same: same, 1)])
 async def test_only_a_read_is_retried(model, monkeypatch, sent, declare, tries):
     @tool
