@@ -11,6 +11,8 @@ from stepwell.tools.language import HAN, language_of
 
 Place = dict[str, Any]
 
+# The service's maximum. It cuts its list to this length before it applies a region.
+MOST_PLACES = 100
 CITY_PEOPLE = 1_000_000
 SEAT_PEOPLE = {"PPLC": 2_000_000, "PPLA": 500_000, "PPLA2": 20_000}
 REGION_FIRST = re.compile(r"(中国|.{2,}?(?:省|自治区|市(?=.+[区县]$)))(.{2,})")
@@ -93,7 +95,7 @@ def _split(written: str) -> tuple[str, list[str]]:
 
 
 async def _search(url: str, names: list[str], language: str) -> list[Place]:
-    queries = [{"name": name, "count": 20, "language": language} for name in names]
+    queries = [{"name": name, "count": MOST_PLACES, "language": language} for name in names]
     bodies = await asyncio.gather(*(ask_open_meteo(f"{url}/v1/search", q) for q in queries))
     places = (place for body in bodies for place in body.get("results") or ())
     return [place for place in places if "latitude" in place and "longitude" in place]

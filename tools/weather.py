@@ -1,10 +1,13 @@
 """`get_weather`: the current weather and the forecast, from Open-Meteo."""
 
+import asyncio
+from contextlib import nullcontext
 from typing import Any
 
 from pydantic import Field
 
 from stepwell.errors import ToolError
+from stepwell.per_loop import PerLoop
 from stepwell.settings import Settings
 from stepwell.tools.contract import Conduct, Result, Tool
 from stepwell.tools.geocoding import ask_open_meteo, find_place, full_name
@@ -12,6 +15,8 @@ from stepwell.tools.shapes import Arguments
 
 # The data's licence asks for this link wherever it is shown.
 SOURCE = {"title": "Open-Meteo", "url": "https://open-meteo.com/"}
+# The free service queues about five forecasts for one address, and refuses any more.
+FORECASTS_AT_ONCE = 4
 CURRENT = {
     "temperature": "temperature_2m",
     "weather": "weather_code",
@@ -55,7 +60,8 @@ def make_tool(settings: Settings) -> Tool:
             # A model that wants tomorrow asks for one day, and the service counts today.
             "forecast_days": max(days, 2),
         }
-        body = await ask_open_meteo(f"{settings.weather_url}/v1/forecast", query)
+        async with await _slots.get() as slots, slots:
+            body = await ask_open_meteo(f"{settings.weather_url}/v1/forecast", query)
         now, forecast = _current(body), _forecast(body.get("daily") or {})[: max(days, 2)]
         if "temperature" not in now and not forecast:
             raise ToolError(f"Open-Meteo has no weather for {full_name(place)}.")
@@ -68,6 +74,13 @@ def make_tool(settings: Settings) -> Tool:
         coroutine=get_weather,
         conduct=Conduct(main_field="temperature"),
     )
+
+
+async def _new_slots() -> nullcontext[asyncio.Semaphore]:
+    return nullcontext(asyncio.Semaphore(FORECASTS_AT_ONCE))
+
+
+_slots = PerLoop(_new_slots)
 
 
 def _current(body: dict[str, Any]) -> Result:

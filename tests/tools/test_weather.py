@@ -1,5 +1,7 @@
 import asyncio
 import json
+import threading
+import time
 
 import pytest
 
@@ -39,6 +41,40 @@ async def test_a_name_beats_a_larger_place_that_merely_starts_with_it(services):
         City("Bath|England|United Kingdom|||", "GB", 51, -2, 94_000, 5, 3, "PPL"),
     ]
     assert (await use("get_weather", city="Bath"))["temperature"] == 5
+
+
+async def test_a_small_town_with_a_common_name_is_found_by_its_region(services):
+    answer = services.handle
+
+    def counted(request):
+        body = answer(request)
+        if "results" in body:
+            del body["results"][int(request.query["count"]) :]
+        return body
+
+    services.handle = counted
+    services.cities += [
+        City(f"Springfield|{state}|United States|||", "US", n, -72, 90_000 - n, n, 0, "PPL")
+        for n, state in enumerate([*(f"State {n}" for n in range(40)), "Vermont"])
+    ]
+    assert (await use("get_weather", city="Springfield, VT"))["temperature"] == 40
+
+
+async def test_many_cities_at_once_stay_within_the_services_queue(services):
+    answer, queue = services.handle, threading.Semaphore(5)
+
+    def queued(request):
+        if request.path == "/v1/forecast":
+            if not queue.acquire(blocking=False):
+                return Response({"error": True, "reason": "Too many concurrent requests"}, 429)
+            time.sleep(0.2)
+            queue.release()
+        return answer(request)
+
+    services.handle = queued
+    tool = await find("get_weather")
+    results = await asyncio.gather(*(tool.ainvoke({"city": "Berlin"}) for _ in range(12)))
+    assert {result["temperature"] for result in results} == {0.6}
 
 
 async def test_the_forecast_has_the_days_asked_for(services):
