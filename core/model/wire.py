@@ -16,6 +16,7 @@ import httpx2
 import orjson
 
 from stepwell import __version__
+from stepwell.errors import SettingsError
 from stepwell.per_loop import PerLoop
 
 REASONING = "reasoning_content"
@@ -40,7 +41,7 @@ async def stream_chunks(url: str, key: str, payload: Json) -> AsyncGenerator[Jso
     try:
         async with session.post(url, data=_encode(payload), headers=headers, **route) as got:
             if got.status != 200:
-                said = _error_text(await got.content.read(ERROR_BYTES))
+                said = _error_text(await _read_start(got))
                 raise StatusError(got.status, got.headers, said)
             async for events in _read_events(got):
                 if text := reply.add(events):
@@ -68,12 +69,31 @@ def _find_route(url: str) -> Json:
     """The proxy and the certificates for an address. Finding them reads files."""
     scheme, host = urlsplit(url).scheme, urlsplit(url).hostname or ""
     is_direct = host in ("127.0.0.1", "localhost", "::1") or urllib.request.proxy_bypass(host)
-    proxy = None if is_direct else urllib.request.getproxies().get(scheme)
     _routes[url] = {
-        "proxy": proxy,
+        "proxy": None if is_direct else _find_proxy(scheme, host),
         "ssl": httpx2.create_ssl_context() if scheme == "https" else True,
     }
     return _routes[url]
+
+
+def _find_proxy(scheme: str, host: str) -> str | None:
+    """Read as httpx2 reads it, so that the model and the tools take the same way out."""
+    proxies = urllib.request.getproxies()
+    if not (proxy := proxies.get(scheme) or proxies.get("all")):
+        return None
+    if proxy.lower().startswith("socks") and "://" in proxy:
+        raise SettingsError(
+            f"The model cannot be reached through a SOCKS proxy: set {scheme.upper()}_PROXY to an"
+            f" http:// proxy, or add {host} to NO_PROXY."
+        )
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+async def _read_start(response: aiohttp.ClientResponse) -> bytes:
+    try:
+        return await response.content.readexactly(ERROR_BYTES)
+    except asyncio.IncompleteReadError as shorter:
+        return shorter.partial
 
 
 def _error_text(body: bytes) -> str:

@@ -1,14 +1,17 @@
 """DeepSeek's request rules, and its recorded replies."""
 
 import json
+import os
+import time
 
 import pytest
 from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
-from stepwell.errors import ModelError
+from stepwell.errors import ModelError, SettingsError
 from stepwell.graphs import build_agent
+from stepwell.model.wire import stream_chunks
 from stepwell.tools.contract import read_only
 from tests.agent.talk import THREAD, question, results
 from tests.support.loopback import Response
@@ -64,6 +67,41 @@ async def test_reasoning_is_sent_back_after_a_resume_too(model, monkeypatch, sty
     assert body["thinking"] == {"type": "enabled"}
     sent = [m["reasoning_content"] for m in body["messages"] if m["role"] == "assistant"]
     assert sent == ["", reasoning]
+
+
+@pytest.fixture
+def no_proxies(monkeypatch):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+
+
+@pytest.mark.parametrize("variable", ["http_proxy", "all_proxy"])
+@pytest.mark.parametrize("scheme", ["http://", ""])
+async def test_the_model_is_reached_through_the_proxy(
+    model, monkeypatch, no_proxies, variable, scheme
+):
+    address = model.url.removeprefix("http://")
+    monkeypatch.setenv(variable, scheme + address)
+    monkeypatch.setenv("STEPWELL_MODEL_URL", f"http://model.invalid/{address}")
+    assert (await build_agent(tools=[]).ainvoke(question()))["answer"] == "Hello."
+    assert model.requests[0].headers["Host"] == "model.invalid"
+
+
+async def test_a_socks_proxy_is_not_silently_passed_by(model, monkeypatch, no_proxies):
+    monkeypatch.setenv("all_proxy", model.url.replace("http", "socks5"))
+    with pytest.raises(SettingsError, match=r"HTTPS_PROXY.*model\.invalid to NO_PROXY"):
+        await anext(stream_chunks("https://model.invalid/chat/completions", "key", {}))
+
+
+async def test_an_error_that_arrives_in_pieces_is_read_whole(model):
+    def pieces():
+        yield b'{"error": {"message": "Content Exi'
+        time.sleep(0.2)
+        yield b'sts Risk"}}'
+
+    model.script = [lambda body: Response(pieces(), 400)]
+    with pytest.raises(ModelError, match="refused this content"):
+        await build_agent(tools=[]).ainvoke(question())
 
 
 async def test_calls_that_a_server_numbers_badly_stay_apart(model):
