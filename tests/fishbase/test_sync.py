@@ -3,6 +3,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from filelock import FileLock
@@ -61,6 +62,26 @@ def test_a_download_outlasts_a_passing_fault_and_a_missing_table(release, unsync
     assert about.release == "FishBase 25.04"
     assert [name for name in about.lacked if "." not in name] == ["country"]
     assert any(request.path.endswith("/countfao.parquet") for request in host.requests)
+
+
+@pytest.mark.parametrize("declares_length", [True, False])
+def test_a_table_that_arrives_cut_is_fetched_again(release, unsynced, declares_length):
+    whole = (release / "stocks.parquet").read_bytes()
+    headers = {"Content-Length": str(len(whole))} if declares_length else {}
+    with serve(release, stocks=[Response(whole[:-20], headers=headers)]) as host:
+        assert "stocks" not in unsynced.sync(host.url).lacked
+
+
+def test_a_sync_waits_for_a_lookup_that_holds_the_index_open(release, unsynced, monkeypatch):
+    replace = Path.replace
+
+    def refuse_once_as_windows_does(path, target):
+        monkeypatch.setattr(Path, "replace", replace)
+        raise PermissionError
+
+    monkeypatch.setattr(Path, "replace", refuse_once_as_windows_does)
+    unsynced.sync(release)
+    assert "5 species" in describe(unsynced.settings)
 
 
 @pytest.mark.parametrize(

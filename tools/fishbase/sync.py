@@ -4,6 +4,7 @@ import asyncio
 import re
 import shutil
 import sqlite3
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import date
@@ -27,6 +28,7 @@ LICENCE = (
     "Cite: Froese, R. and D. Pauly (eds.), FishBase, www.fishbase.org."
 )
 MAX_TABLE_BYTES = 200 * 2**20
+PARQUET_MARK = b"PAR1"  # The first and the last bytes of a whole file.
 SUBFOLDERS = ("", "parquet", "tables")
 
 Report = Callable[[str], None]
@@ -54,8 +56,19 @@ def sync(settings: Settings, source: str | None, report: Report) -> About:
             about = build_index(folder, staging / target.name, _release(source))
         except sqlite3.OperationalError as error:
             raise StepwellError(f"Cannot write the index in {target.parent}: {error}.") from None
-        (staging / target.name).replace(target)
+        _replace(staging / target.name, target)
     return about
+
+
+def _replace(new: Path, target: Path) -> None:
+    """Windows refuses to replace a file that is open, as the index is during each lookup."""
+    for pause_seconds in (0.1, 0.2, 0.5, 1, 2, 0):
+        try:
+            new.replace(target)
+            return
+        except PermissionError:
+            time.sleep(pause_seconds)
+    raise StepwellError(f"Cannot replace {target}: close what has it open, and sync again.")
 
 
 @contextmanager
@@ -121,6 +134,9 @@ async def _download_table(base: str, table: str, folder: Path, report: Report) -
     for pause_seconds in (0.5, 2, None):
         try:
             reply = await fetch("The FishBase host", f"{base}/{name}", max_bytes=MAX_TABLE_BYTES)
+            # A proxy may end a reply early, and still in good order.
+            if reply.body.startswith(PARQUET_MARK) and not reply.body[4:].endswith(PARQUET_MARK):
+                raise PassingToolError("The FishBase host sent only part of the file.")
             break
         except PassingToolError as error:
             if pause_seconds is None:
