@@ -7,6 +7,8 @@ from hypothesis import settings
 
 from tests.support.loopback import Loopback, Response
 from tests.support.model import ModelServer
+from tests.support.process import SETTING_PREFIXES, STAND_INS
+from tests.support.services import Services
 
 # A shell starts background jobs with Ctrl-C ignored, and their children would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -25,10 +27,10 @@ def nowhere():
 def isolated(tmp_path, monkeypatch, nowhere):
     """Each test gets an empty folder, no keys, and no way to an outside service."""
     for name in list(os.environ):
-        if name.startswith(("STEPWELL_", "DEEPSEEK_", "SERPAPI_", "LANGSMITH_", "LANGCHAIN_")):
+        if name.startswith(SETTING_PREFIXES):
             monkeypatch.delenv(name)
-    for service in ("SERPAPI", "GEOCODING", "WEATHER", "WIKIPEDIA", "FISHBASE"):
-        monkeypatch.setenv(f"STEPWELL_{service}_URL", nowhere.url)
+    for name in STAND_INS:
+        monkeypatch.setenv(name, nowhere.url)
     monkeypatch.setenv("STEPWELL_HOME", str(tmp_path / "home"))
     monkeypatch.chdir(tmp_path)
 
@@ -37,6 +39,14 @@ def isolated(tmp_path, monkeypatch, nowhere):
 def model(monkeypatch):
     """The model that the settings point at. Give it replies with `model.script = [...]`."""
     with ModelServer("Hello.") as server:
+        for name, value in server.env.items():
+            monkeypatch.setenv(name, value)
+        yield server
+
+
+@pytest.fixture
+def services(monkeypatch):
+    with Services() as server:
         for name, value in server.env.items():
             monkeypatch.setenv(name, value)
         yield server

@@ -1,13 +1,12 @@
 """Other agents on the stand-in network, each on the unchanged SDK, and Stepwell's own process."""
 
 import json
-import os
 import queue
-import subprocess
-import sys
 
 from agentcp import AgentCP, AgentID
 from agentcp.ca.ca_client import CAClient
+
+from tests.support.process import bare_environment, launch
 
 STEPWELL = "stepwell.network.test"
 
@@ -84,23 +83,14 @@ class Stepwell:
     """`stepwell agentcp`, with its data under `folder`."""
 
     def __init__(self, network, folder, env):
-        ours = ("STEPWELL_", "DEEPSEEK_", "SERPAPI_", "LANGSMITH_", "LANGCHAIN_")
-        self.env = {k: v for k, v in os.environ.items() if not k.startswith(ours)} | env
+        self.env = bare_environment() | env
         self.env |= {"STEPWELL_HOME": str(folder), "STEPWELL_AGENTCP_URL": network.url}
         self.env |= {"STEPWELL_AGENTCP_ID": STEPWELL}
         self.network, self.folder = network, folder
 
     def start(self):
         self.network.addresses.pop(STEPWELL, None)
-        self.process = subprocess.Popen(
-            [sys.executable, "-m", "stepwell", "agentcp"],
-            cwd=self.folder,
-            env=self.env,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            encoding="utf-8",
-            errors="replace",
-        )
+        self.process = launch("agentcp", folder=self.folder, env=self.env)
         self.output = []
         self.wait_to_say("Online as")
         self.network.wait_for(lambda: STEPWELL in self.network.addresses)

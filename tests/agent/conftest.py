@@ -1,15 +1,6 @@
 import pytest
 
 from tests.agent.talk import Style
-from tests.support.services import Services
-
-
-@pytest.fixture
-def services(monkeypatch):
-    with Services() as server:
-        for name, value in server.env.items():
-            monkeypatch.setenv(name, value)
-        yield server
 
 
 @pytest.fixture(params=["native", "plan"])

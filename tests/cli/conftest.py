@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from stepwell.cli.app import run
-from tests.support.services import Services
 
 
 @dataclass
@@ -39,14 +38,6 @@ def stepwell(capsys, monkeypatch):
         return Result(run(args), *capsys.readouterr())
 
     return command
-
-
-@pytest.fixture
-def services(monkeypatch):
-    with Services() as server:
-        for name, value in server.env.items():
-            monkeypatch.setenv(name, value)
-        yield server
 
 
 @pytest.fixture

@@ -2,10 +2,7 @@
 
 import asyncio
 import contextlib
-import os
 import re
-import subprocess
-import sys
 import threading
 from pathlib import Path
 
@@ -13,14 +10,10 @@ import uvicorn
 
 from stepwell.api.server import listen
 from stepwell.settings import Settings
+from tests.support.process import bare_environment, launch
 
 PROJECT = Path(__file__).parents[1] / "api" / "project" / "langgraph.json"
 """A config of small graphs that need no model."""
-
-STAND_INS = [
-    f"STEPWELL_{service}_URL"
-    for service in ("SERPAPI", "GEOCODING", "WEATHER", "WIKIPEDIA", "FISHBASE")
-]
 
 
 class ServerProcess:
@@ -33,9 +26,7 @@ class ServerProcess:
     def __init__(self, folder, *args, env=None):
         self.folder = Path(folder)
         self.args = [str(arg) for arg in args]
-        ours = ("STEPWELL_", "DEEPSEEK_", "SERPAPI_", "LANGSMITH_", "LANGCHAIN_")
-        self.env = {k: v for k, v in os.environ.items() if not k.startswith(ours)}
-        self.env |= {name: os.environ[name] for name in STAND_INS if name in os.environ}
+        self.env = bare_environment()
         self.env |= {"STEPWELL_HOME": str(self.folder / "home"), **(env or {})}
         self.port = 0
         self.lines = []
@@ -50,15 +41,8 @@ class ServerProcess:
 
     def start(self):
         self.folder.mkdir(parents=True, exist_ok=True)
-        self.process = subprocess.Popen(
-            [sys.executable, "-m", "stepwell", "serve", "--port", str(self.port), *self.args],
-            cwd=self.folder,
-            env=self.env,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            encoding="utf-8",
-            errors="replace",
-        )
+        args = ["serve", "--port", str(self.port), *self.args]
+        self.process = launch(*args, folder=self.folder, env=self.env)
         self._reader = threading.Thread(target=self._keep_output, daemon=True)
         for line in self.process.stdout:
             self.lines.append(line)

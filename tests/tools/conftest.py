@@ -8,15 +8,6 @@ from stepwell.graphs import build_agent
 from stepwell.scope import CallScope, current_call
 from stepwell.settings import load_settings
 from stepwell.tools.toolbox import load_toolbox
-from tests.support.services import Services
-
-
-@pytest.fixture
-def services(monkeypatch):
-    with Services() as server:
-        for name, value in server.env.items():
-            monkeypatch.setenv(name, value)
-        yield server
 
 
 @pytest.fixture
