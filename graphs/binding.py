@@ -8,13 +8,15 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 from langgraph._internal._runnable import RunnableCallable
-from langgraph.graph import StateGraph
+from langgraph.graph import START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
+from langgraph.pregel._write import ChannelWrite, ChannelWriteTupleEntry
 from langgraph.runtime import Runtime
 from langgraph.types import Checkpointer
 
+from stepwell.nodes.extract_intent import blank_outcome
 from stepwell.nodes.kit import Kit, LazyKit
-from stepwell.state import Update
+from stepwell.state import Update, total_usage
 
 Node = Callable[[Any, Kit], Coroutine[Any, Any, Update]]
 
@@ -58,7 +60,16 @@ def compile_durably(
 ) -> CompiledStateGraph[Any, Any, Any, Any]:
     compiled = graph.compile(checkpointer, name=name)
     compiled.__class__ = DurableGraph
+    # With the input, since a first node that fails writes nothing, and a node for it costs a step.
+    compiled.nodes[START].writers.append(ChannelWrite((ChannelWriteTupleEntry(_clear_outcome),)))
     return compiled
+
+
+def _clear_outcome(graph_input: object) -> list[tuple[str, Any]]:
+    # LangGraph draws a graph by calling its writers with None, and hashes what they write.
+    if graph_input is None:
+        return []
+    return [*blank_outcome().items(), ("intent", ""), ("keywords", []), ("usage", total_usage())]
 
 
 @functools.cache

@@ -14,7 +14,7 @@ from langgraph_sdk.client import SyncLangGraphClient
 from stepwell.graphs import build_agent
 from stepwell.tools.contract import read_only
 from tests.api.conftest import say, until
-from tests.support.model import Reply, call
+from tests.support.model import Reply, call, error
 
 
 @pytest.fixture
@@ -187,3 +187,16 @@ def test_studio_can_draw_run_and_rerun_the_agent(serve, model):
     fork = post("/threads/t/state", values=None, as_node="__copy__", checkpoint=point).json()
     again = post("/threads/t/runs/wait", input=None, checkpoint=fork["checkpoint"], **run).json()
     assert [message["content"] for message in again["messages"]] == ["Hi", "Second."]
+
+
+@pytest.mark.parametrize("graph", ["agent", "research"])
+def test_a_failed_turn_leaves_no_earlier_outcome_in_the_state(serve, model, graph):
+    client = SyncLangGraphClient(serve())
+    assert client.runs.wait("t", graph, input=say("Hi"), if_not_exists="create")["answer"]
+    model.script = [error(401, "Wrong key")]
+    with pytest.raises(Exception, match="ModelError"):
+        client.runs.wait("t", graph, input=say("Again"))
+    for values in (client.threads.get_state("t")["values"], client.threads.get("t")["values"]):
+        assert (values["answer"], values["stop_reason"], values["intent"]) == ("", None, "")
+        assert values["usage"]["model_calls"] == 0
+        assert values["messages"][-1]["content"] == "Again"
