@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, Request, Response
+from fastapi.exception_handlers import http_exception_handler
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from langgraph.store.base import InvalidNamespaceError
+from starlette.exceptions import HTTPException
 
 from stepwell.errors import InputError, ModelError, SettingsError, StepwellError
 from stepwell.runs.errors import Conflict, Invalid, NotFound, TooMany, Unavailable
@@ -52,6 +54,7 @@ def handle_errors(app: FastAPI) -> None:
     for kind in STATUSES:
         app.exception_handler(kind)(_deliberate)
     app.exception_handler(RequestValidationError)(_malformed)
+    app.exception_handler(HTTPException)(_unrouted)
     app.exception_handler(Exception)(_unexpected)
 
 
@@ -61,6 +64,13 @@ async def _deliberate(request: Request, error: Exception) -> JSONResponse:
 
 async def _malformed(request: Request, error: RequestValidationError) -> JSONResponse:
     return error_response(422, " ".join(map(_describe, error.errors()[:5])))
+
+
+async def _unrouted(request: Request, error: HTTPException) -> Response:
+    if error.detail in ("Not Found", "Method Not Allowed"):
+        asked = f"{request.method} {request.scope['path'][:200]}"
+        error.detail = f"There is no route {asked}: /docs lists the routes."
+    return await http_exception_handler(request, error)
 
 
 async def _unexpected(request: Request, error: Exception) -> JSONResponse:

@@ -10,7 +10,7 @@ import time
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from langgraph.errors import GraphDrained
+from langgraph.errors import EmptyInputError, GraphDrained
 
 from stepwell.runs.attempt import Attempt
 from stepwell.runs.backend import Backend
@@ -30,6 +30,7 @@ logger = logging.getLogger("stepwell.runs")
 
 # How long a cancelled graph, and then the writing of its outcome, may hold up a shutdown.
 GRACE_SECONDS = 2
+NO_INPUT = "The graph got no input and has nothing to go on from: give it `input`."
 
 
 class TooManyAttempts(Exception):
@@ -185,7 +186,8 @@ class Executor:
         return Result.of("error", state, failure=self._failure(error))
 
     def _failure(self, error: BaseException) -> Failure:
-        return {"error": type(error).__name__, "message": self._backend.settings.redact(str(error))}
+        message = NO_INPUT if isinstance(error, EmptyInputError) else str(error)
+        return {"error": type(error).__name__, "message": self._backend.settings.redact(message)}
 
     async def _insist(self, work: Work[None]) -> None:
         while True:

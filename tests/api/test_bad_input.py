@@ -146,3 +146,15 @@ def test_any_value_is_stored_exactly_or_refused(http, value):
     assert response.status_code in (204, 422)
     if response.is_success:
         assert http.get("/store/items?namespace=any&key=k").json()["value"] == {"v": value}
+
+
+@pytest.mark.parametrize(("path", "status"), [("/run/wait", 404), ("/runs/wait", 405)])
+def test_a_wrong_route_points_to_the_list_of_routes(http, path, status):
+    response = http.get(path)
+    assert response.status_code == status
+    assert f"GET {path}: /docs" in response.json()["detail"]
+
+
+def test_a_first_run_with_no_input_says_what_is_missing(serve, model):
+    failure = serve().post("/runs/wait", json={"assistant_id": "agent"}).json()["__error__"]
+    assert "`input`" in failure["message"]
