@@ -1,18 +1,13 @@
 """`stepwell mcp`: the graphs as tools, for an MCP host that starts this process."""
 
 import signal
-from pathlib import Path
-from typing import Annotated
 
-import typer
-
+from stepwell.cli.options import Config
 from stepwell.errors import SettingsError
 
 
 def mcp(
-    config: Annotated[
-        Path | None, typer.Option(help="A langgraph.json. By default, the built-in graphs.")
-    ] = None,
+    config: Config = None,
 ) -> None:
     """Serve the graphs as MCP tools on standard input and output."""
     try:

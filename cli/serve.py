@@ -7,17 +7,14 @@ from typing import Annotated
 
 import typer
 
+from stepwell.cli.options import Config, Host
 from stepwell.cli.terminal import tell
 
 
 def serve(
-    host: Annotated[
-        str, typer.Option(help="The address. Any but loopback needs STEPWELL_API_KEYS.")
-    ] = "127.0.0.1",
+    host: Host = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 2024,
-    config: Annotated[
-        Path | None, typer.Option(help="A langgraph.json. By default, the built-in graphs.")
-    ] = None,
+    config: Config = None,
     worker: Annotated[
         bool, typer.Option(help="Execute runs here too. Only PostgreSQL can do without.")
     ] = True,
@@ -34,15 +31,19 @@ def serve(
         settings = app.state.settings
         configure_logging(settings)
         with listen(host, port, settings) as listener:
-            run(app, listener, lambda: _announce(listener.getsockname()[:2], settings.log_format))
+            address = listener.getsockname()[:2]
+            run(app, listener, lambda: _announce(address, config, settings.log_format))
     finally:
         gc.enable()
 
 
-def _announce(address: tuple[str, int], log_format: str) -> None:
+def _announce(address: tuple[str, int], config: Path | None, log_format: str) -> None:
+    log = logging.getLogger("stepwell")
+    if config is None and Path("langgraph.json").is_file():
+        log.info("Using the built-in graphs: for this folder's, add --config langgraph.json.")
     host, port = address
     if log_format == "json":
-        logging.getLogger("stepwell").info("Serving on %s", _url(host, port))
+        log.info("Serving on %s", _url(host, port))
         return
     url = _url({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), port)
     tell(f"Serving on {_url(host, port)}")

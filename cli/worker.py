@@ -1,10 +1,10 @@
 """`stepwell worker`: executes runs, and serves no API."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from stepwell.cli.options import Config, Host
 from stepwell.cli.terminal import tell
 
 if TYPE_CHECKING:
@@ -14,12 +14,8 @@ _OPERATOR_PATHS = ("/ok", "/ready", "/metrics")
 
 
 def worker(
-    config: Annotated[
-        Path | None, typer.Option(help="A langgraph.json. By default, the built-in graphs.")
-    ] = None,
-    host: Annotated[
-        str, typer.Option(help="The address. Any but loopback needs STEPWELL_API_KEYS.")
-    ] = "127.0.0.1",
+    config: Config = None,
+    host: Host = "127.0.0.1",
     port: Annotated[
         int, typer.Option(min=0, max=65535, help="For /ok, /ready and /metrics. 0 picks one.")
     ] = 0,

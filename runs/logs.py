@@ -30,7 +30,7 @@ class Formatter(logging.Formatter):
         if self._settings.log_format == "json":
             head = {"time": time, "level": record.levelname.lower(), "logger": record.name}
             return redact(json.dumps(head | {"message": message} | facts))
-        pairs = (f"{name}={json.dumps(value)}" for name, value in facts.items())
+        pairs = (f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in facts.items())
         return redact(" ".join([time, record.levelname, message, *pairs]))
 
 

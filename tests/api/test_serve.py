@@ -52,6 +52,22 @@ def test_a_start_that_cannot_work_ends_in_one_sentence(tmp_path, args, cure):
     assert cure in line
 
 
+def test_a_config_that_is_present_but_not_used_is_pointed_out(tmp_path):
+    (tmp_path / "langgraph.json").touch()
+    with ServerProcess(tmp_path) as server:
+        assert "--config langgraph.json" in server.output
+
+
+def test_the_log_shows_a_chinese_name_as_it_is(tmp_path):
+    with ServerProcess(tmp_path, "--config", PROJECT) as server, connect(server.url) as http:
+        graph = http.post("/assistants/search", json={}).json()[0]["graph_id"]
+        http.post(
+            "/threads/旅行/runs/wait", json={"assistant_id": graph, "if_not_exists": "create"}
+        )
+        server.stop()
+    assert 'thread_id="旅行"' in server.output
+
+
 def test_a_kill_repeats_neither_a_finished_call_nor_a_side_effect(tmp_path, model):
     (tmp_path / "hold").touch()
     model.script = [Reply(calls=[("look", {"tag": "quick"}), ("pay", {"tag": "held"})]), "完成。"]
