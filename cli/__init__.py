@@ -6,18 +6,22 @@ import os
 import sys
 import threading
 
+_INTERRUPTED = 130
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _THREAD_GRACE_SECONDS = 1
 
 
 def main() -> None:
     """Run the `stepwell` command and exit with its code."""
-    # Imported here because `app` imports every module of this package.
-    from stepwell.cli.app import run
-
     # Imports are most of a command's time, and make many objects but next to no garbage.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    code = run(sys.argv[1:])
+    try:
+        # Imported here because `app` imports every module of this package.
+        from stepwell.cli.app import run
+
+        code = run(sys.argv[1:])
+    except KeyboardInterrupt:
+        code = _INTERRUPTED
     gc.freeze()
     # A thread cannot be cancelled, so a hung tool or an abandoned download would hold up the exit.
     # Python waits for threads before it calls exit handlers, which then get all the time they need.

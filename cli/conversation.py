@@ -9,8 +9,9 @@ from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
-from stepwell.api.conversation import TITLE_CHARS, state_of
+from stepwell.api.conversation import TITLE_CHARS, question, state_of
 from stepwell.cli.approval import ask_about, show_request
 from stepwell.cli.display import Display
 from stepwell.cli.exits import ExitCode, UsageError
@@ -47,14 +48,16 @@ class Conversation:
         self.quoted_id = join([self.thread_id])
         self._runner = runner
         self._options = options
+        self._is_named = thread_id is not None
+        self._is_new = False
         self.has_run = False
         self._load({"max_steps": options.max_steps} if options.max_steps else {})
         if options.graph_id and options.graph_id not in self._graphs:
             names = ", ".join(self._graphs)
             raise UsageError(f"There is no graph {options.graph_id}: choose one of {names}.")
 
-    def ask(self, question: str) -> ExitCode:
-        return self._take_turn(partial(self._start_asking, question))
+    def ask(self, text: str) -> ExitCode:
+        return self._take_turn(partial(self._start_asking, text))
 
     def resume(self) -> ExitCode:
         self._load(self._runner.run(self._read_limits()))
@@ -119,6 +122,9 @@ class Conversation:
             if not self.has_run:
                 self.has_run = True
                 tell(f"Thread {self.thread_id}", dim=True)
+                if self._is_named and self._is_new:
+                    # A mistyped name would otherwise pass for the thread that was meant.
+                    tell("There was no thread of that name, so this one is new.", dim=True)
             try:
                 async with aclosing(engine.runs.follow(OWNER, run)) as events:
                     async for name, data in events:
@@ -128,29 +134,23 @@ class Conversation:
             outcome = await engine.runs.join(OWNER, self.thread_id, run["run_id"])
         return run, state_of(outcome, "`stepwell resume` tries again")
 
-    async def _start_asking(self, question: str, engine: Engine) -> Run:
+    async def _start_asking(self, text: str, engine: Engine) -> Run:
         graph_id = self._options.graph_id
-        metadata = {"title": one_line(question, TITLE_CHARS), "graph_id": graph_id or "agent"}
+        metadata = {"title": one_line(text, TITLE_CHARS), "graph_id": graph_id or "agent"}
         thread = await engine.threads.create(
             OWNER, self.thread_id, metadata=metadata, if_exists="do_nothing"
         )
-        spec = RunSpec(
-            graph_id or thread["metadata"].get("graph_id", "agent"),
-            input={"messages": [{"role": "user", "content": question}]},
-            context=self._limits,
-            stream_mode=STREAM_MODE,
-            stream_subgraphs=True,
-        )
-        return await engine.runs.create(OWNER, self.thread_id, spec)
+        self._is_new = thread["created_at"] == thread["updated_at"]
+        graph_id = graph_id or thread["metadata"].get("graph_id", "agent")
+        return await self._start(engine, graph_id, input=question(text), context=self._limits)
 
     async def _start_replying(self, paused: Run, replies: Json, engine: Engine) -> Run:
-        spec = RunSpec(
-            paused["assistant_id"],
-            command={"resume": replies},
-            context=paused["kwargs"].get("context") or {},
-            stream_mode=STREAM_MODE,
-            stream_subgraphs=True,
-        )
+        context = paused["kwargs"].get("context") or {}
+        command = {"resume": replies}
+        return await self._start(engine, paused["assistant_id"], command=command, context=context)
+
+    async def _start(self, engine: Engine, assistant_id: str, **fields: Any) -> Run:
+        spec = RunSpec(assistant_id, stream_mode=STREAM_MODE, stream_subgraphs=True, **fields)
         return await engine.runs.create(OWNER, self.thread_id, spec)
 
     async def _start_resuming(self, engine: Engine) -> Run:

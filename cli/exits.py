@@ -39,9 +39,7 @@ def explain(error: Exception) -> tuple[str, ExitCode]:
         case StepwellError():
             return str(error), ExitCode.FAILED
         case typer.TyperException():
-            command = getattr(getattr(error, "ctx", None), "command_path", "stepwell")
-            cause = error.format_message().rstrip(".")
-            return f"{cause}; see `{command} --help`.", ExitCode.BAD_USAGE
+            return _explain_usage(error), ExitCode.BAD_USAGE
         case OSError(filename=str() | os.PathLike() as path):
             cure = "check the path and its permissions"
             return f"Cannot use {path} ({error.strerror}): {cure}.", ExitCode.FAILED
@@ -51,6 +49,18 @@ def explain(error: Exception) -> tuple[str, ExitCode]:
             cure = "run `stepwell doctor`, or put --debug before the command to see where"
             cause = without_keys(str(error))
             return f"Unexpected {type(error).__name__} ({cause}): {cure}.", ExitCode.FAILED
+
+
+def _explain_usage(error: typer.TyperException) -> str:
+    command = getattr(getattr(error, "ctx", None), "command_path", "stepwell")
+    cause = error.format_message().rstrip(".")
+    if getattr(error, "option_name", None) == "--debug":
+        return "--debug goes before the command: `stepwell --debug COMMAND`."
+    if cause.endswith("?"):
+        return cause
+    if cause.startswith("No such command"):
+        return f'{cause}; see `{command} --help`, or ask with `stepwell ask "QUESTION"`.'
+    return f"{cause}; see `{command} --help`."
 
 
 def without_keys(text: str) -> str:

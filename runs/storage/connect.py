@@ -20,7 +20,10 @@ def choose_database(settings: Settings, role: str) -> Database:
         return Sqlite(default_path(settings), role)
     scheme, _, path = url.partition(":///")
     if scheme.lower() == "sqlite" and path and path != ":memory:":
-        return Sqlite(Path(path).expanduser().resolve(), role)
+        try:
+            return Sqlite(Path(path).expanduser().resolve(), role)
+        except RuntimeError:
+            raise SettingsError("In STEPWELL_DATABASE_URL, write the file's full path.") from None
     if not url.startswith(("postgresql://", "postgres://")):
         raise SettingsError("STEPWELL_DATABASE_URL must be postgresql://… or sqlite:///FILE.")
     if not (find_spec("psycopg") and find_spec("procrastinate")):

@@ -126,6 +126,8 @@ def test_a_question_in_a_doubtful_encoding_is_refused(stepwell, model):
         (["ask", "Hi", "--thread", "a/b"], "slashes"),
         (["resume", "nothing"], "`stepwell threads` lists them"),
         (["aks"], "ask"),
+        (["计算3+3"], 'stepwell ask "QUESTION"'),
+        (["ask", "Hi", "--debug"], "before the command"),
     ],
 )
 def test_bad_usage_exits_2_and_calls_no_model(stepwell, model, args, cure):
@@ -133,10 +135,21 @@ def test_bad_usage_exits_2_and_calls_no_model(stepwell, model, args, cure):
     assert result.code == 2 and cure in result.error and not model.requests
 
 
+def test_a_name_that_starts_a_new_thread_is_pointed_out(stepwell, model):
+    told = [stepwell("ask", "Hi", "--thread", name).err for name in ("trip", "trip", "trpi")]
+    assert ["no thread" in text for text in told] == [True, False, True]
+
+
 def test_bad_settings_exit_2(stepwell, monkeypatch):
     monkeypatch.setenv("STEPWELL_MODEL", "missing.gguf")
     result = stepwell("ask", "Hi")
     assert result.code == 2 and "STEPWELL_MODEL" in result.error
+
+
+def test_a_database_under_an_unknown_home_folder_is_named(stepwell, monkeypatch):
+    monkeypatch.setenv("STEPWELL_DATABASE_URL", "sqlite:///~no-such-user/data.db")
+    result = stepwell("threads")
+    assert result.code == 2 and "STEPWELL_DATABASE_URL" in result.error
 
 
 def test_a_wrong_key_exits_1_and_resume_tries_again(stepwell, model, monkeypatch):

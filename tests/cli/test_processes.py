@@ -194,3 +194,9 @@ def test_commands_share_a_database_with_a_running_server(stepwell, model, tmp_pa
         assert len(client.threads.get_state("shared")["values"]["messages"]) == 6
         assert stepwell("threads").out.splitlines()[1].split()[:2] == ["shared", "idle"]
     assert len(model.bodies) == 3
+
+
+def test_ctrl_c_during_the_first_imports_shows_no_traceback(tmp_path):
+    (tmp_path / "typer.py").write_text("import signal; signal.raise_signal(signal.SIGINT)")
+    with started("threads") as process:
+        assert (*process.communicate(), process.returncode) == (b"", b"", 130)
