@@ -218,3 +218,14 @@ def test_a_chinese_phone_with_no_model_is_told_what_to_do(browser, tmp_path):
         expect(page.locator(".welcome")).to_contain_text("No model is set up")
         expect(page.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")
         assert page.request.get(f"{url}/console/..%2F__init__.py").status == 404
+
+
+def test_an_edge_from_a_node_to_itself_crosses_no_other(page):
+    expect(page.locator("[data-node=route_tools]")).to_be_visible()
+    boxes = page.locator(".edge").evaluate_all(
+        "edges => edges.map(e => e.getBBox()).map(b => [b.x, b.y, b.x + b.width, b.y + b.height])"
+    )
+    [loop] = [box for box in boxes if 0 < box[2] - box[0] < 30 and box[3] - box[1] < 25]
+    boxes.remove(loop)
+    left, top, right, bottom = loop
+    assert not [b for b in boxes if b[0] < right and left < b[2] and b[1] < bottom and top < b[3]]

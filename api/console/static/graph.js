@@ -95,6 +95,12 @@ function drawEdge(from, to, isConditional) {
     class: isConditional ? "edge conditional" : "edge",
     "marker-end": "url(#arrow)",
   };
+  if (from === to) {
+    // On top of the node, as other edges leave from its sides.
+    const [x, y] = [from.x + NODE.width / 2 - 16, from.y - NODE.height / 2];
+    const d = `M${x} ${y} C${x + 6} ${y - 24} ${x - 28} ${y - 24} ${x - 22} ${y}`;
+    return svg("path", { ...attributes, d });
+  }
   if (rows === 1) {
     const d = `M${from.x} ${from.y + NODE.height / 2} L${to.x} ${to.y - NODE.height / 2}`;
     return svg("path", { ...attributes, d });
