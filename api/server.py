@@ -49,7 +49,7 @@ def listen(host: str, port: int, settings: Settings) -> socket.socket:
 class Server(uvicorn.Server):
     """Uvicorn, with the engine opened before the first request and drained before the last."""
 
-    def __init__(self, app: App, on_ready: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, app: App, on_ready: Callable[[], None]) -> None:
         config = uvicorn.Config(
             app,
             lifespan="off",

@@ -65,8 +65,7 @@ async def stream_run(thread_id: Id, body: RunCreate, caller: Caller) -> Response
 @router.post("/threads/{thread_id}/runs", response_model=Run)
 async def create_run(thread_id: Id, body: RunCreate, caller: Caller) -> Response:
     """Start a run in the background. It is on disk by the time the reply is sent."""
-    run = await caller.engine.runs.create(caller.owner, thread_id, body.spec())
-    return JsonReply(run, headers=_places(run["thread_id"], run["run_id"]))
+    return await _start(thread_id, body, caller)
 
 
 @router.post("/runs/wait", response_model=Json)
@@ -84,8 +83,7 @@ async def stream_stateless_run(body: RunCreate, caller: Caller) -> Response:
 @router.post("/runs", response_model=Run)
 async def create_stateless_run(body: RunCreate, caller: Caller) -> Response:
     """Start a run with no thread, in the background."""
-    run = await caller.engine.runs.create(caller.owner, None, body.spec())
-    return JsonReply(run, headers=_places(run["thread_id"], run["run_id"]))
+    return await _start(None, body, caller)
 
 
 @router.post("/runs/batch", response_model=list[Run])
@@ -142,11 +140,9 @@ async def cancel_run(
     """Stop a run. `rollback` also deletes it, with everything that it wrote."""
     runs = caller.engine.runs
     await runs.cancel(caller.owner, thread_id, run_id, action=action, wait=wait, reason=reason)
-    return (
-        JsonReply({}, headers=_places(thread_id, run_id, "join"))
-        if wait
-        else Response(status_code=202)
-    )
+    if wait:
+        return JsonReply({}, headers=_places(thread_id, run_id, "join"))
+    return Response(status_code=202)
 
 
 @router.get("/threads/{thread_id}/runs/{run_id}/join", response_model=Json)
@@ -183,6 +179,11 @@ async def join_stateless_run_stream(
     """Send the events of a run whose thread the client does not know."""
     run = await caller.engine.runs.get(caller.owner, None, run_id)
     return _streaming(run, caller, cancel_on_disconnect, last_event_id, stream_mode)
+
+
+async def _start(thread_id: str | None, body: RunCreate, caller: Access) -> Response:
+    run = await caller.engine.runs.create(caller.owner, thread_id, body.spec())
+    return JsonReply(run, headers=_places(run["thread_id"], run["run_id"]))
 
 
 async def _start_and_wait(thread_id: str | None, body: RunCreate, caller: Access) -> Response:
