@@ -93,6 +93,11 @@ async def test_a_socks_proxy_is_not_silently_passed_by(model, monkeypatch, no_pr
         await anext(stream_chunks("https://model.invalid/chat/completions", "key", {}))
 
 
+async def test_a_socks_proxy_does_not_disturb_a_local_model(model, monkeypatch, no_proxies):
+    monkeypatch.setenv("all_proxy", model.url.replace("http", "socks5"))
+    assert (await build_agent().ainvoke(question()))["answer"] == "Hello."
+
+
 async def test_an_error_that_arrives_in_pieces_is_read_whole(model):
     def pieces():
         yield b'{"error": {"message": "Content Exi'
