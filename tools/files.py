@@ -75,6 +75,11 @@ def _explained(function: Callable[..., T]) -> Callable[..., T]:
     def explain(*args: Any, **named: Any) -> T:
         try:
             return function(*args, **named)
+        except PermissionError:
+            raise ToolError(
+                "The file cannot be used: permission denied. Change its permissions, or set"
+                " STEPWELL_WORKSPACE to another folder."
+            ) from None
         except OSError as error:
             raise ToolError(f"The file cannot be used: {error.strerror}.") from None
         except UnicodeEncodeError:

@@ -136,10 +136,11 @@ def _check_names(settings: Settings, built_in: list[BaseTool], added: _Additions
     if twins := {name for name in names if names.count(name) > 1}:
         raise SettingsError(f"Two of your own tools are named {min(twins)}; rename one of them.")
     known = [*(tool.name for tool in built_in), *names, *(origin for origin, _ in added.tools)]
-    for setting in ("tools", "disabled_tools", "read_only_tools"):
+    for setting in ("tools", "disabled_tools", "read_only_tools", "auto_approve"):
         for name in getattr(settings, setting) or ():
-            # What a withheld server would have offered is not known, so only a near miss counts.
-            is_wrong = not added.withheld or difflib.get_close_matches(name, known, cutoff=0.85)
+            # Where tools may come from a withheld server or from code, only a near miss counts.
+            is_closed = not added.withheld and setting != "auto_approve"
+            is_wrong = is_closed or difflib.get_close_matches(name, known, cutoff=0.85)
             if is_wrong and not _lists([*known, "none"], name):
                 raise unknown_name(variable_name(setting), name, known)
     for tool in built_in:

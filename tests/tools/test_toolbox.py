@@ -101,6 +101,7 @@ async def test_a_community_tool_is_withheld_until_it_has_its_key():
         ({"tools": "calculator"}, "STEPWELL_TOOLS has calculator.* did you mean calculate"),
         ({"disabled_tools": "zzz"}, "STEPWELL_DISABLED_TOOLS has zzz.* choose from calculate"),
         ({"disabled_tools": "run_shel", "community_tools": "google-serper"}, "mean run_shell"),
+        ({"auto_approve": "write_fil"}, "STEPWELL_AUTO_APPROVE has write_fil.* mean write_file"),
         ({"read_only_tools": "zzz"}, "STEPWELL_READ_ONLY_TOOLS has zzz"),
         ({"read_only_tools": "run_shell"}, "STEPWELL_AUTO_APPROVE"),
         ({"community_tools": "arxive"}, "did you mean arxiv"),
