@@ -86,3 +86,8 @@ class Context(BaseModel):
     max_tokens: int | None = Field(None, gt=0, description="Most tokens in a turn, in and out.")
     tools: list[str] | None = Field(None, description="Offer only the tools with these names.")
     instructions: str | None = Field(None, description="Added to the system prompt.")
+
+
+def blank_outcome() -> Update:
+    """Clears the last turn's outcome."""
+    return {"answer": "", "sources": [], "unsupported": [], "stop_reason": None}

@@ -14,9 +14,8 @@ from langgraph.pregel._write import ChannelWrite, ChannelWriteTupleEntry
 from langgraph.runtime import Runtime
 from langgraph.types import Checkpointer
 
-from stepwell.nodes.extract_intent import blank_outcome
 from stepwell.nodes.kit import Kit, LazyKit
-from stepwell.state import Update, total_usage
+from stepwell.state import Update, blank_outcome, total_usage
 
 Node = Callable[[Any, Kit], Coroutine[Any, Any, Update]]
 

@@ -14,8 +14,9 @@ from stepwell.model.recovery import Exchange, OutOfTime
 from stepwell.model.request import Objection, Request
 from stepwell.model.screen import Screen
 from stepwell.nodes import notices
+from stepwell.nodes.invented import invented_arguments
 from stepwell.nodes.kit import Kit
-from stepwell.nodes.undone import left_undone
+from stepwell.nodes.undone import left_undone, wrong_fish_tool
 from stepwell.state import Source, StopReason, Update, Usage, total_usage
 from stepwell.turns import details_of, latest_turn, results_in, seconds_spent, withheld_in
 
@@ -88,12 +89,14 @@ def _request(messages: Sequence[BaseMessage], kit: Kit, stop: StopReason | None)
 def _object(
     messages: Sequence[BaseMessage], kit: Kit, stop: StopReason | None, reply: Reply
 ) -> Objection | None:
-    """Give the model one chance to mend an answer that is evidently not backed or not finished."""
+    """Give the model one chance to mend a reply that is evidently not backed or not finished."""
     turn = latest_turn(messages)
+    is_held_to_schema = (kit.profile.style, kit.profile.json_mode) == ("plan", "schema")
     if reply.calls:
-        return None
+        return invented_arguments(reply.calls, messages, kit) if is_held_to_schema else None
+    if is_held_to_schema and not stop and (objection := wrong_fish_tool(turn, kit)):
+        return objection
     if not kit.only_source:
-        is_held_to_schema = (kit.profile.style, kit.profile.json_mode) == ("plan", "schema")
         is_open = is_held_to_schema and results_in(turn) and not stop
         return left_undone(reply.text, messages, kit) if is_open else None
     if not results_in(turn):

@@ -18,9 +18,4 @@ async def extract_intent(state: State, kit: Kit, *, is_streamed: bool = True) ->
         )
     mended = await close_open_calls(messages)
     update = await consult(mended[1:] or messages, kit, total_usage(), is_streamed=is_streamed)
-    return blank_outcome() | update | {"messages": [*mended, *update["messages"]]}
-
-
-def blank_outcome() -> Update:
-    """Clears the last turn's outcome."""
-    return {"answer": "", "sources": [], "unsupported": [], "stop_reason": None}
+    return update | {"messages": [*mended, *update["messages"]]}

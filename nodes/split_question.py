@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from langchain_core.messages import ToolCall
 from langchain_core.tools import BaseTool, StructuredTool
 
-from stepwell.nodes.extract_intent import blank_outcome, extract_intent
+from stepwell.nodes.extract_intent import extract_intent
 from stepwell.nodes.kit import Kit
 from stepwell.settings import Settings
-from stepwell.state import State, Update
+from stepwell.state import State, Update, blank_outcome
 from stepwell.turns import calls_of, latest_turn, new_id, text_of
 
 MOST_PARTS = 6

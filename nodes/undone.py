@@ -1,4 +1,4 @@
-"""Two steps that a small model skips or gives up on: a calculation, and a save."""
+"""Steps that a small model skips or gives up on: a calculation, a save, a search for fishes."""
 
 import re
 from collections.abc import Sequence
@@ -24,6 +24,7 @@ _CALCULATE = (
     " formula of numbers and + - * / only.",
     "不要猜数字，也不要心算。缺少的先查，再调用 calculate，算式里只写数字和加减乘除。",
 )
+_FIND = ("Call find_fish.", "请调用 find_fish。")
 _WRITE = ("Nothing is in {} yet. Call write_file.", "还没有写入 {}。请调用 write_file。")
 
 
@@ -35,9 +36,11 @@ def left_undone(answer: str, messages: Sequence[BaseMessage], kit: Kit) -> Objec
     if lookups and lookups[-1].status == "error":
         return None
     sums = [result.status for result in results if result.name == "calculate"]
-    strays = [] if sums else find_unsupported(answer, evidence_in(messages, kit.instructions))
+    tries = sum(any(call["name"] == "calculate" for call, _ in calls) for calls in rounds_in(turn))
+    strays = find_unsupported(answer, evidence_in(messages, kit.instructions))
+    is_open = tries < 2 and (sums == ["error"] or any("/" not in stray for stray in strays))
     words, tools = [], []
-    if "calculate" in kit.tools and (sums == ["error"] or any("/" not in s for s in strays)):
+    if "calculate" in kit.tools and is_open:
         words.append(_CALCULATE[is_chinese(question)])
         # A missing figure most likely comes from where the others did.
         tools += ["calculate", *(result.name or "" for result in lookups)]
@@ -45,6 +48,16 @@ def left_undone(answer: str, messages: Sequence[BaseMessage], kit: Kit) -> Objec
         words.append(_WRITE[is_chinese(question)].format(path))
         tools.append("write_file")
     return Objection(" ".join(words), tools) if tools and sums[-2:] != ["error"] * 2 else None
+
+
+def wrong_fish_tool(turn: Sequence[BaseMessage], kit: Kit) -> Objection | None:
+    """`lookup_fish` was given a country or a family, and pointed to `find_fish` in vain."""
+    results = results_in(turn)
+    is_pointed = results and all(
+        result.name == "lookup_fish" and "find_fish" in text_of(result) for result in results
+    )
+    words = _FIND[is_chinese(text_of(turn[0]))]
+    return Objection(words, ["find_fish"]) if is_pointed and "find_fish" in kit.tools else None
 
 
 def _unsaved_file(question: str, turn: Sequence[BaseMessage]) -> str | None:

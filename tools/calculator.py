@@ -56,7 +56,7 @@ def make_tool() -> Tool:
         description="Do exact arithmetic, such as (3+4)*2 or abs(-5).",
         args_schema=Calculation,
         coroutine=calculate,
-        conduct=Conduct(main_field="result", figures_in="expression", brackets_negatives=True),
+        conduct=Conduct(main_field="result", figures_in="expression", takes_formula=True),
     )
 
 

@@ -61,8 +61,8 @@ class Conduct:
     """False where another tool's text must never become an argument."""
     figures_in: str | None = None
     """The argument where a small model is apt to guess a figure that an earlier call will give."""
-    brackets_negatives: bool = False
-    """True where a referenced -5 must be written (-5), so that `{{call1}}^2` is 25."""
+    takes_formula: bool = False
+    """True where a bare `call1` can only be a reference, and a referenced -5 is written (-5)."""
     vet: Callable[[Args, Sequence[BaseMessage]], None] | None = None
     """Checks a call against the thread's messages, and raises `ToolError` to refuse it."""
     find_outcome: Callable[[Args], Result | None] | None = None

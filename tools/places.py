@@ -67,7 +67,8 @@ def make_tool(settings: Settings) -> Tool:
 
     return Tool(
         name="search_places",
-        description="Find restaurants, shops or sights. Give near only if the user named a place.",
+        description="Find or recommend places to eat, drink, shop, stay or visit, with ratings"
+        " and addresses. Give near only if the user named a place.",
         args_schema=PlaceSearch,
         coroutine=search_places,
         conduct=Conduct(vet=vet),

@@ -22,6 +22,10 @@ class Example(NamedTuple):
         return f"User: {self.said}\n{write_plan(opening, steps, self.answer)}"
 
 
+def _one(said: str, keyword: str, tool: str, **args: Any) -> Example:
+    return Example(said, [keyword], [(tool, args)])
+
+
 _WITHOUT_TOOLS = [
     Example("一年有几个季节？", ["季节"], [], "一年有四个季节。"),
     Example(
@@ -29,29 +33,6 @@ _WITHOUT_TOOLS = [
     ),
 ]
 _WITH_TOOLS = [
-    Example("Who is the mayor of Lyon now?", ["Lyon"], [("web_search", {"query": "Lyon mayor"})]),
-    Example("查一下现在的金价", ["金价"], [("web_search", {"query": "今日金价"})]),
-    Example(
-        "What does https://example.org/faq say?",
-        ["faq"],
-        [("read_page", {"url": "https://example.org/faq"})],
-    ),
-    Example(
-        "Which reef fishes of Fiji weigh the most?",
-        ["Fiji"],
-        [("find_fish", {"country": "Fiji", "habitat": "reef", "sort": "heaviest"})],
-    ),
-    Example("看看目录里有什么", ["目录"], [("list_files", {})]),
-    Example(
-        "Put a line of thanks to Ana in card.txt",
-        ["card.txt"],
-        [("write_file", {"path": "card.txt", "content": "Thank you for your help, Ana!"})],
-    ),
-    Example(
-        "带鱼和鲈鱼分别吃什么？",
-        ["带鱼", "鲈鱼"],
-        [("lookup_fish", {"name": "带鱼"}), ("lookup_fish", {"name": "鲈鱼"})],
-    ),
     Example(
         "Add up the temperatures in Oslo and Rome.",
         ["Oslo", "Rome", "sum"],
@@ -79,18 +60,79 @@ _WITH_TOOLS = [
             ("calculate", {"expression": "({{call1}} * {{call2}}) / 2"}),
         ],
     ),
-    Example("What is 12% of 85?", ["12%", "85"], [("calculate", {"expression": "85 * 12%"})]),
-    Example("I'm in the mood for tacos.", ["tacos"], [("search_places", {"query": "tacos"})]),
-    Example("Check today's price of oil.", ["oil"], [("web_search", {"query": "oil price today"})]),
+    _one("Look up how deep Lake Baikal is.", "Baikal", "web_search", query="Lake Baikal depth"),
+    _one("Who is the mayor of Lyon now?", "Lyon", "web_search", query="Lyon mayor"),
+    _one("查一下现在的金价", "金价", "web_search", query="今日金价"),
+    _one(
+        "What does https://example.org/faq say?", "faq", "read_page", url="https://example.org/faq"
+    ),
+    _one("http://a.example/t 上写了什么？", "网页", "read_page", url="http://a.example/t"),
+    _one("用命令看看 a.csv 占多大空间", "a.csv", "run_shell", command="du -h a.csv"),
+    _one("看看目录里有什么", "目录", "list_files"),
+    _one(
+        "Put a line of thanks to Ana in card.txt",
+        "card.txt",
+        "write_file",
+        path="card.txt",
+        content="Thank you for your help, Ana!",
+    ),
+    _one("带鱼最重有多少斤？", "带鱼", "lookup_fish", name="带鱼", topic="size"),
+    _one(
+        "Which reef fishes of Fiji grow past 2 m?",
+        "Fiji",
+        "find_fish",
+        country="Fiji",
+        habitat="reef",
+        min_length_cm=200,
+    ),
+    _one(
+        "日本的海鱼里哪种最长？",
+        "日本",
+        "find_fish",
+        country="Japan",
+        habitat="marine",
+        sort="longest",
+    ),
+    _one("巴西有哪些易危的鱼？", "巴西", "find_fish", country="Brazil", threat="vulnerable"),
+    _one("What is 12% of 85?", "12%", "calculate", expression="85 * 12%"),
+    _one("64 的平方加上 18，再打九折是多少？", "九折", "calculate", expression="(64^2 + 18) * 0.9"),
+    _one("西安钟楼附近哪儿有好吃的面馆？", "面馆", "search_places", query="面馆", near="西安钟楼"),
+    _one(
+        "Where can I find a good bakery in Porto?",
+        "bakery",
+        "search_places",
+        query="bakery",
+        near="Porto",
+    ),
+    _one("I'm in the mood for tacos.", "tacos", "search_places", query="tacos"),
+    _one("Check today's price of oil.", "oil", "web_search", query="oil price today"),
 ]
-_ANY_TOOL = Example(
-    "(Two things that a tool below can do.)",
-    ["..."],
-    [("its_name", {"argument": "one"}), ("its_name", {"argument": "two"})],
-)
+# For tools that are not ours. They show a call to make, and a near miss to leave alone.
+_WITH_OTHER_TOOLS = [
+    _one("Where is parcel 88?", "parcel", "track_parcel", number=88),
+    Example(
+        "What does it cost to send a parcel to Peru?",
+        ["cost", "Peru"],
+        [],
+        "I cannot tell: track_parcel only finds parcels, and no tool gives prices.",
+    ),
+    Example(
+        "查一下 12 号和 57 号包裹到哪了",
+        ["包裹"],
+        [("track_parcel", {"number": 12}), ("track_parcel", {"number": 57})],
+    ),
+    Example(
+        "我想评估一下仓库的消防风险",
+        ["仓库", "消防"],
+        [],
+        "我做不到：track_parcel 只能查包裹，没有评估消防风险的工具。",
+    ),
+]
 
 
-def examples_for(tools: Set[str]) -> list[str]:
-    """Those whose tools are all on offer."""
-    fitting = [each for each in _WITH_TOOLS if all(name in tools for name, _ in each.calls)]
-    return [str(each) for each in (*_WITHOUT_TOOLS, *(fitting or [_ANY_TOOL]))]
+def examples_for(tools: Set[str]) -> str:
+    """Those whose tools are all on offer, or else some for a made-up tool."""
+    if fitting := [each for each in _WITH_TOOLS if all(name in tools for name, _ in each.calls)]:
+        return "\n".join(["Examples:", *map(str, [*_WITHOUT_TOOLS, *fitting])])
+    heading = "Examples, from an assistant whose only tool is track_parcel(number: integer):"
+    return "\n".join([heading, *map(str, [_WITHOUT_TOOLS[0], *_WITH_OTHER_TOOLS])])

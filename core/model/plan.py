@@ -24,9 +24,9 @@ _NEXT_STEPS = {
         '否则根据结果，用完整的中文句子回答我的请求：{"answer": "..."}',
     ),
     True: (
-        'A call failed. If other arguments or another tool would work, reply {"calls": [...]}.'
+        'The call failed. If other arguments or another tool would work, reply {"calls": [...]}.'
         ' Otherwise tell me what could not be done, in my language: {"answer": "..."}',
-        '有调用出错了。如果换个参数或工具能完成，回复 {"calls": [...]}。'
+        '调用出错了。如果换个参数或工具能完成，回复 {"calls": [...]}。'
         '否则用中文告诉我什么没做成：{"answer": "..."}',
     ),
 }
@@ -161,7 +161,8 @@ def _results(calls: Sequence[tuple[ToolCall, ToolMessage | None]], question: str
         for position, (call, result) in enumerate(calls)
         if result
     ]
-    has_failed = any(result and result.status == "error" for _, result in calls)
+    # Told that one call of several failed, a small model gives up on the results that it has.
+    has_failed = all(result and result.status == "error" for _, result in calls)
     # A small model heeds what it read last, so the request is repeated, in its own language.
     next_step = _NEXT_STEPS[has_failed][is_chinese(question)]
     request = question if len(question) <= REPEATED_CHARS else f"…{question[-REPEATED_CHARS:]}"

@@ -37,7 +37,7 @@ def system_prompt(
     if is_plan:
         examples = examples_for({tool["name"] for tool in tools})
         listing = "\n".join(map(describe, tools)) or "none"
-        parts += [_PLAN_FORMAT, "\n".join(["Examples:", *examples]), f"Tools:\n{listing}"]
+        parts += [_PLAN_FORMAT, examples, f"Tools:\n{listing}"]
     today = date.today()
     parts += [*filter(None, extras), f"Today is {today:%A}, {today}."]
     return "\n\n".join([*parts, _FORGOTTEN] if has_forgotten else parts)

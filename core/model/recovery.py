@@ -55,6 +55,7 @@ class Exchange:
         self._suspects: Iterator[list[str]] | None = None
         self._pauses = iter(BACKOFF_SECONDS)
         self._shown: list[BaseMessage] = []
+        self._has_objected = False
         self._insisted: Collection[str] = ()
         self._raw = ""
         self._extras: dict[str, Any] = {}
@@ -151,14 +152,14 @@ class Exchange:
         request = self._request
         if request.last_word and reply.calls:
             raise BadReply("Make no call. Answer in words.", "it kept calling tools")
-        if self._feedback:
+        if self._has_objected or len(self._feedback) == BAD_REPLY_TRIES - 1:
             return reply
         objection = request.objection(reply)
         if request.tools and not reply.calls and _PROMISE.fullmatch(reply.text):
             objection = Objection("You announced an action and made no call. Make it, or answer.")
         if not objection:
             return reply
-        self._insisted = objection.tools
+        self._has_objected, self._insisted = True, objection.tools
         self._send_back(objection.words)
         return None
 

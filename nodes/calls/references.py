@@ -18,6 +18,7 @@ from stepwell.tools.contract import conduct_of
 from stepwell.turns import details_of, latest_turn, rounds_in, text_of
 
 REFERENCE = re.compile(r"\{\{ ?(call\d+)((?:\.[\w-]+|\[\d+\])*) ?\}\}")
+_BARE_REFERENCE = re.compile(r"\{{0,2} ?\b(call\d+(?:\.[a-z]\w*|\[\d+\])*)\b ?\}{0,2}")
 
 
 class NotReady(Exception):
@@ -26,10 +27,11 @@ class NotReady(Exception):
 
 def fill_in(call: ToolCall, turn: Sequence[BaseMessage], kit: Kit) -> dict[str, Any]:
     """The call's arguments with each reference replaced. What is put in is not read again."""
-    if "{{" not in str(call["args"]):
-        return call["args"]
-    earlier = _earlier_results(call, turn)
     conduct = conduct_of(kit.tools[call["name"]])
+    args = _with_braces(call["args"]) if conduct.takes_formula else call["args"]
+    if "{{" not in str(args):
+        return args
+    earlier = _earlier_results(call, turn)
     quoted = [
         text_of(m) for m in turn if m.type == "human" or getattr(m, "status", "") == "success"
     ]
@@ -44,7 +46,7 @@ def fill_in(call: ToolCall, turn: Sequence[BaseMessage], kit: Kit) -> dict[str, 
         if (result := earlier[match[1]]) is None:
             raise NotReady
         value = _pick(result, match, kit)
-        return f"({value})" if conduct.brackets_negatives and str(value)[:1] == "-" else value
+        return f"({value})" if conduct.takes_formula and str(value)[:1] == "-" else value
 
     def fill(value: Any, *, as_text: bool = False) -> Any:
         if isinstance(value, dict):
@@ -60,7 +62,7 @@ def fill_in(call: ToolCall, turn: Sequence[BaseMessage], kit: Kit) -> dict[str, 
     fields = kit.schemas[call["name"]].get("parameters", {}).get("properties", {})
     return {
         name: _typed(fill(value, as_text="string" in types), value, types)
-        for name, value in call["args"].items()
+        for name, value in args.items()
         for types in [_types(fields.get(name))]
     }
 
@@ -86,6 +88,13 @@ def refuse_guesses(call: ToolCall, messages: Sequence[BaseMessage], kit: Kit) ->
             f"not run, because {', '.join(guesses) or 'it'} came from no result."
             f" Call {call['name']} again with the real figures."
         )
+
+
+def _with_braces(args: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: _BARE_REFERENCE.sub(r"{{\1}}", value) if isinstance(value, str) else value
+        for name, value in args.items()
+    }
 
 
 def _earlier_results(call: ToolCall, turn: Sequence[BaseMessage]) -> dict[str, ToolMessage | None]:

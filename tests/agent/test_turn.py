@@ -224,39 +224,3 @@ async def test_a_run_with_no_new_question_does_not_answer_the_old_one(model):
     await agent.ainvoke(question())
     with pytest.raises(InputError, match="no question"):
         await agent.ainvoke({"question": "Under the wrong key"})
-
-
-@pytest.mark.parametrize("style", ["plan"], indirect=True)
-@pytest.mark.parametrize(
-    "asked", ["Save Paris in Fahrenheit to f.txt", "把巴黎的华氏度保存到f.txt里"]
-)
-async def test_a_small_model_is_held_to_the_steps_that_it_skipped(
-    model, services, style, monkeypatch, asked
-):
-    monkeypatch.setenv("STEPWELL_MODEL", "small")
-    save = ("write_file", {"path": "f.txt", "content": "{{call1}}"})
-    model.script = [
-        style.call("get_weather", city="Paris"),
-        style.answer("It is 41.7, and saved."),
-        style.calls(("calculate", {"expression": "3.9 * 1.8 + 32"}), save),
-        style.answer("It is 39.02, and saved."),
-    ]
-    output = await build_agent().ainvoke(question(asked))
-    schema = model.bodies[2]["response_format"]["json_schema"]["schema"]
-    allowed = schema["properties"]["calls"]["items"]["anyOf"]
-    assert [step["properties"]["tool"]["const"] for step in allowed] == [
-        "calculate",
-        "get_weather",
-        "write_file",
-    ]
-    assert (Path("workspace/f.txt").read_text(), output["unsupported"]) == ("39.02", [])
-
-
-@pytest.mark.parametrize("style", ["plan"], indirect=True)
-@pytest.mark.parametrize(
-    "asked", ["Search for what to write in robots.txt", "Don't save it to a.txt"]
-)
-async def test_naming_a_file_is_no_order_to_write_it(model, style, monkeypatch, asked):
-    monkeypatch.setenv("STEPWELL_MODEL", "small")
-    model.script = [style.call("list_files"), style.answer("Done.")]
-    assert (await build_agent().ainvoke(question(asked)))["usage"]["model_calls"] == 2

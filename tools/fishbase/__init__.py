@@ -32,14 +32,15 @@ def make_tools(settings: Settings) -> list[Tool]:
     return [
         Tool(
             name="lookup_fish",
-            description="FishBase facts on one fish, by its Latin, English or Chinese name or id.",
+            description="FishBase facts on one fish that the user named, in any language.",
             args_schema=LookupArguments,
             coroutine=lookup_fish,
             conduct=Conduct(main_field="name"),
         ),
         Tool(
             name="find_fish",
-            description="List, rank and count FishBase species. Give only the filters asked for.",
+            description="Which fishes: list, rank and count species, as in a country or family."
+            " Give only the filters asked for.",
             args_schema=FindArguments,
             coroutine=find_fish,
             conduct=Conduct(main_field="total"),

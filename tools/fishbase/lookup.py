@@ -41,6 +41,8 @@ def lookup(index: Index, name: str, topic: Topic) -> Result:
         note = f"{name} is ambiguous, or has been used wrongly."
     elif matches := _members(index, name):
         note = f"{name} is a group, not one species: find_fish lists and counts its species."
+    elif index.rows("SELECT 1 FROM countries WHERE key = ? LIMIT 1", fold(name)):
+        note = f"{name} is a country, not a species: find_fish lists and ranks its fishes."
     else:
         matches, note = _near(index, name), f"The FishBase index has no species named {name}."
         if "comnames" in index.about.lacked and not split_binomial(name):

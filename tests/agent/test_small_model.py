@@ -1,0 +1,107 @@
+"""A small model, held to a schema, gets one more try at what it evidently got wrong."""
+
+from pathlib import Path
+
+import pytest
+from langchain_core.tools import tool
+
+from stepwell.graphs import build_agent
+from stepwell.settings import load_settings
+from stepwell.tools.contract import read_only
+from stepwell.tools.fishbase.sync import sync
+from tests.agent.talk import Style, last_said, question, results
+from tests.fishbase.release import TABLES, write_tables
+
+
+@pytest.fixture
+def style(monkeypatch):
+    monkeypatch.setenv("STEPWELL_CALL_STYLE", "plan")
+    monkeypatch.setenv("STEPWELL_MODEL", "small")
+    return Style("plan")
+
+
+@read_only
+@tool
+def area(width: float, height: float, digits: int = 2) -> float:
+    """The area of a rectangle."""
+    return round(width * height, digits)
+
+
+@pytest.mark.parametrize(
+    "asked", ["Save Paris in Fahrenheit to f.txt", "把巴黎的华氏度保存到f.txt里"]
+)
+async def test_a_small_model_is_held_to_the_steps_that_it_skipped(model, services, style, asked):
+    save = ("write_file", {"path": "f.txt", "content": "{{call1}}"})
+    model.script = [
+        style.call("get_weather", city="Paris"),
+        style.answer("It is 41.7, and saved."),
+        style.calls(("calculate", {"expression": "3.9 * 1.8 + 32"}), save),
+        style.answer("It is 39.02, and saved."),
+    ]
+    output = await build_agent().ainvoke(question(asked))
+    schema = model.bodies[2]["response_format"]["json_schema"]["schema"]
+    allowed = schema["properties"]["calls"]["items"]["anyOf"]
+    assert [step["properties"]["tool"]["const"] for step in allowed] == [
+        "calculate",
+        "get_weather",
+        "write_file",
+    ]
+    assert (Path("workspace/f.txt").read_text(), output["unsupported"]) == ("39.02", [])
+
+
+@pytest.mark.parametrize(
+    "asked", ["Search for what to write in robots.txt", "Don't save it to a.txt"]
+)
+async def test_naming_a_file_is_no_order_to_write_it(model, style, asked):
+    model.script = [style.call("list_files"), style.answer("Done.")]
+    assert (await build_agent().ainvoke(question(asked)))["usage"]["model_calls"] == 2
+
+
+async def test_a_sum_finished_in_the_head_is_sent_back_once(model, style):
+    model.script = [
+        style.call("calculate", expression="7^9"),
+        style.answer("It is 40353473."),
+        style.call("calculate", expression="40353607 - 1234"),
+        style.answer("It is 40352999."),
+    ]
+    output = await build_agent().ainvoke(question("7^9 less 1234?"))
+    assert (output["usage"]["model_calls"], output["unsupported"]) == (4, ["40352999"])
+
+
+@pytest.mark.parametrize("written", ["call1", "{call1}", "call1.result", "{{call1}}"])
+async def test_a_formula_needs_no_braces_around_a_reference(model, style, written):
+    sums = [("calculate", {"expression": text}) for text in ("2 - 7", f"{written}^2 + 4")]
+    model.script = [style.calls(*sums), style.answer("29")]
+    output = await build_agent().ainvoke(question("(2 - 7)^2 + 4?"))
+    assert results(output)[1] == '{"result": "29"}'
+
+
+async def test_a_call_with_made_up_numbers_is_questioned_before_it_runs(model, style):
+    model.script = [style.call("area", width=120, height=45), style.answer("I cannot.")]
+    output = await build_agent(tools=[area]).ainvoke(question("How far is Boston?"))
+    assert "I never gave 120, 45" in last_said(model.bodies[1])
+    assert (results(output), output["answer"]) == ([], "I cannot.")
+
+
+@pytest.mark.parametrize(("asked", "model_calls"), [("A dozen by 40", 2), ("A dozen by a lot", 3)])
+async def test_a_number_from_the_user_or_a_second_try_lets_the_call_run(
+    model, style, asked, model_calls
+):
+    call = style.call("area", width=12, height=40, digits=5)
+    model.script = [*[call] * (model_calls - 1), style.answer("480")]
+    output = await build_agent(tools=[area]).ainvoke(question(asked))
+    assert (results(output), output["usage"]["model_calls"]) == (["480.0"], model_calls)
+
+
+async def test_a_country_given_as_a_fish_leads_to_a_search(model, style, tmp_path):
+    sync(load_settings(), str(write_tables(tmp_path / "tables", TABLES)), lambda line: None)
+    model.script = [
+        style.call("lookup_fish", name="泰国"),
+        style.answer("那里没有鱼。"),
+        style.call("find_fish", country="泰国"),
+        style.answer("那里有鱼。"),
+    ]
+    output = await build_agent().ainvoke(question("泰国有哪些鱼？"))
+    assert "is a country" in results(output)[0]
+    assert output["answer"] == "那里有鱼。"
+    assert output["sources"]
