@@ -14,9 +14,9 @@ from stepwell.model.recovery import Exchange, OutOfTime
 from stepwell.model.request import Objection, Request
 from stepwell.model.screen import Screen
 from stepwell.nodes import notices
-from stepwell.nodes.invented import invented_arguments
 from stepwell.nodes.kit import Kit
-from stepwell.nodes.undone import left_undone, wrong_fish_tool
+from stepwell.nodes.misplanned import misplanned
+from stepwell.nodes.undone import failed_calculation, left_undone, wrong_fish_tool
 from stepwell.state import Source, StopReason, Update, Usage, total_usage
 from stepwell.turns import details_of, latest_turn, results_in, seconds_spent, withheld_in
 
@@ -72,6 +72,7 @@ def _request(messages: Sequence[BaseMessage], kit: Kit, stop: StopReason | None)
     left = max(settings.max_seconds - seconds_spent(latest_turn(messages)), 0)
     # Past the limit there must still be time to write an answer.
     grace = max(settings.max_seconds / 4, 5)
+    may_insist = kit.profile.is_held_to_schema and not stop
     return Request(
         kit.model,
         kit.profile,
@@ -83,6 +84,7 @@ def _request(messages: Sequence[BaseMessage], kit: Kit, stop: StopReason | None)
         must_call=bool(kit.only_source) and messages[-1].type == "human",
         last_word=_LAST_WORD if stop else "",
         objection=partial(_object, messages, kit, stop),
+        demand=failed_calculation(messages, kit) if may_insist else None,
     )
 
 
@@ -91,9 +93,9 @@ def _object(
 ) -> Objection | None:
     """Give the model one chance to mend a reply that is evidently not backed or not finished."""
     turn = latest_turn(messages)
-    is_held_to_schema = (kit.profile.style, kit.profile.json_mode) == ("plan", "schema")
+    is_held_to_schema = kit.profile.is_held_to_schema
     if reply.calls:
-        return invented_arguments(reply.calls, messages, kit) if is_held_to_schema else None
+        return misplanned(reply.calls, messages, kit) if is_held_to_schema else None
     if is_held_to_schema and not stop and (objection := wrong_fish_tool(turn, kit)):
         return objection
     if not kit.only_source:

@@ -39,6 +39,7 @@ def left_undone(answer: str, messages: Sequence[BaseMessage], kit: Kit) -> Objec
     tries = sum(any(call["name"] == "calculate" for call, _ in calls) for calls in rounds_in(turn))
     strays = find_unsupported(answer, evidence_in(messages, kit.instructions))
     is_open = tries < 2 and (sums == ["error"] or any("/" not in stray for stray in strays))
+    is_stuck = sums[-2:] == ["error"] * 2
     words, tools = [], []
     if "calculate" in kit.tools and is_open:
         words.append(_CALCULATE[is_chinese(question)])
@@ -47,7 +48,15 @@ def left_undone(answer: str, messages: Sequence[BaseMessage], kit: Kit) -> Objec
     if "write_file" in kit.tools and (path := _unsaved_file(question, turn)):
         words.append(_WRITE[is_chinese(question)].format(path))
         tools.append("write_file")
-    return Objection(" ".join(words), tools) if tools and sums[-2:] != ["error"] * 2 else None
+    return Objection(" ".join(words), tools, must_call=True) if tools and not is_stuck else None
+
+
+def failed_calculation(messages: Sequence[BaseMessage], kit: Kit) -> Objection | None:
+    """Whatever the model answered now would be sent back, so that trip is saved."""
+    turn = latest_turn(messages)
+    sums = [result.status for result in results_in(turn) if result.name == "calculate"]
+    is_first_failure = sums == ["error"] and len(rounds_in(turn)) == 1
+    return left_undone("", messages, kit) if is_first_failure else None
 
 
 def wrong_fish_tool(turn: Sequence[BaseMessage], kit: Kit) -> Objection | None:
@@ -57,7 +66,8 @@ def wrong_fish_tool(turn: Sequence[BaseMessage], kit: Kit) -> Objection | None:
         result.name == "lookup_fish" and "find_fish" in text_of(result) for result in results
     )
     words = _FIND[is_chinese(text_of(turn[0]))]
-    return Objection(words, ["find_fish"]) if is_pointed and "find_fish" in kit.tools else None
+    is_open = is_pointed and "find_fish" in kit.tools
+    return Objection(words, ["find_fish"], must_call=True) if is_open else None
 
 
 def _unsaved_file(question: str, turn: Sequence[BaseMessage]) -> str | None:

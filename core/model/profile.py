@@ -22,6 +22,11 @@ class Profile:
     output_tokens: int | None
     timeout_seconds: float
 
+    @property
+    def is_held_to_schema(self) -> bool:
+        """Such a model is usually a small one."""
+        return (self.style, self.json_mode) == ("plan", "schema")
+
 
 def profile_for(settings: Settings, *, is_own_model: bool = False) -> Profile:
     style, context, output = (

@@ -6,7 +6,7 @@ import itertools
 import random
 import re
 import time
-from collections.abc import AsyncGenerator, Collection, Iterator, Sequence
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from typing import Any, cast
 
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
@@ -50,13 +50,12 @@ class Exchange:
         self._request = request
         self._started = time.monotonic()
         self._tokens = request.room_tokens()
-        self._feedback: list[str] = []
+        self._heard = request.demand
+        self._feedback = [self._heard.words] if self._heard else []
         self.withheld: list[str] = []
         self._suspects: Iterator[list[str]] | None = None
         self._pauses = iter(BACKOFF_SECONDS)
         self._shown: list[BaseMessage] = []
-        self._has_objected = False
-        self._insisted: Collection[str] = ()
         self._raw = ""
         self._extras: dict[str, Any] = {}
 
@@ -118,7 +117,7 @@ class Exchange:
             ) from None
 
     async def _stream(self, prompt: list[BaseMessage]) -> AIMessage:
-        caller, options = self._request.caller(self._insisted)
+        caller, options = self._request.caller(self._heard or Objection(""))
         self.usage["model_calls"] += 1
         self._raw = ""
         chunks: list[Any] = []
@@ -152,14 +151,14 @@ class Exchange:
         request = self._request
         if request.last_word and reply.calls:
             raise BadReply("Make no call. Answer in words.", "it kept calling tools")
-        if self._has_objected or len(self._feedback) == BAD_REPLY_TRIES - 1:
+        if self._heard or len(self._feedback) == BAD_REPLY_TRIES - 1:
             return reply
         objection = request.objection(reply)
         if request.tools and not reply.calls and _PROMISE.fullmatch(reply.text):
             objection = Objection("You announced an action and made no call. Make it, or answer.")
         if not objection:
             return reply
-        self._has_objected, self._insisted = True, objection.tools
+        self._heard = objection
         self._send_back(objection.words)
         return None
 

@@ -21,8 +21,9 @@ Caller = Runnable[LanguageModelInput, AIMessage]
 @dataclass(frozen=True)
 class Objection:
     words: str
-    tools: Collection[str] = ()
-    """Where a schema can enforce it, the next reply must call some of these and no others."""
+    tools: Collection[str] | None = None
+    """Where a schema can enforce it, the next reply may call only these."""
+    must_call: bool = False
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class Request:
     """Where set, no more calls may be made, and this tells the model why."""
     objection: Callable[[Reply], Objection | None] = lambda reply: None
     """A reason to send a well-formed reply back. It is heard once."""
+    demand: Objection | None = None
+    """One that would be raised against any answer, and so is made before the first reply."""
 
     @property
     def is_plan(self) -> bool:
@@ -72,7 +75,7 @@ class Request:
             body.append(HumanMessage(note))
         return [*sent, *body], shown
 
-    def caller(self, insisted: Collection[str]) -> tuple[Caller, dict[str, Any]]:
+    def caller(self, heard: Objection) -> tuple[Caller, dict[str, Any]]:
         """What to call, and with which options."""
         tools = [{"type": "function", "function": tool} for tool in self.tools]
         mode = self.profile.json_mode
@@ -84,12 +87,11 @@ class Request:
             return self.model, {"tools": tools, **choice} if tools else {}
         if mode == "object":
             return self.model, {"response_format": {"type": "json_object"}}
+        allowed = [t for t in self.tools if heard.tools is None or t["name"] in heard.tools]
         schema = plan.reply_schema(
-            ()
-            if self.last_word
-            else [t for t in self.tools if t["name"] in insisted] or self.tools,
+            () if self.last_word else allowed,
             latest_turn(self.messages),
-            must_call=self.must_call or bool(insisted),
+            must_call=self.must_call or heard.must_call,
         )
         shape = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
         return self.model, {"response_format": shape}

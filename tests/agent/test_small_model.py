@@ -39,13 +39,8 @@ async def test_a_small_model_is_held_to_the_steps_that_it_skipped(model, service
         style.answer("It is 39.02, and saved."),
     ]
     output = await build_agent().ainvoke(question(asked))
-    schema = model.bodies[2]["response_format"]["json_schema"]["schema"]
-    allowed = schema["properties"]["calls"]["items"]["anyOf"]
-    assert [step["properties"]["tool"]["const"] for step in allowed] == [
-        "calculate",
-        "get_weather",
-        "write_file",
-    ]
+    assert "anyOf" not in model.bodies[2]["response_format"]["json_schema"]["schema"]
+    assert allowed_in(model.bodies[2]) == {"calculate", "get_weather", "write_file"}
     assert (Path("workspace/f.txt").read_text(), output["unsupported"]) == ("39.02", [])
 
 
@@ -105,3 +100,41 @@ async def test_a_country_given_as_a_fish_leads_to_a_search(model, style, tmp_pat
     assert "is a country" in results(output)[0]
     assert output["answer"] == "那里有鱼。"
     assert output["sources"]
+
+
+def allowed_in(body):
+    schema = body["response_format"]["json_schema"]["schema"]
+    calls = schema.get("anyOf", [schema])[0]["properties"]["calls"]
+    return {step["properties"]["tool"]["const"] for step in calls["items"]["anyOf"]}
+
+
+@pytest.mark.parametrize("asked", ["Text my aunt that I am late.", "给我姨妈发条短信"])
+async def test_a_file_that_nobody_asked_for_is_not_written(model, style, asked):
+    model.script = [style.call("write_file", path="text.txt", content="Hi"), style.answer("No.")]
+    output = await build_agent().ainvoke(question(asked))
+    assert (output["answer"], results(output)) == ("No.", [])
+    assert "write_file" in allowed_in(model.bodies[0]) - allowed_in(model.bodies[1])
+
+
+@pytest.mark.parametrize("asked", ["Save a greeting.", "写句问候，存起来", "Say hi in Greeting"])
+async def test_a_file_that_was_asked_for_needs_no_name(model, style, asked):
+    model.script = [style.call("write_file", path="Greeting", content="Hi"), style.answer("Done.")]
+    await build_agent().ainvoke(question(asked))
+    assert Path("workspace/Greeting").read_text() == "Hi"
+
+
+async def test_an_address_is_opened_and_not_searched_for(model, style):
+    model.script = [style.call("web_search", query=model.url), style.answer("No.")]
+    output = await build_agent().ainvoke(question(f"What does {model.url} say?"))
+    assert (allowed_in(model.bodies[1]), results(output)) == ({"read_page"}, [])
+
+
+async def test_a_failed_calculation_is_asked_for_again_at_once(model, style):
+    model.script = [
+        style.call("calculate", expression="six * 7"),
+        style.call("calculate", expression="6 * 7"),
+        style.answer("42"),
+    ]
+    assert (await build_agent().ainvoke(question("Six times 7?")))["answer"] == "42"
+    assert allowed_in(model.bodies[1]) == {"calculate"}
+    assert len(allowed_in(model.bodies[2])) > 1
