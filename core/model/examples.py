@@ -93,7 +93,7 @@ _WITH_TOOLS = [
         habitat="marine",
         sort="longest",
     ),
-    _one("巴西有哪些易危的鱼？", "巴西", "find_fish", country="巴西", threat="易危"),
+    _one("巴西有哪些受威胁的鱼？", "巴西", "find_fish", country="巴西", threat="受威胁"),
     _one("What is 12% of 85?", "12%", "calculate", expression="85 * 12%"),
     _one("64 的平方加上 18，再打九折是多少？", "九折", "calculate", expression="(64^2 + 18) * 0.9"),
     _one("西安钟楼附近哪儿有好吃的面馆？", "面馆", "search_places", query="面馆", near="西安钟楼"),

@@ -15,6 +15,11 @@ MOST_PLANNED_CALLS = 8
 REPEATED_CHARS = 200
 # Small models write line ends raw. Barred from that, they close the string and lose the rest.
 _TEXT = {"type": "string", "pattern": r'^([^"\\]|\\["\\/bfnrtu])*$'}
+# After a reference's braces, a small model closes one bracket too many. These must pair up.
+_FORMULA = {
+    "type": "string",
+    "pattern": "^" + r'([^"\\()]|\(' * 6 + r'[^"\\()]*' + r"\))*" * 6 + "$",
+}
 _REFERENCE = {"type": "string", "pattern": r"^\{\{call[0-9]+(\.[a-zA-Z0-9_]+)*\}\}$"}
 _NEXT_STEPS = {
     False: (
@@ -96,7 +101,7 @@ def _arguments(tool: Schema) -> Schema:
     shapes = {name: _shape(field) for name, field in parameters.get("properties", {}).items()}
     for name, shape in shapes.items():
         if shape == {"type": "string"}:
-            shapes[name] = _TEXT
+            shapes[name] = _FORMULA if tool["name"] == "calculate" else _TEXT
         elif shape.get("type") in ("number", "integer"):
             shapes[name] = {"anyOf": [shape, _REFERENCE]}
     return _object(**shapes) | {"required": parameters.get("required", [])}

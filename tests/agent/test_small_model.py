@@ -1,8 +1,10 @@
 """A small model, held to a schema, gets one more try at what it evidently got wrong."""
 
+import json
 from pathlib import Path
 
 import pytest
+from jsonschema import Draft202012Validator
 from langchain_core.tools import tool
 
 from stepwell.graphs import build_agent
@@ -138,3 +140,15 @@ async def test_a_failed_calculation_is_asked_for_again_at_once(model, style):
     assert (await build_agent().ainvoke(question("Six times 7?")))["answer"] == "42"
     assert allowed_in(model.bodies[1]) == {"calculate"}
     assert len(allowed_in(model.bodies[2])) > 1
+
+
+@pytest.mark.parametrize(
+    ("formula", "is_allowed"),
+    [("abs(({{call1}} - 2) * (3 + 4))", True), ("abs(1 - 2))", False), ("(1 + 2", False)],
+)
+async def test_the_schema_pairs_up_a_formulas_brackets(model, style, formula, is_allowed):
+    model.script = [style.answer("Hello.")]
+    await build_agent().ainvoke(question())
+    schema = model.bodies[0]["response_format"]["json_schema"]["schema"]
+    plan = json.loads(style.call("calculate", expression=formula).text)
+    assert Draft202012Validator(schema).is_valid(plan) == is_allowed
