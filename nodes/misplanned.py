@@ -64,15 +64,15 @@ def _searches_for_address(call: ToolCall) -> bool:
 def _invented_numbers(
     calls: Sequence[ToolCall], messages: Sequence[BaseMessage], kit: Kit
 ) -> list[str]:
-    """The numbers in required arguments, if not one of them came from the conversation."""
+    """The numbers in required arguments, if most of them did not come from the conversation."""
     numbers = [
         number
         for call in calls
         for name in kit.schemas.get(call["name"], {}).get("parameters", {}).get("required", ())
         for number in _numbers(call["args"].get(name))
     ]
-    are_invented = (find_unsupported(n, evidence_in(messages, kit.instructions)) for n in numbers)
-    return numbers if all(are_invented) else []
+    invented = [n for n in numbers if find_unsupported(n, evidence_in(messages, kit.instructions))]
+    return list(dict.fromkeys(invented)) if len(invented) > len(numbers) / 2 else []
 
 
 def _numbers(value: Any) -> Iterator[str]:

@@ -117,9 +117,12 @@ _WITH_OTHER_TOOLS = [
         "I cannot tell: track_parcel only finds parcels, and no tool gives prices.",
     ),
     Example(
-        "查一下 12 号和 57 号包裹到哪了",
+        "查一下寄往苏州的 12 号包裹和寄往马德里的 57 号包裹",
         ["包裹"],
-        [("track_parcel", {"number": 12}), ("track_parcel", {"number": 57})],
+        [
+            ("track_parcel", {"number": 12, "city": "苏州"}),
+            ("track_parcel", {"number": 57, "city": "马德里"}),
+        ],
     ),
     Example(
         "我想评估一下仓库的消防风险",
@@ -134,5 +137,6 @@ def examples_for(tools: Set[str]) -> str:
     """Those whose tools are all on offer, or else some for a made-up tool."""
     if fitting := [each for each in _WITH_TOOLS if all(name in tools for name, _ in each.calls)]:
         return "\n".join(["Examples:", *map(str, [*_WITHOUT_TOOLS, *fitting])])
-    heading = "Examples, from an assistant whose only tool is track_parcel(number: integer):"
+    tool = "track_parcel(number: integer, city?: string)"
+    heading = f"Examples, from an assistant whose only tool is {tool}:"
     return "\n".join([heading, *map(str, [_WITHOUT_TOOLS[0], *_WITH_OTHER_TOOLS])])

@@ -80,6 +80,14 @@ async def test_a_call_with_made_up_numbers_is_questioned_before_it_runs(model, s
     assert (results(output), output["answer"]) == ([], "I cannot.")
 
 
+async def test_one_real_number_does_not_cover_for_many_made_up_ones(model, style):
+    areas = [("area", {"width": width, "height": 45}) for width in (7, 120)]
+    model.script = [style.calls(*areas), style.answer("I cannot.")]
+    output = await build_agent(tools=[area]).ainvoke(question("How long is flight 7?"))
+    assert "I never gave 45, 120." in last_said(model.bodies[1])
+    assert results(output) == []
+
+
 @pytest.mark.parametrize(("asked", "model_calls"), [("A dozen by 40", 2), ("A dozen by a lot", 3)])
 async def test_a_number_from_the_user_or_a_second_try_lets_the_call_run(
     model, style, asked, model_calls
