@@ -42,7 +42,11 @@ class _Connection(Reader):
 
     def __init__(self, path: Path, *, busy_seconds: float, threaded: bool = False) -> None:
         self.raw = sqlite3.connect(
-            path, busy_seconds, isolation_level=None, check_same_thread=False, cached_statements=256
+            path,
+            timeout=busy_seconds,
+            isolation_level=None,
+            check_same_thread=False,
+            cached_statements=256,
         )
         self.raw.row_factory = sqlite3.Row
         self.threaded = threaded
