@@ -10,11 +10,11 @@ import sys
 from contextlib import closing
 
 import httpx2
-import psutil
 import pytest
 import typer.main
 import yaml
 
+from benchmarks.speed.processes import Family
 from stepwell.cli.app import app
 from stepwell.settings import load_settings
 from tests.runs.steps import events, finish, join, say, select
@@ -67,7 +67,7 @@ async def test_the_database_work_of_a_run_stays_small(
 ):
     """Run it with -s to print the figures in docs/operations.md."""
     monkeypatch.setenv("STEPWELL_DATABASE_URL", postgres.new_database())
-    master = psutil.Process(int((postgres.folder / "data/postmaster.pid").read_text().split()[0]))
+    server = Family(int((postgres.folder / "data/postmaster.pid").read_text().split()[0]))
 
     def read_meters():
         [meters] = select(
@@ -77,8 +77,7 @@ async def test_the_database_work_of_a_run_stays_small(
             "  WHERE relname IN ('threads', 'labels', 'runs', 'checkpoints', 'writes', 'parts')),"
             " pg_total_relation_size('events') / 1000"
         )
-        cpu = sum(sum(each.cpu_times()[:4]) for each in (master, *master.children()))
-        return [*map(float, meters), cpu * 1000]
+        return [*map(float, meters), server.cpu_seconds() * 1000]
 
     async def one_run():
         thread = await engine.threads.create("")
