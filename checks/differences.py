@@ -23,6 +23,7 @@ DIFFERENCES = {
         r"^/runs/no graph/replies/0/status: ours 404, theirs 422",
         r"^/(threads/update state with no graph|stateless/resume)/.*: ours 422, theirs 400",
     ],
+    "No input": [r"^/stateless/no input/result/__error__/message: "],
     "Stateless runs": [
         r"^/(failure/stream|stateless/create)/replies/0/.*: ours '/threads/ID/.*, theirs '/runs/",
         r"^/stateless/stream/replies: ours \[\{'status': 200",
