@@ -68,7 +68,8 @@ def make_tool(settings: Settings) -> Tool:
     return Tool(
         name="search_places",
         description="Find or recommend places to eat, drink, shop, stay or visit, with ratings"
-        " and addresses. Give near only if the user named a place.",
+        " and addresses. A wish for any food, drink or service is a request to find a place for it."
+        " Give near only if the user named a place.",
         args_schema=PlaceSearch,
         coroutine=search_places,
         conduct=Conduct(vet=vet),

@@ -105,6 +105,7 @@ _WITH_TOOLS = [
         near="Porto",
     ),
     _one("I'm in the mood for tacos.", "tacos", "search_places", query="tacos"),
+    _one("突然想喝奶茶了", "奶茶", "search_places", query="奶茶"),
     _one("Check today's price of oil.", "oil", "web_search", query="oil price today"),
 ]
 # For tools that are not ours. They show a call to make, and a near miss to leave alone.
