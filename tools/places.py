@@ -1,19 +1,14 @@
-"""`search_places`: Google Maps through SerpApi, near a place that the user chose."""
+"""`search_places`: Google Maps through SerpApi, near a place that the result names."""
 
 import re
-import unicodedata
-from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlencode
 
-from langchain_core.messages import BaseMessage
 from pydantic import Field
 
 from stepwell.errors import ToolError
 from stepwell.settings import Settings
-from stepwell.tools.contract import Args, Conduct, Result, Tool
-from stepwell.tools.language import HAN
-from stepwell.tools.provenance import was_given
+from stepwell.tools.contract import Result, Tool
 from stepwell.tools.serpapi import ask_serpapi
 from stepwell.tools.shapes import Arguments, shorten, size_of
 
@@ -24,7 +19,6 @@ NO_PLACE = re.compile(
     re.IGNORECASE,
 )
 PLACE_IN_QUERY = re.compile(r"(.+?) (?:in|near|around) ([A-Z].*|me$)")
-FILLER = re.compile(r"\b(downtown|central|city|cent(er|re)|near|the|area|of)\b|附近|市中心")
 
 
 class PlaceSearch(Arguments):
@@ -51,20 +45,6 @@ def make_tool(settings: Settings) -> Tool:
             result["cut"] = True
         return result if places else result | {"found": "No results. Try other words."}
 
-    def vet(args: Args, messages: Sequence[BaseMessage]) -> None:
-        _, where = _split(str(args["query"]), str(args.get("near", "")))
-
-        def names(text: str) -> bool:
-            return _mentions(text, where)
-
-        finders = {"in_question": names, "in_result": names, "in_arguments": names}
-        if where and not names(home) and not was_given(messages, "search_places", **finders):
-            otherwise = "leave near out to search near their home" if home else "ask them where"
-            raise ToolError(
-                f"The user did not write '{where}'. Copy the place in their own words."
-                f" If they named none, {otherwise}."
-            )
-
     return Tool(
         name="search_places",
         description="Find or recommend places to eat, drink, shop, stay or visit, with ratings"
@@ -72,7 +52,6 @@ def make_tool(settings: Settings) -> Tool:
         " Give near only if the user named a place.",
         args_schema=PlaceSearch,
         coroutine=search_places,
-        conduct=Conduct(vet=vet),
     )
 
 
@@ -81,21 +60,6 @@ def _split(query: str, near: str) -> tuple[str, str]:
     if NO_PLACE.fullmatch(near.strip()) and (both := PLACE_IN_QUERY.fullmatch(query)):
         query, near = both.groups()
     return query, "" if NO_PLACE.fullmatch(near.strip()) else near.strip()
-
-
-def _mentions(text: str, place: str) -> bool:
-    """Whether the text holds most of the place's own name. A model may add its region."""
-    name = FILLER.sub(" ", _folded(place).split(",")[0])
-    words = re.findall(r"\w+", HAN.sub(" ", name))
-    folded = _folded(text)
-    found = [word for word in words if re.search(rf"(?<![a-z]){word}(?![a-z])", folded)]
-    # Chinese has no spaces, and two characters make a name.
-    pairs = re.findall(f"(?=({HAN.pattern}{{2}}))", name)
-    return 2 * len(found) > len(words) or any(pair in folded for pair in pairs)
-
-
-def _folded(text: str) -> str:
-    return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text)).casefold()
 
 
 def _describe(place: dict[str, Any]) -> Result:

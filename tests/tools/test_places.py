@@ -1,10 +1,9 @@
 import pytest
-from langchain_core.messages import HumanMessage
 
 from stepwell.errors import ToolError
 from tests.support.model import call
 from tests.support.shared import DATA, needs_data
-from tests.tools.conftest import find, parsed, use
+from tests.tools.conftest import parsed, use
 
 
 @pytest.mark.parametrize("near", ["", "near me", "current location", "附近"])
@@ -39,35 +38,23 @@ async def test_no_places_is_no_error(services):
     assert (await use("search_places", query="zzz", near="Paris"))["sources"] == []
 
 
-async def test_an_invented_location_is_never_searched(services, play, monkeypatch):
-    monkeypatch.setenv("STEPWELL_HOME_LOCATION", "Austin")
-    *refused, found = await play(
-        "Really craving some Korean BBQ, something new",
-        call("search_places", query="Korean BBQ", near="New York"),
-        call("search_places", query="Korean BBQ in Seoul, Korea"),
-        call("search_places", query="Korean BBQ"),
-    )
-    assert ["leave near out" in result.content for result in refused] == [True, True]
-    assert parsed(found)["near"] == "Austin"
-    assert len(services.requests) == 1
-    assert len(play.state["sources"]) == 3
-
-
 @pytest.mark.parametrize(
-    ("question", "near"),
+    ("question", "args", "place"),
     [
-        ("coffee in austin?", "downtown Austin, TX, USA"),
-        ("Pizza in Sao Paulo", "São Paulo"),
-        ("南京的新街口有什么好吃的", "南京市新街口"),
-        ("我在上海，想喝咖啡", "中国上海"),
-        ("我在Soho附近", "Soho"),
+        ("Pizza in NYC?", {"query": "food", "near": "New York City"}, "New York City"),
+        ("东京有什么好吃的", {"query": "food", "near": "Tokyo"}, "Tokyo"),
+        ("Wo isst man in München?", {"query": "food in Munich"}, "Munich"),
+        ("魔都哪里有咖啡", {"query": "food", "near": "上海"}, "上海"),
     ],
 )
-async def test_a_place_that_the_user_named_may_be_tidied(services, question, near):
-    vet = (await find("search_places")).conduct.vet
-    vet({"query": "food", "near": near}, [HumanMessage(question)])
-    with pytest.raises(ToolError, match="ask them where"):
-        vet({"query": "food", "near": near}, [HumanMessage("I am hungry. 我饿了。")])
+async def test_a_place_in_the_models_own_words_is_searched_and_named(
+    services, play, monkeypatch, question, args, place
+):
+    monkeypatch.setenv("STEPWELL_HOME_LOCATION", "Austin")
+    (result,) = await play(question, call("search_places", **args))
+    assert parsed(result)["near"] == place
+    assert [request.query["q"] for request in services.requests] == [f"food near {place}"]
+    assert len(play.state["sources"]) == 3
 
 
 @needs_data
