@@ -1,4 +1,7 @@
+import contextlib
+import functools
 import math
+import operator
 from fractions import Fraction
 
 import pytest
@@ -47,6 +50,24 @@ EXACT = {
     "log10(1000)": "3",
     "1^(10^100)": "1",
     "0*-1": "0",
+    "0x10 + 0b11 + 0o17 + 0XfF": "289",
+    "0 x 10 + 1920x1080 + 3 x -2": "2073594",
+    "12,34,567 + 1": "1234568",
+    "mean(1,2,3) + max(10,20,30) + min(4, 5)": "36",
+    "pow(2,100) - 2^100": "0",
+    "max($1,$250)": "250",
+    "round((1,234.567), 2)": "1234.57",
+    "3萬 + 1億": "100030000",
+    "1/2 of 10 + (1/2)(4)": "7",
+    "20%-5%": "0.15",
+    "100-20-5": "75",
+    "30-10-15": "5",
+    "2000-50-30": "1920",
+    "1200/12/4": "25",
+    "2027 - 1 - 2": "2024",
+    "2000 / 4 / 5": "100",
+    "20270102 * 2": "40540204",
+    "1.05-1e-05-1,050": "-1048.95001",
 }
 ROUNDED = {
     "1/3": "0.333333333333333",
@@ -81,14 +102,25 @@ REFUSED = {
     "2.5!": "whole number",
     "__import__('os')": "Expected a number",
     "price * 2": "'price' is not a number",
-    "1,5 + 1": "Expected an operator at ',5",
     "max(1,000, 2)": "one number or several",
     "pow(2)": "does not take 1",
     "(1+2": "Expected '\\)' at the end",
     "": "Expected a number",
     "(" * 500 + "1" + ")" * 500: "nested deeper",
     "1+" * 5000 + "1": "longer than",
+    "2x - 3": "Expected an operator",
+    "0x1g": "base 16",
+    "0b12": "base 16",
+    "5 km + 300 m": "'km' is not a number",
+    "$5 + €3": "different currencies",
 }
+AMBIGUOUS = [
+    "mean(1,250,1,750)", "sum(12,500,13,750)", "sum(1,250 + 300)", "max(1,500,2)", "log(2,500)",
+    "round(1,234)", "mean(1,5, 2,5)", "mean([1,250,1,750])", "max（1，250，900）", "sum(1,23,456)",
+    "1,5 + 1", "1.234,56 * 2", "1.000.000 / 2", "1 000 + 1", "1'000 + 1", "2 1/2", "0,500 * 2",
+    "2e", "2e + 3", "1.5 E+3", "6/2(1+2)", "1/2pi", "0xff ^ 2", "20% 50", "15%(200)", "7%-3",
+    "5%%", "3 of 5", "25° - 18°",
+]  # fmt: skip
 
 
 def test_exact_results_have_every_digit():
@@ -109,9 +141,16 @@ def test_what_has_no_result_names_the_cause(expression):
         evaluate(expression)
 
 
+@pytest.mark.parametrize("expression", AMBIGUOUS)
+def test_a_formula_with_two_readings_is_refused(expression):
+    with pytest.raises(ToolError, match="is ambiguous"):
+        evaluate(expression)
+
+
 def test_a_reading_that_could_surprise_is_stated():
     assert "base 10" in evaluate("log(100)")["note"]
     assert "1 + b/100" in evaluate("200+10%")["note"]
+    assert "radians" in evaluate("sin(30)")["note"]
 
 
 def combine(left, sign, right):
@@ -128,6 +167,32 @@ def combine(left, sign, right):
 )
 def test_arithmetic_agrees_with_fractions(case):
     assert Fraction(evaluate(case[0])["result"]) == case[1]
+
+
+@given(
+    st.sampled_from([("sum", sum), ("max", max), ("min", min)]),
+    st.lists(st.integers(0, 999) | st.integers(0, 10**7), min_size=2, max_size=5),
+    st.sampled_from(["{}", "{:,}", "{:_}", "{:#x}", "{:#b}", "${:,}", "{:,.2f}", "{:.7e}"]),
+    st.sampled_from([",", ", ", "，", " , "]),
+)
+def test_a_list_of_numbers_is_read_right_or_refused(function, values, form, comma):
+    try:
+        result = evaluate(f"{function[0]}({comma.join(map(form.format, values))})")
+    except ToolError as error:
+        assert "ambiguous" in str(error)
+        assert "," in form or " " not in comma
+    else:
+        assert result["result"] == str(function[1](values))
+
+
+@given(st.lists(st.integers(1, 40) | st.integers(1000, 2100), min_size=3, max_size=5), st.data())
+def test_a_chain_of_whole_numbers_is_never_another_number(values, data):
+    sign, apply = data.draw(st.sampled_from([("-", operator.sub), ("/", operator.truediv)]))
+    right = pytest.approx(functools.reduce(apply, values))
+    assert float(evaluate(f" {sign} ".join(map(str, values)))["result"]) == right
+    with contextlib.suppress(ToolError):
+        result = evaluate(sign.join(map(str, values)))
+        assert "weekday" in result or float(result["result"]) == right
 
 
 @given(st.sampled_from(["sin", "cos", "atan", "exp"]), st.floats(-50, 50, allow_subnormal=False))

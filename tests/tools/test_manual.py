@@ -2,8 +2,7 @@ import sys
 from pathlib import Path
 
 from stepwell.settings import load_settings
-from stepwell.tools import numbers
-from stepwell.tools.calculator import evaluate
+from stepwell.tools.calculator import evaluate, numbers
 from stepwell.tools.mcp_config import read_servers
 from stepwell.tools.toolbox import load_toolbox
 from tests.support.docs import ROOT, examples
