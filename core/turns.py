@@ -8,6 +8,7 @@ from typing import Any, cast
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
 
 INTERRUPTED = "Error: this call was stopped before it gave a result, so it may not have run."
+_INPUT_START, _INPUT_END = "<attached_input>\n", "\n</attached_input>\n\n"
 
 
 def new_id() -> str:
@@ -23,6 +24,16 @@ def latest_turn(messages: Sequence[BaseMessage]) -> Sequence[BaseMessage]:
 
 def text_of(message: BaseMessage) -> str:
     return message.content if isinstance(message.content, str) else str(message.text)
+
+
+def with_input(question: str, data: str) -> str:
+    """One message of the user's question and of text that somebody else may have written."""
+    return f"{_INPUT_START}{data}{_INPUT_END}{question}"
+
+
+def own_words(text: str) -> str:
+    """A user's message without the input that was attached to it."""
+    return text.rpartition(_INPUT_END)[2] if text.startswith(_INPUT_START) else text
 
 
 def given_text(message: BaseMessage) -> str:
@@ -103,7 +114,7 @@ def withheld_in(messages: Sequence[BaseMessage]) -> set[str]:
 
 def is_chinese(text: str) -> bool:
     """Whether a message is written in Chinese, and does not merely quote a Chinese name."""
-    sample = text[:2000]
+    sample = own_words(text)[:2000]
     characters = len(re.findall("[\u4e00-\u9fff]", sample))
     if re.search("[\u3040-\u30ff]", sample):
         return False
