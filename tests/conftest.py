@@ -29,6 +29,10 @@ def isolated(tmp_path, monkeypatch, nowhere):
     for name in list(os.environ):
         if name.startswith(SETTING_PREFIXES):
             monkeypatch.delenv(name)
+    # The locale guides the guess of a text's encoding.
+    for name in ("LC_ALL", "LC_CTYPE", "LANGUAGE"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("LANG", "C.UTF-8")
     for name in STAND_INS:
         monkeypatch.setenv(name, nowhere.url)
     monkeypatch.setenv("STEPWELL_HOME", str(tmp_path / "home"))
