@@ -22,6 +22,7 @@ from stepwell.runs.engine import Engine
 from stepwell.runs.errors import NotFound
 from stepwell.runs.records import Json, Page, Run, RunSpec, StreamMode
 from stepwell.settings import load_settings
+from stepwell.turns import own_words
 
 OWNER = ""
 STREAM_MODE: tuple[StreamMode, ...] = ("messages-tuple", "updates")
@@ -136,7 +137,8 @@ class Conversation:
 
     async def _start_asking(self, text: str, engine: Engine) -> Run:
         graph_id = self._options.graph_id
-        metadata = {"title": one_line(text, TITLE_CHARS), "graph_id": graph_id or "agent"}
+        title = one_line(own_words(text), TITLE_CHARS)
+        metadata = {"title": title, "graph_id": graph_id or "agent"}
         thread = await engine.threads.create(
             OWNER, self.thread_id, metadata=metadata, if_exists="do_nothing"
         )

@@ -7,7 +7,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCall, ToolMessage
 
-from stepwell.turns import calls_of, is_chinese, rounds_in, text_of
+from stepwell.turns import calls_of, is_chinese, own_words, rounds_in, text_of
 
 Schema = dict[str, Any]
 
@@ -128,7 +128,7 @@ def transcribe(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
     question = ""
     for message in messages:
         if message.type == "human":
-            question = text_of(message)
+            question = own_words(text_of(message))
         if message.type == "ai":
             plan = _plan_of(message)
             transcript.append(AIMessage(plan, additional_kwargs=_reasoning_of(message)))
