@@ -171,9 +171,11 @@ class Conversation:
         try:
             return (await engine.runs.list(OWNER, self.thread_id, Page(limit=1)))[0]
         except (NotFound, IndexError):
-            raise UsageError(
+            missing = (
                 f"There is no thread {self.thread_id} to resume: `stepwell threads` lists them."
-            ) from None
+            )
+            hint = await engine.point_to_other_projects()
+            raise UsageError(f"{missing} {hint}" if hint else missing) from None
 
 
 def _requests(interrupts: list[Json]) -> list[Json]:

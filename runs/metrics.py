@@ -36,13 +36,16 @@ class Metrics:
         self._tokens = Counter("stepwell_tokens", "Model tokens.", ["kind"], registry=registry)
         self._depth = Gauge(
             "stepwell_queue_depth",
-            "Unfinished runs of all processes.",
+            "Unfinished runs of all the project's processes.",
             ["stage"],
             registry=registry,
         )
 
     async def render(self, sql: Reader) -> bytes:
-        query = "SELECT stage, count(*) AS runs FROM runs WHERE stage IS NOT NULL GROUP BY stage"
+        query = (
+            "SELECT stage, count(*) AS runs FROM runs"
+            f" WHERE stage IS NOT NULL AND {sql.project.owns} GROUP BY stage"
+        )
         counts = {row["stage"]: row["runs"] for row in await sql.all(query)}
         for stage in _STAGES:
             self._depth.labels(stage).set(counts.get(stage, 0))

@@ -56,7 +56,7 @@ class Queue:
     async def check_room(self, sql: Transaction, owner: str, wanted: int = 1) -> None:
         query = (
             "SELECT count(*) AS value FROM runs"
-            " WHERE stage IN ('delayed', 'queued', 'ready') AND owner = ?"
+            f" WHERE stage IN ('delayed', 'queued', 'ready') AND owner = ? AND {sql.project.owns}"
         )
         limit = self._settings.max_queued_runs
         if await sql.value(query, owner) + wanted > limit:
@@ -77,6 +77,7 @@ class Queue:
             **{"thread": thread["id"], "thread_id": thread["thread_id"], "spec": dump_spec(spec)},
             **{"status": "pending", "stage": stage, "attempt": 0, "strikes": 0, "last_event": 0},
             start_at=timestamp(spec.after_seconds) if spec.after_seconds else None,
+            project=sql.project.key,
             worker=self.tied_to,
             created_at=now,
             updated_at=now,

@@ -84,17 +84,15 @@ class Runs:
         waiting = any(
             run["worker"] is None for run in await unfinished(self._database.reader, thread["id"])
         )
-        if waiting and spec.multitask_strategy == "enqueue" and not await self._has_server():
+        if waiting and spec.multitask_strategy == "enqueue" and not await self._database.servers():
             raise Conflict(
                 f"Thread {thread_id} has an unfinished run: finish it with"
                 f" `stepwell resume {thread_id}`, or start the server."
             )
 
-    async def _has_server(self) -> bool:
-        return any(worker.startswith("server") for worker in await self._database.living())
-
     async def _find(self, owner: str, thread_id: str | None, run_id: str, columns: str) -> Row:
-        query = f"SELECT thread_id, {columns} FROM runs WHERE run_id = ? AND owner = ?"
+        seen = self._database.project.sees
+        query = f"SELECT thread_id, {columns} FROM runs WHERE run_id = ? AND owner = ? AND {seen}"
         row = await self._database.reader.one(query, run_id, owner)
         if row is None or thread_id not in (None, row["thread_id"]):
             raise NotFound(f"There is no run {run_id!r}.")
@@ -146,9 +144,11 @@ class Runs:
     ) -> int:
         if status is None and not run_ids:
             raise Invalid("Name the runs to cancel, by their ids or by a status.")
+        project = self._database.project
+        ours = project.sees if run_ids or thread_id else project.owns
         rows = await self._database.reader.all(
             "SELECT id, thread, run_id, thread_id, status FROM runs"
-            " WHERE stage IS NOT NULL AND owner = ?",
+            f" WHERE stage IS NOT NULL AND owner = ? AND {ours}",
             owner,
         )
         named = set(run_ids or ())

@@ -20,6 +20,7 @@ from stepwell.runs.errors import Disconnected, Invalid, Unavailable
 from stepwell.runs.signals import Signals
 from stepwell.runs.storage import schema
 from stepwell.runs.storage.database import Database, Reader, Row, T, Transaction, Work, spawn, stop
+from stepwell.runs.storage.project import Project
 
 Connection = AsyncConnection[Any]
 
@@ -28,6 +29,7 @@ WORDS = {
     "name": 'TEXT COLLATE "C"',
     "bytes": "BYTEA",
     "narrow": "",
+    "drop_jobs": "DELETE FROM procrastinate_jobs",
 }
 POOL_SIZE = 8
 RECONNECT_SECONDS = 15
@@ -107,8 +109,8 @@ class PostgresTransaction(Transaction):
 
 
 class Postgres(Database, Reader):
-    def __init__(self, url: str, role: str, timeout_seconds: float) -> None:
-        super().__init__(role)
+    def __init__(self, url: str, role: str, project: Project, timeout_seconds: float) -> None:
+        super().__init__(role, project)
         self.reader = self.scanner = self
         self._url = url
         self._timeout_seconds = timeout_seconds
@@ -248,7 +250,7 @@ class Postgres(Database, Reader):
         async def transact(connection: Connection) -> T:
             nonlocal doubtful
             sql = PostgresTransaction(self.signals, connection)
-            sql.repeated = doubtful
+            sql.project, sql.repeated = self.project, doubtful
             result = await work(sql)
             doubtful = True
             await sql.commit(self.worker)
