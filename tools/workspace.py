@@ -1,6 +1,7 @@
 """The one folder that file and shell tools may touch. Everything here blocks."""
 
 import contextlib
+import functools
 import os
 import re
 import shutil
@@ -12,8 +13,10 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import BinaryIO
 
 from stepwell.errors import ToolError
+from stepwell.scope import current_owner
 from stepwell.settings import Settings
 from stepwell.text import storable
+from stepwell.tools.key_folders import REGISTER, reserve, reserved_in
 
 # Windows ignores trailing dots and spaces, and reads what follows a colon as a stream's name.
 KEY_FILE = re.compile(r"\.env(?!\.(example|sample|template)$)([. :].*)?", re.IGNORECASE)
@@ -29,6 +32,8 @@ class Workspace:
     """The workspace of the running call."""
 
     def __init__(self, settings: Settings) -> None:
+        if owner := current_owner.get():
+            _claim_folder(settings, owner)
         self.root = settings.current_workspace().resolve()
         self.shared_root = settings.workspace.resolve()
         """The folder that holds every owner's workspace."""
@@ -38,6 +43,9 @@ class Workspace:
         self.private = [path for path in self.own if path.is_relative_to(self.root)]
         # Letter case is ignored because macOS and Windows ignore it.
         self._folded = {str(path).casefold() for path in self.private}
+        if not owner:
+            self._folded |= {str(self.root / name).casefold() for name in settings.api_keys}
+        self._reserved_in = functools.cache(reserved_in)
         if self.root in self.private:
             raise ToolError("The workspace is Stepwell's home: set STEPWELL_WORKSPACE elsewhere.")
 
@@ -54,16 +62,22 @@ class Workspace:
         if is_foreign or not (path := self._real(name)).is_relative_to(self.root):
             raise ToolError(f"{name} is outside the workspace. Use a path such as notes.txt.")
         steps = [path, *path.parents][: len(path.parts) - len(self.root.parts)]
-        if any(map(self.is_private, [*steps, Path(name)])):
-            raise ToolError(f"{name} may hold keys or Stepwell's own data, so tools cannot use it.")
+        if any(map(self.is_private, steps)) or self.is_private(Path(name).name):
+            raise ToolError(
+                f"{name} may hold keys, a key's files or Stepwell's own data,"
+                " so tools cannot use it."
+            )
         return path
 
     def relative(self, path: Path) -> PurePosixPath:
         return PurePosixPath(path.relative_to(self.root).as_posix())
 
     def is_private(self, path: Path | str) -> bool:
-        is_key_file = KEY_FILE.fullmatch(os.path.split(path)[1])
-        return bool(is_key_file) or str(path).casefold() in self._folded
+        folder, name = os.path.split(path)
+        if KEY_FILE.fullmatch(name) or name.casefold() == REGISTER:
+            return True
+        is_reserved = bool(folder) and name.casefold() in self._reserved_in(folder)
+        return is_reserved or str(path).casefold() in self._folded
 
     def walk(self, folder: Path) -> Iterator[tuple[str, os.DirEntry[str]]]:
         """Everything under a folder, shallowest first. Links and private folders stay shut."""
@@ -85,6 +99,15 @@ class Workspace:
         if Path(os.path.realpath(path)) != path or path.is_symlink():
             raise ToolError(f"{name} leads through a loop of links.")
         return path
+
+
+def _claim_folder(settings: Settings, owner: str) -> None:
+    # A command with no key may have left the link, before the key was made.
+    if settings.current_workspace().is_symlink():
+        raise ToolError("This key's folder in the workspace is a link: make it a real folder.")
+    # A workspace that cannot be written to can still be read.
+    with contextlib.suppress(OSError):
+        reserve(settings.workspace, owner)
 
 
 def _database_files(settings: Settings) -> list[Path]:
