@@ -17,6 +17,7 @@ from stepwell.api.mcp import route as mcp
 from stepwell.api.openai.errors import OpenAIErrors
 from stepwell.api.routes import assistants, crons, runs, states, store, system, threads
 from stepwell.errors import SettingsError
+from stepwell.runs.backend import Role
 from stepwell.runs.catalog import load_graphs, read_config
 from stepwell.runs.engine import Engine
 from stepwell.settings import Settings, load_settings
@@ -72,7 +73,10 @@ def create_app(
     allowed_origins(settings)
     if graph_config:
         graphs = load_graphs(settings, graph_config)
-    holder = EngineHolder(partial(Engine, settings, graphs, role="server" if worker else "gateway"))
+    # Fixed now, since a mounted app opens its engine later, perhaps in another folder.
+    folder = graph_config.folder if graph_config else Path.cwd()
+    role: Role = "server" if worker else "gateway"
+    holder = EngineHolder(partial(Engine, settings, graphs, role, folder=folder))
     app = App(
         title="Stepwell",
         version=__version__,

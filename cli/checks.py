@@ -62,10 +62,12 @@ async def check_database(settings: Settings) -> list[Finding]:
     async with Engine(settings, {}, role="command") as engine:
         await engine.check_ready()
         count = await engine.threads.count("")
+        hint = await engine.point_to_other_projects()
     url = settings.database_url.get_secret_value() if settings.database_url else ""
     is_remote = url.startswith("postgres")
     place = f"PostgreSQL at {_host(url)}" if is_remote else f"SQLite in {url or settings.home}"
-    return [Finding("ok", f"{place}; threads: {count:,}")]
+    found = Finding("ok", f"{place}; project {engine.project}; threads: {count:,}")
+    return [found, Finding("note", hint)] if hint else [found]
 
 
 async def check_workspace(settings: Settings) -> list[Finding]:

@@ -1,4 +1,4 @@
-"""`stepwell database`: moving an installation."""
+"""`stepwell database`: what a database holds, and moving it."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,7 +7,23 @@ import typer
 
 from stepwell.cli.terminal import write
 
-app = typer.Typer(help="Move data between databases.", rich_markup_mode=None)
+app = typer.Typer(help="List projects, and move data between databases.", rich_markup_mode=None)
+
+
+@app.command()
+def projects() -> None:
+    """List the projects that have data, by the names that STEPWELL_PROJECT takes."""
+    from stepwell.cli.loop import open_runner
+    from stepwell.runs.engine import Engine
+    from stepwell.settings import load_settings
+
+    async def read_names() -> list[str]:
+        async with Engine(load_settings(), {}, role="command") as engine:
+            return await engine.project_names()
+
+    with open_runner() as runner:
+        for name in runner.run(read_names()):
+            write(name)
 
 
 @app.command()

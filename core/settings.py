@@ -24,6 +24,7 @@ from pydantic import (
 from stepwell.environment import read_environment
 from stepwell.errors import SettingsError
 from stepwell.scope import current_owner
+from stepwell.text import storable
 
 DEEPSEEK_URL = "https://api.deepseek.com"
 UNPREFIXED = ("deepseek_api_key", "serpapi_api_key")
@@ -58,6 +59,12 @@ def _check_key(key: SecretStr) -> SecretStr:
     if not re.fullmatch(r"[!-~]+", key.get_secret_value()):
         raise ValueError("a key holds only ASCII letters, digits and signs, with no spaces")
     return key
+
+
+def _check_name(name: str) -> str:
+    if storable(name) != name or "\0" in name:
+        raise ValueError("write it as plain text")
+    return name
 
 
 def _locate(path: Path) -> Path:
@@ -119,6 +126,7 @@ class Settings(BaseModel):
     # Runs
     home: Location = Field(default_factory=lambda: platformdirs.user_data_path("stepwell", False))
     database_url: SecretStr | None = None
+    project: Annotated[str, AfterValidator(_check_name)] | None = None
     concurrent_runs: PositiveInt = 2_000
     max_queued_runs: PositiveInt = 10_000
     max_run_attempts: PositiveInt = 5

@@ -1,7 +1,6 @@
 """Assistants: a graph with saved settings. Each graph also has one that all owners share."""
 
 import json
-import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
@@ -14,14 +13,13 @@ from stepwell.runs.matching import check_name, contains, paged
 from stepwell.runs.queue import Order, new_id
 from stepwell.runs.records import FIRST_PAGE, Assistant, IfExists, Json, Page, RunSpec, timestamp
 from stepwell.runs.refusals import check_request
-from stepwell.runs.storage.database import Reader, Transaction
+from stepwell.runs.storage.database import Reader, Row, Transaction
+from stepwell.runs.storage.project import shared_assistant_id
 from stepwell.runs.threads import Threads
 from stepwell.runs.wire import as_text
 
-# The Agent Server derives a graph's assistant id from this, and clients have saved those ids.
-_GRAPH_NAMESPACE = uuid.UUID("6ba7b821-9dad-11d1-80b4-00c04fd430c8")
 _SORT_FIELDS = ("assistant_id", "graph_id", "name", "created_at", "updated_at")
-_ONE = "owner = ? AND assistant_id = ?"
+_NAMED = "owner = ? AND assistant_id = ?"
 
 
 def _new(graph_id: str, assistant_id: str, **given: Any) -> Assistant:
@@ -45,10 +43,12 @@ class Assistants:
         self._backend = backend
         self._database = backend.database
         self._threads = threads
+        self._project = backend.database.project
+        self._one = f"{_NAMED} AND {self._project.owns}"
         self._system = [
             _new(
                 graph_id,
-                str(uuid.uuid5(_GRAPH_NAMESPACE, graph_id)),
+                shared_assistant_id(graph_id),
                 name=graph_id,
                 description=backend.catalog.descriptions.get(graph_id),
                 metadata={"created_by": "system"},
@@ -67,20 +67,34 @@ class Assistants:
         """The assistant with this id, or the shared one of the graph with this id."""
         if assistant_id in self._shared:
             return self._shared[assistant_id].copy()
-        return await self._own(self._database.reader, owner, assistant_id)
+        return self._record(
+            await self._find(self._database.reader, owner, assistant_id), assistant_id
+        )
 
-    async def _own(self, sql: Reader, owner: str, assistant_id: str, lock: str = "") -> Assistant:
-        if assistant_id in self._shared:
-            raise Conflict("A graph's own assistant is shared: create another to change it.")
-        query = f"SELECT record AS value FROM assistants WHERE {_ONE}{lock}"
-        record = await sql.value(query, owner, assistant_id)
-        if record is None:
+    async def _find(self, sql: Reader, owner: str, assistant_id: str, lock: str = "") -> Row | None:
+        seen = self._project.sees + self._project.own_first
+        query = f"SELECT * FROM assistants WHERE {_NAMED} AND {seen}{lock}"
+        return await sql.one(query, owner, assistant_id)
+
+    def _record(self, row: Row | None, assistant_id: str) -> Assistant:
+        if row is None:
             graphs = ", ".join(self._backend.catalog.ids)
             raise NotFound(
                 f"There is no assistant or graph {assistant_id!r}; the graphs: {graphs}."
             )
-        assistant: Assistant = json.loads(record)
+        assistant: Assistant = json.loads(row["record"])
         return assistant
+
+    async def _lock(self, sql: Transaction, owner: str, assistant_id: str) -> Assistant:
+        """The assistant that is about to change. One of format 1 becomes this project's."""
+        if assistant_id in self._shared:
+            raise Conflict("A graph's own assistant is shared: create another to change it.")
+        row = await self._find(sql, owner, assistant_id, " FOR UPDATE")
+        if row is not None and row["project"] != self._project.key:
+            for table in ("assistants", "assistant_versions"):
+                query = f"UPDATE {table} SET project = ? WHERE {_NAMED} AND project = ?"
+                await sql.run(query, self._project.key, owner, assistant_id, row["project"])
+        return self._record(row, assistant_id)
 
     async def order(self, owner: str, thread_id: str | None, spec: RunSpec) -> Order:
         """Check a request for a run, and fill it in from its assistant."""
@@ -125,10 +139,12 @@ class Assistants:
         assistant = self._checked(_new(graph_id, key, metadata=metadata, **given))
 
         async def work(sql: Transaction) -> bool:
+            if await self._find(sql, owner, key):
+                return sql.repeated
             added = await sql.one(
-                "INSERT INTO assistants (owner, assistant_id, record) VALUES (?, ?, ?)"
+                "INSERT INTO assistants (project, owner, assistant_id, record) VALUES (?, ?, ?, ?)"
                 " ON CONFLICT DO NOTHING RETURNING 1",
-                *(owner, key, as_text(assistant)),
+                *(self._project.key, owner, key, as_text(assistant)),
             )
             if added:
                 await self._add_version(sql, owner, assistant)
@@ -146,11 +162,13 @@ class Assistants:
 
     async def _add_version(self, sql: Transaction, owner: str, assistant: Assistant) -> None:
         record = as_text(assistant | {"created_at": assistant["updated_at"]})
-        row = (owner, assistant["assistant_id"], assistant["version"], record)
-        await sql.insert("assistant_versions (owner, assistant_id, version, record)", [row])
+        row = (self._project.key, owner, assistant["assistant_id"], assistant["version"], record)
+        await sql.insert(
+            "assistant_versions (project, owner, assistant_id, version, record)", [row]
+        )
 
     async def _make_current(self, sql: Transaction, owner: str, assistant: Assistant) -> Assistant:
-        query = f"UPDATE assistants SET record = ? WHERE {_ONE}"
+        query = f"UPDATE assistants SET record = ? WHERE {self._one}"
         await sql.run(query, as_text(assistant), owner, assistant["assistant_id"])
         return assistant
 
@@ -160,8 +178,8 @@ class Assistants:
         """Make a new version. Metadata is merged; any other field that is given is replaced."""
 
         async def work(sql: Transaction) -> Assistant:
-            old = await self._own(sql, owner, assistant_id, " FOR UPDATE")
-            query = f"SELECT max(version) AS value FROM assistant_versions WHERE {_ONE}"
+            old = await self._lock(sql, owner, assistant_id)
+            query = f"SELECT max(version) AS value FROM assistant_versions WHERE {self._one}"
             new: Any = old | {key: value for key, value in changes.items() if value is not None}
             new["metadata"] = old["metadata"] | (metadata or {})
             new["version"] = await sql.value(query, owner, assistant_id) + 1
@@ -173,9 +191,11 @@ class Assistants:
 
     async def set_latest(self, owner: str, assistant_id: str, version: int) -> Assistant:
         async def work(sql: Transaction) -> Assistant:
-            current = await self._own(sql, owner, assistant_id, " FOR UPDATE")
-            query = f"SELECT record AS value FROM assistant_versions WHERE {_ONE} AND version = ?"
-            record = await sql.value(query, owner, assistant_id, version)
+            current = await self._lock(sql, owner, assistant_id)
+            record = await sql.value(
+                f"SELECT record AS value FROM assistant_versions WHERE {self._one} AND version = ?",
+                *(owner, assistant_id, version),
+            )
             if record is None:
                 raise NotFound(f"Assistant {assistant_id} has no version {version}.")
             times = {"created_at": current["created_at"], "updated_at": timestamp()}
@@ -193,8 +213,13 @@ class Assistants:
     ) -> list[Assistant]:
         """Newest first."""
         current = await self.get(owner, assistant_id)
-        query = f"SELECT record FROM assistant_versions WHERE {_ONE} ORDER BY version DESC"
-        rows = await self._database.reader.all(query, owner, assistant_id)
+        sql = self._database.reader
+        row = await self._find(sql, owner, assistant_id)
+        rows = await sql.all(
+            f"SELECT record FROM assistant_versions WHERE {_NAMED} AND project = ?"
+            " ORDER BY version DESC",
+            *(owner, assistant_id, row["project"] if row else self._project.key),
+        )
         found = [json.loads(row["record"]) for row in rows] or [current]
         found = [version for version in found if contains(version["metadata"], metadata or {})]
         return found[page.offset : page.offset + page.limit]
@@ -203,9 +228,11 @@ class Assistants:
         """Delete the assistant with its versions and crons, and its threads if asked to."""
 
         async def work(sql: Transaction) -> None:
-            await self._own(sql, owner, assistant_id, " FOR UPDATE")
-            for table in ("assistants", "assistant_versions", "crons"):
-                await sql.run(f"DELETE FROM {table} WHERE {_ONE}", owner, assistant_id)
+            await self._lock(sql, owner, assistant_id)
+            for table in ("assistants", "assistant_versions"):
+                await sql.run(f"DELETE FROM {table} WHERE {self._one}", owner, assistant_id)
+            query = f"DELETE FROM crons WHERE {_NAMED} AND {self._project.sees}"
+            await sql.run(query, owner, assistant_id)
 
         await self._database.write(work)
         while delete_threads and (
@@ -222,7 +249,7 @@ class Assistants:
         graph_id: str | None = None,
         name: str | None = None,
     ) -> list[Assistant]:
-        query = "SELECT record FROM assistants WHERE owner = ?"
+        query = f"SELECT record FROM assistants WHERE owner = ? AND {self._project.sees}"
         own = [json.loads(row["record"]) for row in await self._database.scanner.all(query, owner)]
         return [
             assistant

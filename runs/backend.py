@@ -15,7 +15,7 @@ from stepwell.runs.store import Store
 from stepwell.settings import Settings
 
 Role = Literal["server", "gateway", "command"]
-"""A server executes anyone's runs, a gateway executes none, and a command only its own."""
+"""A server executes its project's runs, a gateway executes none, and a command only its own."""
 
 
 @dataclass

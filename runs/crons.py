@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from cronsim import CronSim, CronSimError
+from cronsim import CronSimError
 
 from stepwell.runs.assistants import Assistants
 from stepwell.runs.backend import Backend
@@ -15,6 +15,7 @@ from stepwell.runs.errors import Conflict, Invalid, NotFound, TooMany
 from stepwell.runs.matching import contains, paged
 from stepwell.runs.queue import Order, Queue, new_id
 from stepwell.runs.records import FIRST_PAGE, Cron, Json, Page, RunSpec, stored_time, timestamp
+from stepwell.runs.schedule import next_tick
 from stepwell.runs.signals import CLOCK
 from stepwell.runs.specs import dump_spec
 from stepwell.runs.storage.database import Reader, Row, Transaction
@@ -23,7 +24,6 @@ from stepwell.runs.wire import as_text
 
 logger = logging.getLogger("stepwell.runs")
 
-_ONE = "owner = ? AND cron_id = ?"
 _SPEC_FIELDS = {field.name for field in dataclasses.fields(RunSpec)}
 _SORT_FIELDS = (
     "cron_id",
@@ -43,10 +43,12 @@ def _next_tick(cron: Cron) -> str | None:
     except (KeyError, ValueError, OSError):
         raise Invalid(f"There is no time zone {cron['timezone']!r}.") from None
     try:
-        tick = stored_time(next(CronSim(cron["schedule"], datetime.now(zone))))
-    except (CronSimError, StopIteration, ValueError) as error:
-        cause = str(error) or "it never comes"
-        raise Invalid(f"The schedule {cron['schedule']!r} is not valid: {cause}.") from None
+        moment = next_tick(cron["schedule"], zone, datetime.now(UTC))
+    except (CronSimError, ValueError) as error:
+        raise Invalid(f"The schedule {cron['schedule']!r} is not valid: {error}.") from None
+    if moment is None:
+        raise Invalid(f"The schedule {cron['schedule']!r} is not valid: it never comes.")
+    tick = stored_time(moment)
     return None if cron["end_time"] and tick > cron["end_time"] else tick
 
 
@@ -67,6 +69,8 @@ def _spec(cron: Cron) -> RunSpec:
 class Crons:
     def __init__(self, backend: Backend, queue: Queue, assistants: Assistants) -> None:
         self._database = backend.database
+        self._project = backend.database.project
+        self._one = f"owner = ? AND cron_id = ? AND {self._project.sees}"
         self._queue = queue
         self._assistants = assistants
 
@@ -105,9 +109,8 @@ class Crons:
         async def work(sql: Transaction) -> Cron:
             thread = await get_thread(sql, owner, thread_id, lock=True) if thread_id else None
             row = (owner, cron["cron_id"], thread and thread["id"], assistant_id, "")
-            await sql.insert(
-                "crons (owner, cron_id, thread, assistant_id, record)", [row], "DO NOTHING"
-            )
+            into = "crons (project, owner, cron_id, thread, assistant_id, record)"
+            await sql.insert(into, [(self._project.key, *row)], "DO NOTHING")
             return await self._schedule(sql, owner, cron)
 
         return await self._database.write(work)
@@ -115,13 +118,13 @@ class Crons:
     async def _schedule(self, sql: Transaction, owner: str, cron: Cron) -> Cron:
         cron["next_run_date"] = _next_tick(cron)
         due_at = cron["next_run_date"] if cron["enabled"] else None
-        query = f"UPDATE crons SET due_at = ?, record = ? WHERE {_ONE}"
-        await sql.run(query, due_at, as_text(cron), owner, cron["cron_id"])
+        query = f"UPDATE crons SET project = ?, due_at = ?, record = ? WHERE {self._one}"
+        await sql.run(query, self._project.key, due_at, as_text(cron), owner, cron["cron_id"])
         sql.signal(CLOCK)
         return cron
 
     async def _read(self, sql: Reader, owner: str, cron_id: str, lock: str = "") -> Cron:
-        query = f"SELECT record AS value FROM crons WHERE {_ONE}{lock}"
+        query = f"SELECT record AS value FROM crons WHERE {self._one}{lock}"
         record = await sql.value(query, owner, cron_id)
         if record is None:
             raise NotFound(f"There is no cron {cron_id!r}.")
@@ -133,11 +136,13 @@ class Crons:
 
     async def update(self, owner: str, cron_id: str, changes: Json) -> Cron:
         """Change the given fields of the cron or of its run. Metadata is merged."""
-        await self._assistants.order(
-            owner, None, _spec(_changed(await self.get(owner, cron_id), changes))
-        )
+        before = await self.get(owner, cron_id)
+        await self._assistants.order(owner, None, _spec(_changed(before, changes)))
 
         async def work(sql: Transaction) -> Cron:
+            if before["thread_id"]:
+                # A cron of format 1 comes to this project together with its thread.
+                await get_thread(sql, owner, before["thread_id"], lock=True)
             cron = await self._read(sql, owner, cron_id, " FOR UPDATE")
             return await self._schedule(sql, owner, _changed(cron, changes))
 
@@ -146,7 +151,7 @@ class Crons:
     async def delete(self, owner: str, cron_id: str) -> None:
         async def work(sql: Transaction) -> None:
             await self._read(sql, owner, cron_id)
-            await sql.run(f"DELETE FROM crons WHERE {_ONE}", owner, cron_id)
+            await sql.run(f"DELETE FROM crons WHERE {self._one}", owner, cron_id)
 
         await self._database.write(work)
 
@@ -157,7 +162,8 @@ class Crons:
         if isinstance(with_graph, str):
             equal["assistant_id"] = self._assistants.real_id(with_graph)
         wanted = {key: value for key, value in equal.items() if value is not None}
-        rows = await self._database.scanner.all("SELECT record FROM crons WHERE owner = ?", owner)
+        query = f"SELECT record FROM crons WHERE owner = ? AND {self._project.sees}"
+        rows = await self._database.scanner.all(query, owner)
         crons = (json.loads(row["record"]) for row in rows)
         return [cron for cron in crons if contains(cron, wanted | {"metadata": metadata or {}})]
 
@@ -169,7 +175,7 @@ class Crons:
         return len(await self._matching(owner, **filters))
 
     async def fire_due(self) -> None:
-        query = "SELECT * FROM crons WHERE due_at <= ? ORDER BY due_at"
+        query = f"SELECT * FROM crons WHERE due_at <= ? AND {self._project.owns} ORDER BY due_at"
         for row in await self._database.reader.all(query, timestamp()):
             cron: Cron = json.loads(row["record"])
             try:
@@ -195,7 +201,7 @@ class Crons:
         async def work(sql: Transaction) -> None:
             if due["thread"] is not None:
                 await lock_thread(sql, due["thread"])
-            query = f"SELECT record AS value FROM crons WHERE {_ONE} AND due_at = ? FOR UPDATE"
+            query = f"SELECT record AS value FROM crons WHERE {self._one} AND due_at = ? FOR UPDATE"
             if record := await sql.value(query, due["owner"], due["cron_id"], due["due_at"]):
                 await self._schedule(sql, due["owner"], json.loads(record))
                 if order:

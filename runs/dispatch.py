@@ -26,7 +26,7 @@ class Dispatcher(Protocol):
 class LocalDispatcher:
     """A task for each run, in this process.
 
-    It takes the runs that are tied to this process, and the untied runs of the given graphs.
+    It takes the runs that are tied to this process, and its project's untied runs of these graphs.
     """
 
     def __init__(self, database: Database, graph_ids: Sequence[str], slots: int) -> None:
@@ -51,7 +51,8 @@ class LocalDispatcher:
             sql.signal(READY)
 
     async def recover(self) -> None:
-        query = "SELECT id, worker, graph_id FROM runs WHERE stage = 'ready'"
+        ours = self._database.project.owns
+        query = f"SELECT id, worker, graph_id FROM runs WHERE stage = 'ready' AND {ours}"
         for run in sorted(await self._database.reader.all(query), key=lambda run: run["id"]):
             if self._takes(run):
                 self._deliver(run["id"])

@@ -4,12 +4,13 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
+from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from langgraph.store.base import BaseStore
 
 from stepwell.errors import SettingsError
-from stepwell.runs import upkeep
+from stepwell.runs import projects, upkeep
 from stepwell.runs.assistants import Assistants
 from stepwell.runs.backend import Backend, Role
 from stepwell.runs.catalog import Catalog, Source, load_graphs
@@ -28,6 +29,7 @@ from stepwell.runs.storage.journal import Journal
 from stepwell.runs.storage.sqlite import Sqlite
 from stepwell.runs.threads import Threads
 from stepwell.settings import Settings
+from stepwell.tools import key_folders
 
 if TYPE_CHECKING:
     from stepwell.runs.metrics import Metrics
@@ -35,7 +37,8 @@ if TYPE_CHECKING:
 READY_TIMEOUT_SECONDS = 2
 
 # A command shows a failed run itself. Without this, Python would print the log line as well.
-logging.getLogger("stepwell.runs").addHandler(logging.NullHandler())
+logger = logging.getLogger("stepwell.runs")
+logger.addHandler(logging.NullHandler())
 
 
 class Engine:
@@ -44,13 +47,22 @@ class Engine:
     Each operation takes an owner first: the name of an API key, or "" where there are no keys.
     `graphs` maps ids to graphs or factories, and defaults to the built-in graphs. Leaving the
     block drains a server's runs, and cancels a command's.
+
+    It reaches the data of one project: `settings.project`, or else the one whose code is in
+    `folder` (by default the current one) and whose workspace is that of the settings.
     """
 
     def __init__(
-        self, settings: Settings, graphs: Mapping[str, Source] | None = None, role: Role = "server"
+        self,
+        settings: Settings,
+        graphs: Mapping[str, Source] | None = None,
+        role: Role = "server",
+        *,
+        folder: Path | None = None,
     ) -> None:
         self.settings = settings
         self._role = role
+        self._folder = folder
         self._catalog = Catalog(load_graphs(settings) if graphs is None else graphs)
         self.graph_ids = self._catalog.ids
         self._metrics: Metrics | None = None
@@ -58,10 +70,14 @@ class Engine:
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
-            database = choose_database(self.settings, self._role)
+            database = choose_database(self.settings, self._role, self._folder)
             stack.push_async_callback(database.close)
             await database.open()
+            await projects.enter(database, self.graph_ids)
+            self.project = database.project.name
             self._assemble(database)
+            if self._role != "command":
+                await self._settle_in()
             await self._backend.dispatcher.start(self._executor.execute)
             self._chores = self._start_chores()
             self._stack = stack.pop_all()
@@ -70,6 +86,26 @@ class Engine:
     async def __aexit__(self, *exception: object) -> None:
         async with self._stack:
             await self.drain()
+
+    async def _settle_in(self) -> None:
+        for name in self.settings.api_keys:
+            try:
+                await asyncio.to_thread(key_folders.reserve, self.settings.workspace, name)
+            except OSError as error:
+                # A project with no file tools may well run on a disk that it cannot write to.
+                logger.warning("The folder of key %s could not be set apart: %s", name, error)
+        if self._role == "server":
+            await projects.adopt_work(self._backend)
+        if hint := await self.point_to_other_projects():
+            logger.info("%s", hint)
+
+    async def point_to_other_projects(self) -> str | None:
+        """A sentence for the operator, if their threads may be in another project."""
+        return await projects.point_to_others(self._backend.database)
+
+    async def project_names(self) -> list[str]:
+        """The projects that have data in the database."""
+        return [row["name"] for row in await projects.with_data(self._backend.database.scanner)]
 
     def _assemble(self, database: Database) -> None:
         if self._role != "command":

@@ -1,4 +1,4 @@
-"""LangGraph's long-term store, for one owner."""
+"""LangGraph's long-term store, for one owner in one project."""
 
 import asyncio
 import json
@@ -28,8 +28,6 @@ from stepwell.runs.storage.checkpointer import wait_from_thread
 from stepwell.runs.storage.database import Database, Row, Transaction
 from stepwell.runs.wire import as_text
 
-_LIVE = "owner = ? AND (expires_at IS NULL OR expires_at > ?)"
-_ONE = "owner = ? AND namespace = ? AND key = ?"
 _OPERATORS = {f"${name}": getattr(operator, name) for name in ("eq", "ne", "gt", "lt")} | {
     "$gte": operator.ge,
     "$lte": operator.le,
@@ -44,6 +42,9 @@ class Store(BaseStore):
         self._database = database
         self._owner = owner
         self._loop = loop
+        seen = f"owner = ? AND {database.project.sees}"
+        self._live = f"{seen} AND (expires_at IS NULL OR expires_at > ?)"
+        self._one = f"{seen} AND namespace = ? AND key = ?"
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         return wait_from_thread(self.abatch(ops), self._loop)
@@ -69,24 +70,31 @@ class Store(BaseStore):
         place = (self._owner, _path(op.namespace), op.key)
         if op.value is None:
             await self._database.write(
-                lambda sql: sql.run(f"DELETE FROM items WHERE {_ONE}", *place)
+                lambda sql: sql.run(f"DELETE FROM items WHERE {self._one}", *place)
             )
             return
         check_name("namespace and key", place[1] + op.key)
         now = timestamp()
-        row = (*place, now, now, op.ttl, expiry(op.ttl), as_text(op.value))
+        project = self._database.project
+        row = (project.key, *place, now, now, op.ttl, expiry(op.ttl), as_text(op.value))
         changed = ("updated_at", "ttl_minutes", "expires_at", "value")
-        await self._database.write(
-            lambda sql: sql.insert(
-                f"items (owner, namespace, key, created_at, {', '.join(changed)})",
+
+        async def work(sql: Transaction) -> None:
+            if project.inherited:
+                await sql.run(
+                    f"UPDATE items SET project = ? WHERE {self._one}", project.key, *place
+                )
+            await sql.insert(
+                f"items (project, owner, namespace, key, created_at, {', '.join(changed)})",
                 [row],
-                "(owner, namespace, key) DO UPDATE SET "
+                "(owner, namespace, key, project) DO UPDATE SET "
                 + ", ".join(f"{column} = excluded.{column}" for column in changed),
             )
-        )
+
+        await self._database.write(work)
 
     async def _get(self, op: GetOp) -> Item | None:
-        query = f"SELECT * FROM items WHERE {_LIVE} AND namespace = ? AND key = ?"
+        query = f"SELECT * FROM items WHERE {self._live} AND namespace = ? AND key = ?"
         rows = await self._database.reader.all(
             query, self._owner, timestamp(), _path(op.namespace), op.key
         )
@@ -99,7 +107,7 @@ class Store(BaseStore):
             raise Invalid("The store has no semantic index: search with a filter, not a query.")
         _check_filter(op.filter)
         query = (
-            f"SELECT * FROM items WHERE {_LIVE} AND namespace >= ? AND namespace < ?"
+            f"SELECT * FROM items WHERE {self._live} AND namespace >= ? AND namespace < ?"
             " ORDER BY updated_at DESC, namespace, key LIMIT ? OFFSET ?"
         )
         where = (self._owner, timestamp(), *_span(op.namespace_prefix))
@@ -125,14 +133,14 @@ class Store(BaseStore):
         async def work(sql: Transaction) -> None:
             for row in expiring:
                 place = (self._owner, row["namespace"], row["key"])
-                query = f"UPDATE items SET expires_at = ? WHERE {_ONE} AND ttl_minutes = ?"
+                query = f"UPDATE items SET expires_at = ? WHERE {self._one} AND ttl_minutes = ?"
                 await sql.run(query, expiry(row["ttl_minutes"]), *place, row["ttl_minutes"])
 
         if expiring:
             await self._database.write(work)
 
     async def _namespaces(self, op: ListNamespacesOp) -> list[tuple[str, ...]]:
-        query = f"SELECT DISTINCT namespace FROM items WHERE {_LIVE}"
+        query = f"SELECT DISTINCT namespace FROM items WHERE {self._live}"
         rows = await self._database.scanner.all(query, self._owner, timestamp())
         namespaces = {
             labels[: op.max_depth]

@@ -246,7 +246,8 @@ class Threads:
         listed = any(test == "id IN ?" for test, _ in tests)
         tests.append(("owner || '' = ?" if listed else "owner = ?", owner))
         hidden = "hidden + 0 = 0" if listed or ids is not None else "hidden = 0"
-        return " AND ".join([hidden, *(test for test, _ in tests)]), [value for _, value in tests]
+        where = [hidden, self._database.project.sees, *(test for test, _ in tests)]
+        return " AND ".join(where), [value for _, value in tests]
 
     async def _scan(
         self, query: str, given: list[Any], metadata: Json | None, values: Json | None

@@ -8,9 +8,11 @@ from typing import Any
 
 from stepwell.errors import SettingsError, StepwellError
 from stepwell.runs.errors import Conflict
+from stepwell.runs.projects import with_data
 from stepwell.runs.storage.connect import choose_database, default_path
 from stepwell.runs.storage.database import Database, Reader, Transaction
-from stepwell.runs.storage.schema import TABLES
+from stepwell.runs.storage.project import Project, folder_name
+from stepwell.runs.storage.schema import OF_PROJECTS, TABLES
 from stepwell.runs.storage.sqlite import Sqlite
 from stepwell.settings import Settings
 
@@ -48,7 +50,7 @@ async def copy_to_postgres(settings: Settings, path: Path | None = None) -> dict
         raise SettingsError("Set STEPWELL_DATABASE_URL to the PostgreSQL database to copy into.")
     if not path.is_file():
         raise SettingsError(f"There is no SQLite database at {path}: name it with --from.")
-    source = Sqlite(path.resolve(), "command")
+    source = Sqlite(path.resolve(), "command", Project(settings.project or folder_name(settings)))
     async with AsyncExitStack() as stack:
         for database in (source, target):
             stack.push_async_callback(database.close)
@@ -59,6 +61,9 @@ async def copy_to_postgres(settings: Settings, path: Path | None = None) -> dict
 async def _transfer(source: Database, target: Database) -> dict[str, int]:
     if await source.living() != {source.worker}:
         raise Conflict("The SQLite database is in use: stop the server and any command first.")
+    moving = await _choose_project(source, target.project)
+    names = [tuple(row) for row in await source.reader.all("SELECT project, name FROM projects")]
+    names.append((target.project.key, target.project.name))
 
     async def work(sql: Transaction) -> dict[str, int]:
         await sql.run("SET LOCAL idle_in_transaction_session_timeout = 0")
@@ -74,9 +79,28 @@ async def _transfer(source: Database, target: Database) -> dict[str, int]:
             await sql.run(
                 f"SELECT setval(pg_get_serial_sequence('{table}', 'id'), max(id)) FROM {table}"
             )
-        return {table: await _compare(source.scanner, sql, table) for table in TABLES}
+        counts = {table: await _compare(source.scanner, sql, table) for table in TABLES}
+        await sql.insert("projects (project, name)", names, "DO NOTHING")
+        for table in OF_PROJECTS if moving != target.project.key else ():
+            query = f"UPDATE {table} SET project = ? WHERE project = ?"
+            await sql.run(query, target.project.key, moving)
+        return counts
 
     return await target.write(work)
+
+
+async def _choose_project(source: Database, target: Project) -> int:
+    """The project that the target's servers will be. The others keep their names."""
+    names = {row["project"]: row["name"] for row in await with_data(source.scanner)}
+    for key in (target.key, source.project.key):
+        if key in names:
+            return key
+    if len(names) > 1:
+        raise SettingsError(
+            f"The file holds several projects ({', '.join(names.values())}): copy from the folder"
+            " of the one that is moving, or name it in STEPWELL_PROJECT."
+        )
+    return int(next(iter(names), target.key))
 
 
 async def _compare(source: Reader, target: Reader, table: str) -> int:

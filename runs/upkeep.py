@@ -15,6 +15,7 @@ from stepwell.runs.queue import Queue
 from stepwell.runs.records import timestamp
 from stepwell.runs.signals import Signals
 from stepwell.runs.storage.database import Row, Transaction
+from stepwell.runs.storage.project import WHOLE_DATABASE
 from stepwell.runs.storage.thread_rows import lock_thread, remove_thread
 
 logger = logging.getLogger("stepwell.runs")
@@ -42,9 +43,10 @@ async def keep_doing(
 
 
 async def rescue_runs(backend: Backend, queue: Queue, thread: int | None = None) -> None:
-    """Free the runs of dead workers, on one thread or on all."""
+    """Free the runs of dead workers, on one thread or on all of the project's."""
     database = backend.database
-    query = "SELECT thread, worker FROM runs WHERE stage IS NOT NULL AND worker <> ?"
+    ours = database.project.owns if thread is None else database.project.sees
+    query = f"SELECT thread, worker FROM runs WHERE stage IS NOT NULL AND worker <> ? AND {ours}"
     rows = await database.reader.all(query, database.worker)
     rows = [row for row in rows if thread in (None, row["thread"])]
     # Asked second: a worker that starts between the two questions must not look dead.
@@ -76,7 +78,8 @@ async def _free(backend: Backend, queue: Queue, runs: list[Row]) -> None:
 
 
 async def start_delayed_runs(backend: Backend, queue: Queue) -> None:
-    query = "SELECT id, thread FROM runs WHERE stage = 'delayed' AND start_at <= ?"
+    ours = backend.database.project.owns
+    query = f"SELECT id, thread FROM runs WHERE stage = 'delayed' AND start_at <= ? AND {ours}"
     due = await backend.database.reader.all(query, timestamp())
 
     async def work(sql: Transaction) -> None:
@@ -92,10 +95,14 @@ async def start_delayed_runs(backend: Backend, queue: Queue) -> None:
 
 async def seconds_to_next_start(backend: Backend, since: str) -> float | None:
     """The wait for the first cron or delayed run that was not yet due at the given time."""
-    sql = backend.database.reader
+    sql, ours = backend.database.reader, backend.database.project.owns
     times = [
-        await sql.value("SELECT min(due_at) AS value FROM crons WHERE due_at > ?", since),
-        await sql.value("SELECT min(start_at) AS value FROM runs WHERE stage = 'delayed'"),
+        await sql.value(
+            f"SELECT min(due_at) AS value FROM crons WHERE due_at > ? AND {ours}", since
+        ),
+        await sql.value(
+            f"SELECT min(start_at) AS value FROM runs WHERE stage = 'delayed' AND {ours}"
+        ),
     ]
     first = min(filter(None, times), default=None)
     if first is None:
@@ -111,6 +118,7 @@ class Expiry:
         self._last_slow = -float("inf")
 
     async def sweep(self) -> None:
+        """A row's own deadline holds whoever sweeps. This process's retention is for its own."""
         now = timestamp()
         await self._in_batches("runs WHERE events_expire_at <= ?", now, self._drop_events)
         await self._drop_threads("expires_at <= ?", now)
@@ -125,7 +133,9 @@ class Expiry:
         if time.monotonic() - self._last_slow >= pause:
             self._last_slow = time.monotonic()
             if days:
-                await self._drop_threads("updated_at <= ?", timestamp(-days * 86_400))
+                project = self._database.project
+                ours = project.sees if project.name == WHOLE_DATABASE else project.owns
+                await self._drop_threads(f"{ours} AND updated_at <= ?", timestamp(-days * 86_400))
             await self._database.reclaim_space()
 
     async def _in_batches(

@@ -22,6 +22,7 @@ from stepwell.runs.dispatch import Execute, LocalDispatcher
 from stepwell.runs.postgres.database import Postgres, PostgresTransaction
 from stepwell.runs.postgres.workspace import PROBE, report_probes
 from stepwell.runs.storage.database import Database, Row, Transaction, spawn, stop
+from stepwell.runs.storage.project import Project
 from stepwell.runs.upkeep import keep_doing
 from stepwell.settings import Settings
 
@@ -30,9 +31,9 @@ logger = logging.getLogger("stepwell.runs")
 TASK = "stepwell.execute"
 
 
-def queue_of(graph_id: str) -> str:
-    """Each graph has a queue, so a worker is given only runs whose graph it has."""
-    return sha256(graph_id.encode()).hexdigest()[:24]
+def queue_of(project: Project, graph_id: str) -> str:
+    """Each graph of each project has a queue, so a worker is given only runs whose code it has."""
+    return sha256(f"{project.key} {graph_id}".encode()).hexdigest()[:24]
 
 
 class _Manager(JobManager):
@@ -106,7 +107,9 @@ class JobDispatcher:
         while task and not task.cancelling():
             with suppress(ConnectorException):
                 await self._app.run_worker_async(
-                    queues=[queue_of(graph_id) for graph_id in self._graph_ids],
+                    queues=[
+                        queue_of(self._database.project, graph_id) for graph_id in self._graph_ids
+                    ],
                     concurrency=self._settings.concurrent_runs,
                     fetch_job_polling_interval=1,
                     abort_job_polling_interval=3600,
@@ -126,7 +129,7 @@ class JobDispatcher:
             return
         assert isinstance(sql, PostgresTransaction)
         job = Job(
-            queue=queue_of(run["graph_id"]),
+            queue=queue_of(self._database.project, run["graph_id"]),
             lock=None,
             queueing_lock=None,
             task_name=TASK,
@@ -151,6 +154,7 @@ class JobDispatcher:
         lost = await self._database.all(
             "SELECT id, graph_id, worker FROM runs WHERE id IN ("
             " SELECT id FROM runs WHERE stage = 'ready' AND worker IS NULL"
+            f" AND {self._database.project.owns}"
             " EXCEPT SELECT CAST(args ->> 'run' AS BIGINT) FROM procrastinate_jobs) ORDER BY id"
         )
 

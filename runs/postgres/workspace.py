@@ -1,4 +1,4 @@
-"""Finding out whether the workers of one database share a workspace.
+"""Finding out whether the workers of one project share a workspace.
 
 The asker leaves a file in its workspace and signals. Each worker reports the files that it sees.
 """
@@ -32,7 +32,7 @@ async def ask_workers(settings: Settings) -> list[tuple[str, bool]]:
     database = choose_database(settings, "command")
     try:
         await database.open()
-        workers = [worker for worker in await database.living() if worker.startswith("server")]
+        workers = await database.servers()
         if not workers:
             return []
         settings.workspace.mkdir(parents=True, exist_ok=True)

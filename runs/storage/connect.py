@@ -5,6 +5,7 @@ from pathlib import Path
 
 from stepwell.errors import SettingsError
 from stepwell.runs.storage.database import Database
+from stepwell.runs.storage.project import Project, project_name
 from stepwell.runs.storage.sqlite import Sqlite
 from stepwell.settings import Settings
 
@@ -13,15 +14,16 @@ def default_path(settings: Settings) -> Path:
     return settings.home / "stepwell.db"
 
 
-def choose_database(settings: Settings, role: str) -> Database:
-    """The database, not yet opened."""
+def choose_database(settings: Settings, role: str, folder: Path | None = None) -> Database:
+    """The database, not yet opened, as the project with its code in `folder` uses it."""
+    project = Project(project_name(settings, folder))
     url = settings.database_url.get_secret_value() if settings.database_url else None
     if url is None:
-        return Sqlite(default_path(settings), role)
+        return Sqlite(default_path(settings), role, project)
     scheme, _, path = url.partition(":///")
     if scheme.lower() == "sqlite" and path and path != ":memory:":
         try:
-            return Sqlite(Path(path).expanduser().resolve(), role)
+            return Sqlite(Path(path).expanduser().resolve(), role, project)
         except RuntimeError:
             raise SettingsError("In STEPWELL_DATABASE_URL, write the file's full path.") from None
     if not url.startswith(("postgresql://", "postgres://")):
@@ -30,4 +32,4 @@ def choose_database(settings: Settings, role: str) -> Database:
         raise SettingsError('PostgreSQL needs an extra: pip install "stepwell[postgres]".')
     from stepwell.runs.postgres.database import Postgres
 
-    return Postgres(url, role, settings.worker_timeout_seconds)
+    return Postgres(url, role, project, settings.worker_timeout_seconds)

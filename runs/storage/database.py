@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 from stepwell.runs.errors import Disconnected
 from stepwell.runs.signals import Signals
+from stepwell.runs.storage.project import Project
 
 T = TypeVar("T")
 Row = Any
@@ -21,6 +22,9 @@ Row = Any
 
 
 class Reader(ABC):
+    project: Project
+    """Whose rows the queries are about."""
+
     @abstractmethod
     async def all(self, query: str, *values: Any) -> list[Row]: ...
 
@@ -88,8 +92,9 @@ class Database(ABC):
     scanner: Reader
     """For queries that may take long."""
 
-    def __init__(self, role: str) -> None:
-        self.worker = f"{role}-{uuid.uuid4().hex[:16]}"
+    def __init__(self, role: str, project: Project) -> None:
+        self.project = project
+        self.worker = f"{role}-{project.key:x}-{uuid.uuid4().hex[:16]}"
         """This process's name on the runs that it holds."""
 
         self.signals = Signals()
@@ -118,6 +123,11 @@ class Database(ABC):
     @abstractmethod
     async def living(self) -> set[str]:
         """The workers that cannot be taken for dead."""
+
+    async def servers(self) -> list[str]:
+        """The living workers that execute this project's runs."""
+        ours = f"server-{self.project.key:x}-"
+        return [worker for worker in await self.living() if worker.startswith(ours)]
 
     @abstractmethod
     async def reclaim_space(self) -> None:

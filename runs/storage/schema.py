@@ -1,13 +1,15 @@
 """The tables, as the steps that build them. docs/storage.md describes each.
 
-A released step never changes: add another. The types are PostgreSQL's where SQLite reads them
-alike, and each database fills in the words in braces.
+A format is a list of steps, each SQL or a function. A released format never changes: add another.
+The types are PostgreSQL's where SQLite reads them alike, and each database fills in the words in
+braces.
 """
 
 from collections.abc import Mapping
 
 from stepwell.errors import SettingsError
-from stepwell.runs.storage.database import Reader, Transaction
+from stepwell.runs.storage.database import Reader, Transaction, Work
+from stepwell.runs.storage.format_1 import mark_with_graphs
 
 _FIRST = """
 CREATE TABLE threads (
@@ -91,7 +93,65 @@ CREATE INDEX items_by_update ON items (owner, updated_at);
 CREATE INDEX items_by_expiry ON items (expires_at) WHERE expires_at IS NOT NULL
 """
 
-MIGRATIONS = (_FIRST,)
+# `project` ends each index, which then stays in order for a project that also sees format 1's rows.
+# Jobs are dropped because each project now has its own queues. The dispatcher makes them anew.
+_PROJECTS = """
+CREATE TABLE projects (project BIGINT PRIMARY KEY, name {name});
+
+ALTER TABLE threads ADD COLUMN project BIGINT NOT NULL DEFAULT 0;
+DROP INDEX threads_by_id;
+DROP INDEX threads_by_creation;
+DROP INDEX threads_by_update;
+DROP INDEX threads_by_state_update;
+DROP INDEX threads_by_status;
+CREATE UNIQUE INDEX threads_by_id ON threads (owner, thread_id, project);
+CREATE INDEX threads_by_creation ON threads (owner, created_at, project) WHERE hidden = 0;
+CREATE INDEX threads_by_update ON threads (owner, updated_at, project) WHERE hidden = 0;
+CREATE INDEX threads_by_state_update ON threads (owner, state_updated_at, project) WHERE hidden = 0;
+CREATE INDEX threads_by_status ON threads (owner, status, created_at, project) WHERE hidden = 0;
+
+ALTER TABLE runs ADD COLUMN project BIGINT NOT NULL DEFAULT 0;
+DROP INDEX runs_by_stage;
+CREATE INDEX runs_by_stage ON runs (stage, owner, project) WHERE stage IS NOT NULL;
+
+ALTER TABLE crons ADD COLUMN project BIGINT NOT NULL DEFAULT 0;
+
+ALTER TABLE assistants RENAME TO old_assistants;
+CREATE TABLE assistants (
+    owner {name} NOT NULL, assistant_id {name} NOT NULL, record TEXT NOT NULL,
+    project BIGINT NOT NULL, PRIMARY KEY (owner, assistant_id, project)
+);
+INSERT INTO assistants SELECT *, 0 FROM old_assistants;
+DROP TABLE old_assistants;
+
+ALTER TABLE assistant_versions RENAME TO old_versions;
+CREATE TABLE assistant_versions (
+    owner {name} NOT NULL, assistant_id {name} NOT NULL, version INTEGER NOT NULL,
+    record TEXT NOT NULL, project BIGINT NOT NULL,
+    PRIMARY KEY (owner, assistant_id, version, project)
+);
+INSERT INTO assistant_versions SELECT *, 0 FROM old_versions;
+DROP TABLE old_versions;
+
+ALTER TABLE items RENAME TO old_items;
+CREATE TABLE items (
+    owner {name} NOT NULL, namespace {name} NOT NULL, key {name} NOT NULL,
+    created_at TEXT NOT NULL, updated_at {name} NOT NULL,
+    ttl_minutes DOUBLE PRECISION, expires_at {name}, value TEXT NOT NULL,
+    project BIGINT NOT NULL, PRIMARY KEY (owner, namespace, key, project)
+);
+INSERT INTO items SELECT *, 0 FROM old_items;
+DROP TABLE old_items;
+CREATE INDEX items_by_update ON items (owner, updated_at, project);
+CREATE INDEX items_by_expiry ON items (expires_at) WHERE expires_at IS NOT NULL;
+
+{drop_jobs}
+"""
+
+MIGRATIONS: tuple[list[str | Work[None]], ...] = (
+    [_FIRST],
+    [_PROJECTS, mark_with_graphs],
+)
 
 TABLES = {
     "threads": "id",
@@ -101,12 +161,15 @@ TABLES = {
     "checkpoints": "thread, ns, checkpoint_id",
     "writes": "thread, ns, checkpoint_id, task_id, slot, turn",
     "parts": "thread, digest",
-    "assistants": "owner, assistant_id",
-    "assistant_versions": "owner, assistant_id, version",
+    "assistants": "owner, assistant_id, project",
+    "assistant_versions": "owner, assistant_id, version, project",
     "crons": "owner, cron_id",
-    "items": "owner, namespace, key",
+    "items": "owner, namespace, key, project",
 }
 """Every table that holds data, with its primary key."""
+
+OF_PROJECTS = ("threads", "runs", "assistants", "assistant_versions", "crons", "items")
+"""The tables whose rows name their project. The others' rows belong to a thread or a run."""
 
 
 async def read_version(sql: Reader) -> int:
@@ -120,9 +183,13 @@ async def read_version(sql: Reader) -> int:
 
 
 async def migrate(sql: Transaction, words: Mapping[str, str]) -> None:
-    """Apply the missing steps. The caller holds a lock that keeps other processes out."""
+    """Apply the missing formats. The caller holds a lock that keeps other processes out."""
     await sql.run("CREATE TABLE IF NOT EXISTS migrations (version INTEGER PRIMARY KEY)")
     for version in range(await read_version(sql), len(MIGRATIONS)):
-        for statement in MIGRATIONS[version].format_map(words).split(";"):
-            await sql.run(statement)
+        for step in MIGRATIONS[version]:
+            if isinstance(step, str):
+                for statement in filter(str.strip, step.format_map(words).split(";")):
+                    await sql.run(statement)
+            else:
+                await step(sql)
         await sql.run("INSERT INTO migrations (version) VALUES (?)", version + 1)

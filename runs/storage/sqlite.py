@@ -23,12 +23,14 @@ from stepwell.runs.errors import Invalid, Unavailable
 from stepwell.runs.signals import Signals
 from stepwell.runs.storage import schema
 from stepwell.runs.storage.database import Database, Reader, Row, T, Transaction, Work, spawn, stop
+from stepwell.runs.storage.project import Project
 
 WORDS = {
     "key": "INTEGER PRIMARY KEY AUTOINCREMENT",
     "name": "TEXT",
     "bytes": "BLOB",
     "narrow": "WITHOUT ROWID",
+    "drop_jobs": "",
 }
 LOCK_WAIT_SECONDS = 30
 SHRINK_PAGES = 128
@@ -102,6 +104,7 @@ class _Transaction(Transaction):
     def __init__(self, signals: Signals, connection: _Connection) -> None:
         super().__init__(signals)
         self._connection = connection
+        self.project = connection.project
 
     async def all(self, query: str, *values: Any) -> list[Row]:
         return await self._connection.all(query, *values)
@@ -123,8 +126,8 @@ class _Job(NamedTuple):
 
 
 class Sqlite(Database):
-    def __init__(self, path: Path, role: str) -> None:
-        super().__init__(role)
+    def __init__(self, path: Path, role: str, project: Project) -> None:
+        super().__init__(role, project)
         self._path = path
         self._locks = path.with_name(f"{path.name}-workers")
         self._jobs: list[_Job] = []
@@ -155,6 +158,7 @@ class Sqlite(Database):
 
     def _connect(self, *, busy_seconds: float, threaded: bool = False) -> _Connection:
         connection = _Connection(self._path, busy_seconds=busy_seconds, threaded=threaded)
+        connection.project = self.project
         self._stack.callback(connection.close)
         return connection
 
@@ -173,7 +177,7 @@ class Sqlite(Database):
         if not built or await schema.read_version(self.reader) < len(schema.MIGRATIONS):
             await self._writer.wait_for_lock("PRAGMA auto_vacuum = INCREMENTAL")
             await self._writer.wait_for_lock("PRAGMA journal_mode = WAL")
-            await self.write(lambda sql: schema.migrate(sql, WORDS))
+            await self.write(lambda sql: schema.migrate(sql, WORDS), slow=bool(built))
 
     async def close(self) -> None:
         self._closed = True

@@ -25,8 +25,27 @@ def labels(owner: str, metadata: Mapping[str, Any]) -> set[int]:
 
 
 async def find_thread(sql: Reader, owner: str, thread_id: str, *, lock: bool = False) -> Row | None:
-    query = "SELECT * FROM threads WHERE owner = ? AND thread_id = ? AND hidden = 0"
-    return await sql.one(f"{query} FOR UPDATE" if lock else query, owner, thread_id)
+    query = (
+        "SELECT * FROM threads WHERE owner = ? AND thread_id = ? AND hidden = 0"
+        f" AND {sql.project.sees}{sql.project.own_first}"
+    )
+    if lock and isinstance(sql, Transaction):
+        return await _adopted(sql, await sql.one(f"{query} FOR UPDATE", owner, thread_id))
+    return await sql.one(query, owner, thread_id)
+
+
+async def _adopted(sql: Transaction, thread: Row | None) -> Row | None:
+    """A thread of format 1 goes, with its runs and crons, to the first project that locks it."""
+    key = sql.project.key
+    if thread is None or thread["project"] not in sql.project.inherited:
+        return thread
+    query = "SELECT 1 FROM threads WHERE owner = ? AND thread_id = ? AND project = ?"
+    if await sql.one(query, thread["owner"], thread["thread_id"], key):
+        return thread
+    await sql.update("threads", thread["id"], project=key)
+    for table in ("runs", "crons"):
+        await sql.run(f"UPDATE {table} SET project = ? WHERE thread = ?", key, thread["id"])
+    return {**thread, "project": key}
 
 
 async def get_thread(sql: Reader, owner: str, thread_id: str, *, lock: bool = False) -> Row:
@@ -38,7 +57,8 @@ async def get_thread(sql: Reader, owner: str, thread_id: str, *, lock: bool = Fa
 
 async def lock_thread(sql: Transaction, thread: int) -> Row | None:
     """Whoever changes a thread's runs takes this lock first."""
-    return await sql.one("SELECT * FROM threads WHERE id = ? FOR UPDATE", thread)
+    query = "SELECT * FROM threads WHERE id = ? FOR UPDATE"
+    return await _adopted(sql, await sql.one(query, thread))
 
 
 def check_not_busy(thread: Row) -> None:
@@ -56,13 +76,16 @@ async def add_thread(
     hidden: bool = False,
 ) -> Row | None:
     """Return the new row, or None if the id is taken. A hidden thread serves one stateless run."""
+    check_name("thread id", thread_id)
+    if sql.project.inherited and not hidden and await find_thread(sql, owner, thread_id):
+        return None
     now = timestamp()
     thread = await sql.one(
-        "INSERT INTO threads (owner, thread_id, hidden, status, resting, turn, created_at,"
+        "INSERT INTO threads (project, owner, thread_id, hidden, status, resting, turn, created_at,"
         " updated_at, state_updated_at, ttl_minutes, expires_at, metadata, config, interrupts)"
-        " VALUES (?, ?, ?, 'idle', 'idle', 0, ?, ?, ?, ?, ?, ?, '{}', '{}')"
+        " VALUES (?, ?, ?, ?, 'idle', 'idle', 0, ?, ?, ?, ?, ?, ?, '{}', '{}')"
         " ON CONFLICT DO NOTHING RETURNING *",
-        *(owner, check_name("thread id", thread_id), int(hidden), now, now, now),
+        *(sql.project.key, owner, thread_id, int(hidden), now, now, now),
         *(ttl_minutes, expiry(ttl_minutes), as_text(metadata)),
     )
     if thread is not None and not hidden:

@@ -211,7 +211,7 @@ async def test_processes_that_start_together_migrate_once_and_fire_each_tick_onc
         await until(lambda: all(f"up {worker.pid}" in ledger() for worker in workers))
         await engine.crons.create("", None, work("tick"), schedule="* * * * * *")
         await started("tick", 2)
-    assert select("SELECT version FROM migrations") == [(1,)]
+    assert select("SELECT version FROM migrations ORDER BY 1") == [(1,), (2,)]
     ticks = Counter(created[:19] for (created,) in select("SELECT created_at FROM runs"))
     assert set(ticks.values()) == {1}
 
