@@ -1,75 +1,110 @@
-"""The process's environment, laid over the `.env` file of the current folder."""
+"""The process's environment, laid over `.env` files."""
 
 import io
+import logging
 import os
 import re
 import unicodedata
 from pathlib import Path
 
 from dotenv import dotenv_values
-from dotenv.parser import parse_stream
+from dotenv.parser import Binding, parse_stream
 
 from stepwell.errors import SettingsError
-from stepwell.text import AMBIGUOUS, decode
+from stepwell.text import NotText, read_text
 
-# Other programs share the file, so only a line that is meant for Stepwell can be an error.
+logger = logging.getLogger(__name__)
+
+OWN_FILE = Path(".env")
 OURS = re.compile(r"stepwell_|deepseek_api_key|serpapi_api_key", re.IGNORECASE)
-NAME_AND_SIGN = re.compile(r"^[^\n=＝#]*[=＝]", re.MULTILINE)
-TYPOGRAPHIC_QUOTES = re.compile(r"(?<==)[^\S\n]*[“”‘＂＇](.*)[”’＂＇]")
+TYPOGRAPHIC_QUOTES = re.compile("[“”‘＂＇].*[”’＂＇]")
+DOUBTFUL = "has bytes whose encoding is ambiguous: save the file as UTF-8"
+
+
+def read_variables() -> dict[str, str]:
+    """Return every variable by the name that it was given."""
+    return _read_file(OWN_FILE) | dict(os.environ)
 
 
 def read_environment() -> dict[str, str]:
     """Return every variable by its upper-case name."""
-    return _read_file() | {name.upper(): value for name, value in os.environ.items()}
+    variables = (*_read_file(OWN_FILE).items(), *os.environ.items())
+    return {name.upper(): value for name, value in variables}
 
 
 def share_environment() -> None:
     """Export `.env` for tools that read `os.environ`. Stepwell's own keys stay out of it."""
-    for name, value in _read_file().items():
+    for name, value in _read_file(OWN_FILE, is_all_used=True).items():
         if not OURS.match(name):
             os.environ.setdefault(name, value)
 
 
-def _read_file() -> dict[str, str]:
-    path = Path(".env")
-    if not path.exists() or path.is_dir():
-        return {}
-    try:
-        text = _plain(decode(path.read_bytes()))
-    except OSError as error:
-        raise SettingsError(f".env cannot be read ({error.strerror}); check its owner.") from None
-    if "\0" in text:
-        raise SettingsError(".env is not plain text; save it again as UTF-8.")
-    values = dotenv_values(stream=io.StringIO(_readable_lines(text)))
-    return {name.upper(): value for name, value in values.items() if value is not None}
+def export_file(path: Path) -> None:
+    """Add a `.env` file's variables to those that are not set already."""
+    for name, value in _read_file(path, is_all_used=True).items():
+        os.environ.setdefault(name.upper() if OURS.match(name) else name, value)
 
 
-def _plain(text: str) -> str:
-    """Undo what a Chinese keyboard or a word processor does to names, signs and quotes."""
-    text = re.sub("[\ufeff\u200b]", "", text).replace("\r\n", "\n").replace("\r", "\n")
-    text = NAME_AND_SIGN.sub(lambda start: unicodedata.normalize("NFKC", start[0]), text)
-    return TYPOGRAPHIC_QUOTES.sub(r"'\1'", text)
-
-
-def _readable_lines(text: str) -> str:
-    """The lines that set a variable. Errors give a line's number, as its text may hold a key."""
+def _read_file(path: Path, *, is_all_used: bool = False) -> dict[str, str]:
+    """Other programs share the file, so a line of theirs matters only where it is passed on."""
     lines = []
-    for entry in parse_stream(io.StringIO(text)):
+    for entry in parse_stream(io.StringIO(_text_of(path), newline=None)):
         written = entry.original.string
+        # A line is named by its number, as its text may hold a key.
         number = entry.original.line + written[: -len(written.lstrip()) or None].count("\n")
-        is_readable = entry.value is not None and re.fullmatch(r"[\w.-]+", entry.key or "")
-        if not is_readable and (entry.key or entry.error) and OURS.search(written):
-            raise SettingsError(f"Line {number} of .env is not valid: write it as NAME=value.")
-        if OURS.match(entry.key or "") and "\ufffd" in (entry.value or ""):
-            raise SettingsError(f"Line {number} of .env {AMBIGUOUS}.")
-        if is_readable and OURS.match(entry.key or "") and _has_controls(entry.value or ""):
-            raise SettingsError(
-                f"Line {number} of .env has a backslash or a line break inside double quotes:"
-                " close the quotes, or use single ones."
-            )
-        lines += [written] if is_readable else []
-    return "".join(lines)
+        if problem := _problem(entry, is_all_used):
+            raise SettingsError(f"Line {number} of {path} {problem}.")
+        if _sets_variable(entry):
+            lines.append(written)
+        elif is_all_used and (entry.key or entry.error):
+            logger.warning("Line %s of %s is left out: write it as NAME=value.", number, path)
+    values = dotenv_values(stream=io.StringIO("".join(lines)))
+    return {name: value for name, value in values.items() if value is not None}
 
 
-def _has_controls(value: str) -> bool:
-    return any(character < " " for character in value)
+def _text_of(path: Path) -> str:
+    if not path.exists() or path.is_dir():
+        return ""
+    try:
+        found = read_text(data := path.read_bytes())
+    except OSError as error:
+        raise SettingsError(f"{path} cannot be read ({error.strerror}); check its owner.") from None
+    except NotText as error:
+        raise SettingsError(f"{path} {error}: save it as UTF-8.") from None
+    if found.is_guessed and found.rival:
+        # Doubt about a comment does no harm, so the bytes are marked and each line is judged.
+        return re.sub("[^\0-\x7f]", "\ufffd", data.decode("latin-1"))
+    return found.text
+
+
+def _sets_variable(entry: Binding) -> bool:
+    name, value = entry.key or "", entry.value
+    is_name = re.fullmatch(r"[\w./-]+(:+\w+)*", name) and unicodedata.is_normalized("NFKC", name)
+    is_ours_misspelled = OURS.match(name) and ":" in name
+    return bool(is_name) and not is_ours_misspelled and value is not None and "\0" not in value
+
+
+def _problem(entry: Binding, is_all_used: bool) -> str | None:
+    if not _sets_variable(entry):
+        meant = unicodedata.normalize("NFKC", entry.original.string)
+        is_lost = (entry.key or entry.error) and OURS.search(meant)
+        return (
+            "is not valid: type it again as NAME=value, in plain ASCII up to =" if is_lost else None
+        )
+    is_ours, value = OURS.match(entry.key or ""), entry.value or ""
+    if "\ufffd" in value and (is_ours or is_all_used):
+        return DOUBTFUL
+    return _problem_in_setting(value) if is_ours else None
+
+
+def _problem_in_setting(value: str) -> str | None:
+    if TYPOGRAPHIC_QUOTES.fullmatch(value):
+        return "has curly quotes around its value: use straight ones, or none"
+    if any(character < " " for character in value):
+        return (
+            "has a backslash or a line break inside double quotes:"
+            " close the quotes, or use single ones"
+        )
+    if re.search("[\ufeff\u200b]", value):
+        return "has an invisible character in its value: type it again"
+    return None

@@ -21,15 +21,16 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from dotenv import dotenv_values
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 from langgraph.store.base import BaseStore
 
+from stepwell.environment import export_file
 from stepwell.errors import SettingsError
 from stepwell.runs.errors import Invalid, NotFound
 from stepwell.settings import Settings
+from stepwell.text import NotText, certain_text
 
 Graph = Pregel[Any, Any, Any, Any]
 
@@ -71,12 +72,14 @@ def read_config(path: Path | str) -> GraphConfig:
     """Check a `langgraph.json`, and add its `env` to the variables that are not set already."""
     path = Path(path)
     try:
-        config = json.loads(path.read_bytes())
+        config = json.loads(certain_text(path.read_bytes()))
     except OSError as error:
         cure = "give --config the path of a langgraph.json"
         raise SettingsError(f"Cannot read {path} ({error.strerror}): {cure}.") from None
+    except NotText as error:
+        raise SettingsError(f"{path} {error}: save it as UTF-8.") from None
     except ValueError as error:
-        cure = "use UTF-8 and double quotes, with no comments or trailing commas"
+        cure = "use double quotes, with no comments or trailing commas"
         raise SettingsError(f"{path} is not valid JSON ({error}): {cure}.") from None
     graphs = config.get("graphs") if isinstance(config, dict) else None
     if not graphs or not isinstance(graphs, dict):
@@ -102,7 +105,8 @@ def read_config(path: Path | str) -> GraphConfig:
 
 def _apply_env(env: Any, folder: Path) -> None:
     if isinstance(env, str):
-        env = dotenv_values(folder / env, encoding="utf-8-sig")
+        export_file(folder / env)
+        return
     if not isinstance(env, dict):
         raise SettingsError('"env" must be the name of a file, or an object of variables.')
     for name, value in env.items():

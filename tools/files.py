@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import filecmp
 import io
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
@@ -14,20 +13,21 @@ from pydantic import NonNegativeInt
 from stepwell.errors import ToolError
 from stepwell.scope import current_call
 from stepwell.settings import Settings
-from stepwell.text import AMBIGUOUS, decode, storable
+from stepwell.text import Decoded, NotText, read_text, storable
 from stepwell.tools.contract import Args, Conduct, Effect, Impact, Result, Tool
+from stepwell.tools.encodings import NEW_FILE, Encodings, country_of, encode_like, form_of
 from stepwell.tools.shapes import Arguments, page_of, size_of
 from stepwell.tools.workspace import UNFINISHED, Workspace, pinned, store
 
 T = TypeVar("T")
 
 MAX_READ_BYTES = 20 * 2**20
-NOT_TEXT = re.compile("[\x00-\x08\x0e-\x1a\ufffd]")
 
 
 class Reading(Arguments):
     path: str
     offset: NonNegativeInt = 0
+    encoding: str | None = None
 
 
 class Writing(Arguments):
@@ -91,30 +91,44 @@ def _explained(function: Callable[..., T]) -> Callable[..., T]:
 class _Files:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.encodings = Encodings(settings.home)
 
     @property
     def workspace(self) -> Workspace:
         return Workspace(self.settings)
 
-    def read(self, path: str, offset: int = 0) -> Result:
+    def read(self, path: str, offset: int = 0, encoding: str | None = None) -> Result:
         workspace = self.workspace
         real = _existing(workspace, path)
         with pinned(real) as file:
             if file.stat().st_size > MAX_READ_BYTES:
                 raise ToolError(f"{path} is larger than the limit of {MAX_READ_BYTES >> 20} MB.")
             data = file.read_bytes()
+        encoding = (encoding or "").strip() or (self.encodings.recall(real, data) if offset else "")
         try:
-            text = decode(data, "strict").replace("\r\n", "\n").replace("\r", "\n")
-        except UnicodeDecodeError:
-            raise ToolError(f"{path} is not a text file, or it {AMBIGUOUS}.") from None
-        if len(NOT_TEXT.findall(text[:2000])) > 8 + len(text[:2000]) // 20:
-            raise ToolError(f"{path} is not a text file.")
-        facts = {"path": str(workspace.relative(real))}
+            found = read_text(data, _country(), encoding)
+        except NotText as error:
+            raise ToolError(f"{path} {error}.") from None
+        self.encodings.remember(real, data, found)
+        facts: Result = {"path": str(workspace.relative(real))}
+        if found.note or (found.encoding != "utf-8" and not found.mark):
+            facts["encoding"] = found.encoding
+        if found.note:
+            facts["note"] = f"{found.note}. If it is garbled, read it again with another encoding."
+        text = found.text.replace("\r\n", "\n").replace("\r", "\n")
         return page_of(text, offset, facts, self.settings.tool_result_chars)
 
     def write(self, path: str, content: str) -> Result:
         workspace = self.workspace
-        return _save(workspace, _target(workspace, path), io.BytesIO(_encoded(content)))
+        target = _target(workspace, path)
+        old = NEW_FILE
+        if target.is_file() and current_call.get().approved:
+            with pinned(target) as pin, pin.open("rb") as file:
+                old = self._form(target, file.read(MAX_READ_BYTES))
+        data = encode_like(old, content)
+        # Before the write, so that the check after a crash reads the new bytes in the same way.
+        self.encodings.remember(target, data, old)
+        return _save(workspace, target, io.BytesIO(data)) | _kept(old)
 
     def copy(self, source: str, destination: str) -> Result:
         workspace = self.workspace
@@ -153,10 +167,16 @@ class _Files:
 
     def find_written(self, args: Args) -> Result | None:
         with contextlib.suppress(OSError, ToolError):
-            workspace, content = self.workspace, _encoded(args["content"])
-            target = _existing(workspace, args["path"])
-            if target.stat().st_size == len(content) and target.read_bytes() == content:
-                return _saved(workspace, target)
+            workspace = self.workspace
+            with (
+                pinned(target := _existing(workspace, args["path"])) as pin,
+                pin.open("rb") as file,
+            ):
+                data = file.read(MAX_READ_BYTES)
+                found = self._form(target, data)
+                wanted = encode_like(found, str(args["content"]))
+                if data + file.read(len(wanted)) + file.read(1) == wanted:
+                    return _saved(workspace, target) | _kept(found)
         return None
 
     def find_copied(self, args: Args) -> Result | None:
@@ -167,9 +187,16 @@ class _Files:
                 return _saved(workspace, target)
         return None
 
+    def _form(self, path: Path, data: bytes) -> Decoded:
+        return form_of(data, _country(), self.encodings.recall(path, data))
 
-def _encoded(content: object) -> bytes:
-    return storable(str(content)).encode()
+
+def _country() -> str:
+    return country_of(current_call.get().question)
+
+
+def _kept(old: Decoded) -> Result:
+    return {} if old.encoding == "utf-8" else {"encoding": old.encoding}
 
 
 def _existing(workspace: Workspace, name: str) -> Path:

@@ -7,9 +7,9 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
-from stepwell.environment import read_environment
+from stepwell.environment import DOUBTFUL, read_environment, read_variables
 from stepwell.errors import SettingsError
-from stepwell.text import AMBIGUOUS, decode
+from stepwell.text import NotText, certain_text
 
 VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
 
@@ -37,17 +37,18 @@ class Server(BaseModel):
 def read_servers(path: Path) -> dict[str, Server]:
     """The servers that are switched on, with each `${VARIABLE}` filled in. Blocks."""
     try:
-        config = json.loads(decode(path.read_bytes(), "strict"))
+        config = json.loads(certain_text(path.read_bytes()))
     except OSError as error:
         raise SettingsError(f"STEPWELL_MCP_CONFIG: {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise SettingsError(f"{path} {AMBIGUOUS}.") from None
+    except NotText as error:
+        raise SettingsError(f"{path} {error}: save it as UTF-8.") from None
     except json.JSONDecodeError as error:
         raise SettingsError(f"Line {error.lineno} of {path} is not JSON: {error.msg}.") from None
     entries = config.get("mcpServers", config.get("servers")) if isinstance(config, dict) else None
     if not isinstance(entries, dict):
         raise SettingsError(f'{path} needs an object named "mcpServers".')
-    environment = read_environment()
+    # A name in its own letter case comes before one that differs.
+    environment = read_environment() | read_variables()
     return {
         name: _parse(name, _filled(entry, environment), path)
         for name, entry in entries.items()
@@ -66,8 +67,11 @@ def _parse(name: str, entry: Any, path: Path) -> Server:
 
 def _filled(value: Any, environment: dict[str, str]) -> Any:
     def look_up(match: re.Match[str]) -> str:
-        if (found := environment.get(match[1].upper()) or match[2]) is None:
+        found = environment.get(match[1]) or environment.get(match[1].upper()) or match[2]
+        if found is None:
             raise SettingsError(f"STEPWELL_MCP_CONFIG uses {match[0]}: set {match[1]} in .env.")
+        if "\ufffd" in found:
+            raise SettingsError(f"{match[1]} in .env {DOUBTFUL}.")
         return found
 
     if isinstance(value, dict):

@@ -13,7 +13,8 @@ from langchain_core.tools import BaseTool
 from langgraph.types import Command
 
 from stepwell.state import Job
-from stepwell.text import decode
+from stepwell.text import NotText, read_text
+from stepwell.tools.encodings import country_of
 
 # LangChain writes a tool's bytes as their repr before any caller sees them.
 _ESCAPE = r"\\x[0-9a-f]{2}|\\[\\'nrt]"
@@ -36,17 +37,20 @@ async def invoke(tool: BaseTool, job: Job) -> Any:
         messages = output.update.get("messages", ())
         return next((message for message in messages if isinstance(message, ToolMessage)), None)
     if isinstance(output, ToolMessage) and str(output.content).startswith(("b'", 'b"')):
-        output.content = await asyncio.to_thread(_readable, str(output.content))
+        question = job.get("question", "")
+        output.content = await asyncio.to_thread(_readable, str(output.content), question)
     return output
 
 
-def _readable(written: str) -> str:
+def _readable(written: str, question: str) -> str:
     if not _BYTES.fullmatch(written):
         return written
     data = ast.literal_eval(written)
-    text = decode(data)
-    is_binary = "\0" in text or "\ufffd" in text
-    return f"({len(data)} bytes that are not text were left out)" if is_binary else text
+    try:
+        found = read_text(data, country_of(question))
+    except NotText:
+        return f"({len(data)} bytes that are not text were left out)"
+    return f"{found.text}\n[{found.note}]" if found.note else found.text
 
 
 async def _in_own_thread(tool: BaseTool, call: ToolCall) -> Any:

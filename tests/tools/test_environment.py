@@ -1,11 +1,13 @@
+import os
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from stepwell.environment import read_environment
+from stepwell.environment import read_environment, share_environment
 from stepwell.errors import SettingsError
+from stepwell.runs.catalog import read_config
 from stepwell.settings import load_settings
 
 CLEAN = "# 设置\nSTEPWELL_HOME_LOCATION=北京，海淀\nDEEPSEEK_API_KEY=sk-secret==\n"
@@ -17,8 +19,6 @@ SAVED = {
     "gbk": CLEAN.encode("gbk"),
     "utf-16": CLEAN.encode("utf-16"),
     "lower case": CLEAN.lower().encode(),
-    "full-width": CLEAN.replace("N=", "Ｎ\u3000＝ ").replace("Y=", "Y＝").encode(),
-    "curly quotes": CLEAN.replace("北京，海淀", "“北京，海淀”").encode(),
     "export": CLEAN.replace("DEEP", "export DEEP").encode(),
     "lines of other programs": f"[other]\nsome words here\n{CLEAN}".encode(),
 }
@@ -37,6 +37,11 @@ def test_the_file_gives_the_same_settings_however_it_was_saved(form):
     [
         "DEEPSEEK_API_KEY: sk-secret",
         "DEEPSEEK_API_KEY：sk-secret",
+        "DEEPSEEK_API_KEY＝sk-secret==",
+        "ＤEEPSEEK_API_KEY=sk-secret",
+        "\u200bDEEPSEEK_API_KEY=sk-secret",
+        "DEEPSEEK_API_KEY=“sk-secret”",
+        "DEEPSEEK_API_KEY=sk-secret\u200b",
         "set DEEPSEEK_API_KEY=sk-secret",
         "$env:DEEPSEEK_API_KEY=sk-secret",
         'DEEPSEEK_API_KEY="sk-secret',
@@ -51,11 +56,48 @@ def test_a_line_that_would_be_lost_is_named_but_not_shown(line):
 
 
 def test_doubtful_bytes_are_an_error_only_in_a_value_of_ours():
-    Path(".env").write_bytes("# 长沙\nSTEPWELL_MAX_STEPS=3\n".encode("gbk"))
+    Path(".env").write_bytes("# 서울\nSTEPWELL_MAX_STEPS=3\n".encode("euc_kr"))
     assert load_settings().max_steps == 3
-    Path(".env").write_bytes("A=b\nSTEPWELL_HOME_LOCATION=长沙\n".encode("gbk"))
+    Path(".env").write_bytes("A=b\nSTEPWELL_HOME_LOCATION=서울\n".encode("euc_kr"))
     with pytest.raises(SettingsError, match=r"Line 2 of \.env .* ambiguous"):
         load_settings()
+
+
+def test_the_locale_decides_a_doubtful_value(monkeypatch):
+    monkeypatch.setenv("LC_ALL", "ko_KR.UTF-8")
+    Path(".env").write_bytes("STEPWELL_HOME_LOCATION=서울\n".encode("euc_kr"))
+    assert load_settings().home_location == "서울"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "gbk"])
+@pytest.mark.parametrize("is_named", [True, False])
+async def test_variables_of_other_programs_arrive_as_written(monkeypatch, encoding, is_named):
+    monkeypatch.setattr(os, "environ", os.environ.copy())
+    theirs = {"my_word": "“今天的天气很好”", "My_Word": "x", "Logging:Level": "a\nＡ＝1"}
+    text = 'my_word=“今天的天气很好”\nMy_Word=x\nLogging:Level="a\nＡ＝1"\n'
+    Path("keys" if is_named else ".env").write_text(text, encoding, newline="\r\n")
+    if is_named:
+        config = '{"graphs": {"今天的天气很好": "a.py:graph"}, "env": "keys"}'
+        Path("langgraph.json").write_text(config, encoding)
+        assert list(read_config("langgraph.json").graphs) == ["今天的天气很好"]
+    else:
+        share_environment()
+    assert {name: os.environ.get(name) for name in theirs} == theirs
+    assert "MY_WORD" not in os.environ
+
+
+def test_a_projects_file_is_checked_like_the_folders_and_yields_to_the_environment(
+    monkeypatch, caplog
+):
+    monkeypatch.setattr(os, "environ", {**os.environ, "STEPWELL_MAX_STEPS": "3"})
+    Path("langgraph.json").write_text('{"graphs": {"a": "a.py:graph"}, "env": "keys"}')
+    Path("keys").write_text("stepwell_max_steps=2\nTOKEN＝secret\n", "utf-8")
+    read_config("langgraph.json")
+    assert load_settings().max_steps == 3
+    assert "Line 2 of" in caplog.text and "secret" not in caplog.text
+    Path("keys").write_text("DEEPSEEK_API_KEY: sk-secret\n")
+    with pytest.raises(SettingsError, match=r"Line 1 of .*keys"):
+        read_config("langgraph.json")
 
 
 def test_english_around_a_gbk_value_does_not_make_it_western():

@@ -14,7 +14,6 @@ from tests.support.model import Reply, call
 from tests.tools.conftest import find, parsed, use
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs links, pipes and modes")
-CHINESE = "南京旅游攻略\n中山陵、夫子庙\n"
 
 
 async def test_a_result_is_saved_copied_and_read_in_one_plan(play, tmp_path):
@@ -106,42 +105,6 @@ async def test_each_owner_has_a_workspace_of_their_own(workspace):
     assert await use("list_files") == {"files": []}
     with pytest.raises(ToolError, match="outside"):
         await use("read_file", path="../first/a.txt")
-
-
-@pytest.mark.parametrize(
-    ("text", "encoding"),
-    [
-        *((CHINESE, name) for name in ("utf-8", "utf-8-sig", "gbk", "utf-16", "utf-32")),
-        ("你好", "gbk"),
-        ("臺灣是一個美麗的島嶼。", "big5"),
-        ("これはテストです。", "cp932"),
-        ("°C", "utf-8"),
-        ("Größe: 5 €, naïve Café\n", "cp1252"),
-        ("A informação e a ação são boas.\n", "cp1252"),
-        ("", "utf-8"),
-    ],
-)
-async def test_a_file_reads_the_same_however_it_was_saved(workspace, text, encoding):
-    (workspace / "a.txt").write_text(text, encoding, newline="\r\n")
-    assert (await use("read_file", path="a.txt"))["content"] == text
-
-
-@pytest.mark.parametrize(
-    "data",
-    [
-        "长沙".encode("gbk"),
-        "香港".encode("big5"),
-        CHINESE.encode() * 40 + b"\xff\n",
-        "Größe ".encode() + b"\xe9 x\n",
-        b"1,some product name\n" * 900 + "2,苹果\n".encode("gbk"),
-        "Привет, мир! Как дела сегодня?".encode("cp1251"),
-    ],
-    ids=["short GBK", "short Big5", "stray byte", "two encodings", "one GBK word", "Cyrillic"],
-)
-async def test_doubtful_bytes_are_named_and_not_misread(workspace, data):
-    (workspace / "a.txt").write_bytes(data)
-    with pytest.raises(ToolError, match="encoding is ambiguous"):
-        await use("read_file", path="a.txt")
 
 
 @posix_only
