@@ -39,9 +39,12 @@ def ask(
     yes: Yes = False,
     as_json: AsJson = False,
 ) -> ExitCode:
-    """Answer one question."""
-    if not (text := _read_question(question)):
+    """Answer one question. Piped or redirected input goes to the model with it."""
+    text, data = _read_question(question)
+    if not text:
         raise UsageError('The question is empty: try stepwell ask "What is 17% of 2,480?"')
+    if data:
+        text = _attach(text, data)
     with _open(
         thread, graph_id=graph, max_steps=max_steps, approves_all=yes, as_json=as_json
     ) as conversation:
@@ -91,16 +94,33 @@ def _open(thread: str | None, **options: Any) -> Iterator["Conversation"]:
         yield Conversation(runner, thread, Options(**options))
 
 
-def _read_question(words: list[str]) -> str:
-    if words != ["-"]:
-        return repair(" ".join(words)).strip()
-    from stepwell.text import AMBIGUOUS, decode
+def _read_question(words: list[str]) -> tuple[str, str]:
+    """What the user asked, and the text that was piped in beside it."""
+    from stepwell.cli import piped
+    from stepwell.tools.encodings import country_of
 
-    try:
-        text = decode(sys.stdin.buffer.read(), "strict") if sys.stdin else ""
-    except UnicodeDecodeError:
-        raise UsageError(f"The question {AMBIGUOUS}.") from None
-    return text.replace("\r\n", "\n").strip()
+    if words == ["-"]:
+        return piped.read_all().strip(), ""
+    must_wait = words[-1] == "-"
+    question = repair(" ".join(words[:-1] if must_wait else words)).strip()
+    read = piped.read_all if must_wait else piped.read_if_any
+    return question, read(country_of(question)) if question else ""
+
+
+def _attach(question: str, data: str) -> str:
+    from stepwell.model.profile import profile_for
+    from stepwell.model.window import count_tokens
+    from stepwell.settings import load_settings
+    from stepwell.turns import with_input
+
+    # Some servers drop what does not fit, and say nothing.
+    tokens, window = count_tokens(data), profile_for(load_settings()).context_tokens
+    if tokens > (room := window * 7 // 8):
+        raise UsageError(
+            f"The input is about {tokens:,} tokens, and the model has room for {room:,}: send a"
+            " part of it, or raise STEPWELL_CONTEXT_TOKENS if the model takes more."
+        )
+    return with_input(question, data)
 
 
 def _read_lines() -> Iterator[str]:

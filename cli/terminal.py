@@ -11,6 +11,8 @@ from typing import TextIO
 
 import typer
 
+from stepwell.errors import InputError
+
 # Control characters start escape sequences or move the cursor, and the direction marks
 # reorder what is shown. Either could make an approval prompt lie.
 _STEERING = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -61,7 +63,10 @@ def read_line(prompt: str) -> str:
         return repair(input(printable(prompt)))
     if is_terminal(sys.stdin):
         tell(prompt, end="")
-    return repair(input())
+    # A line is cut at a byte, which would split the characters of UTF-16.
+    if re.search("\0|^\udcff\udcfe|^\udcfe\udcff", line := input()):
+        raise InputError("The input is not text, or is UTF-16: send it in UTF-8.")
+    return repair(line)
 
 
 def repair(text: str) -> str:

@@ -111,7 +111,7 @@ def test_the_question_can_come_from_a_file_as_it_was_saved(stepwell, model, enco
 
 
 def test_a_question_in_a_doubtful_encoding_is_refused(stepwell, model):
-    result = stepwell("ask", "-", stdin="长沙".encode("gbk"))
+    result = stepwell("ask", "-", stdin="서울".encode("euc_kr"))
     assert (result.code, "ambiguous" in result.error, model.bodies) == (2, True, [])
 
 
