@@ -23,6 +23,7 @@ from pydantic import (
 
 from stepwell.environment import read_environment
 from stepwell.errors import SettingsError
+from stepwell.hosts import read_host_entry
 from stepwell.scope import current_owner
 from stepwell.text import storable
 
@@ -75,6 +76,8 @@ def _locate(path: Path) -> Path:
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_split)]
+Host = Annotated[str, AfterValidator(read_host_entry)]
+Hosts = Annotated[tuple[Host, ...], BeforeValidator(_split)]
 Url = Annotated[str, AfterValidator(_check_url)]
 Key = Annotated[SecretStr, AfterValidator(_check_key)]
 Location = Annotated[Path, AfterValidator(_locate)]
@@ -116,6 +119,7 @@ class Settings(BaseModel):
     tool_result_chars: Annotated[int, Field(ge=500)] = 16_000
     workspace: Location = Field(default_factory=lambda: Path("workspace").absolute())
     home_location: str | None = None
+    private_hosts: Hosts = ()
     serpapi_api_key: Key | None = None
     serpapi_url: Url = "https://serpapi.com"
     geocoding_url: Url = "https://geocoding-api.open-meteo.com"

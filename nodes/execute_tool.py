@@ -31,6 +31,8 @@ async def execute_tool(job: Job, kit: Kit) -> Update:
     ticket = tickets.redeem(job)
     try:
         result = results.success(job, await _run(job, ticket, kit), kit.settings)
+        if result.status == "success" and conduct_of(kit.tools[job["name"]]).is_independent:
+            result.artifact["independent"] = True
     except GraphBubbleUp:
         if ticket:
             tickets.give_back(job, ticket)

@@ -99,8 +99,8 @@ async def _prepare(
     try:
         job["args"] = await check_arguments(tool, args, kit)
         _refuse_settled(job, latest_turn(messages))
-        if vet := conduct_of(tool).vet:
-            vet(job["args"], messages)
+        if (vet := conduct_of(tool).vet) and (impact := vet(job["args"], messages)):
+            return impact
         return await judge(tool, job["args"])
     except Exception as error:  # A tool's own checks are its code, and may raise anything.
         job["refusal"] = kit.settings.redact(explain(error))

@@ -63,8 +63,11 @@ class Conduct:
     """The argument where a small model is apt to guess a figure that an earlier call will give."""
     takes_formula: bool = False
     """True where a bare `call1` can only be a reference, and a referenced -5 is written (-5)."""
-    vet: Callable[[Args, Sequence[BaseMessage]], None] | None = None
-    """Checks a call against the thread's messages, and raises `ToolError` to refuse it."""
+    vet: Callable[[Args, Sequence[BaseMessage]], Impact | None] | None = None
+    """Checks a call against the thread. Raises `ToolError`, or may give an impact that applies."""
+    is_independent: bool = False
+    """True where no other call's text can reach a result, and its own call's cannot reach the
+    URLs in `sources` or the text in `content`. Links there may be opened without asking."""
     find_outcome: Callable[[Args], Result | None] | None = None
     """After a crash, in a worker thread: the call's result if its work is evidently done."""
 

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from stepwell.errors import ToolError
 from stepwell.settings import Settings
-from stepwell.tools.contract import Result, Tool
+from stepwell.tools.contract import Conduct, Result, Tool
 from stepwell.tools.serpapi import ask_serpapi
 from stepwell.tools.shapes import Arguments, shorten, size_of
 
@@ -52,6 +52,7 @@ def make_tool(settings: Settings) -> Tool:
         " Give near only if the user named a place.",
         args_schema=PlaceSearch,
         coroutine=search_places,
+        conduct=Conduct(is_independent=True),
     )
 
 

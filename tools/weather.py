@@ -72,7 +72,7 @@ def make_tool(settings: Settings) -> Tool:
         description="Current weather and forecast for one city.",
         args_schema=Forecast,
         coroutine=get_weather,
-        conduct=Conduct(main_field="temperature"),
+        conduct=Conduct(main_field="temperature", is_independent=True),
     )
 
 

@@ -37,7 +37,9 @@ def make_tool() -> Tool:
         " also on dates: 2025-03-09 - 2024-12-25, today + 6 weeks.",
         args_schema=Calculation,
         coroutine=calculate,
-        conduct=Conduct(main_field="result", figures_in="expression", takes_formula=True),
+        conduct=Conduct(
+            main_field="result", figures_in="expression", takes_formula=True, is_independent=True
+        ),
     )
 
 

@@ -35,7 +35,7 @@ def make_tools(settings: Settings) -> list[Tool]:
             description="FishBase facts on one fish that the user named, in any language.",
             args_schema=LookupArguments,
             coroutine=lookup_fish,
-            conduct=Conduct(main_field="name"),
+            conduct=Conduct(main_field="name", is_independent=True),
         ),
         Tool(
             name="find_fish",
@@ -43,7 +43,7 @@ def make_tools(settings: Settings) -> list[Tool]:
             " Give only the filters asked for.",
             args_schema=FindArguments,
             coroutine=find_fish,
-            conduct=Conduct(main_field="total"),
+            conduct=Conduct(main_field="total", is_independent=True),
         ),
     ]
 
