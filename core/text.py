@@ -44,7 +44,7 @@ class Decoded:
     mark: bytes = b""
     is_guessed: bool = False
     rival: str = ""
-    """Another encoding that fits as well, where nothing decides between the two."""
+    """Another encoding that the bytes fit as well."""
     damaged: int = 0
     """How many places are not valid in the encoding. Each is U+FFFD in the text."""
 
@@ -199,7 +199,9 @@ def _read_named(data: bytes, label: str) -> Decoded:
     is_invalid = found.damaged and found.encoding != likeliest.encoding
     if likeliest.mark or is_invalid or (is_utf8 and name != "utf-8"):
         raise NotText(f"is not in {label}; it looks like {likeliest.encoding}")
-    return found
+    # A name must be able to overrule a guess, and a single-byte encoding accepts anything.
+    is_disputed = likeliest.is_guessed and likeliest.text != found.text and b"\0" not in data
+    return replace(found, rival=likeliest.encoding) if is_disputed else found
 
 
 def _codec(label: str, data: bytes) -> str:

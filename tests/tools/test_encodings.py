@@ -85,6 +85,12 @@ async def test_the_locale_or_else_the_question_decides_a_single_word(
     assert result["content"] == rows(word) == file.read_text(result["encoding"])
 
 
+async def test_a_name_that_overrules_a_guess_is_told_of_it(file):
+    file.write_bytes(CHINESE.encode("gbk"))
+    assert "also fit gbk" in (await read(encoding="latin-1"))["note"]
+    assert "note" not in await read(encoding="cp936")
+
+
 async def test_a_word_that_is_also_valid_utf8_is_pointed_out(file):
     file.write_bytes(rows("太原").encode("gbk"))
     assert "also fit gbk" in (await read(question="读一下这个文件"))["note"]
