@@ -15,8 +15,7 @@ from stepwell.model.request import Objection, Request
 from stepwell.model.screen import Screen
 from stepwell.nodes import notices
 from stepwell.nodes.kit import Kit
-from stepwell.nodes.misplanned import misplanned
-from stepwell.nodes.undone import failed_calculation, left_undone, wrong_fish_tool
+from stepwell.nodes.nudges import failed_calculation, left_undone, unopened_address, wrong_fish_tool
 from stepwell.state import Source, StopReason, Update, Usage, total_usage
 from stepwell.turns import details_of, latest_turn, results_in, seconds_spent, withheld_in
 
@@ -95,7 +94,7 @@ def _object(
     turn = latest_turn(messages)
     is_held_to_schema = kit.profile.is_held_to_schema
     if reply.calls:
-        return misplanned(reply.calls, messages, kit) if is_held_to_schema else None
+        return unopened_address(reply.calls, turn, kit) if is_held_to_schema else None
     if is_held_to_schema and not stop and (objection := wrong_fish_tool(turn, kit)):
         return objection
     if not kit.only_source:

@@ -30,11 +30,6 @@ BACKOFF_SECONDS = (0.25, 1, 2, 4)
 _CUT = re.compile("length|max_tokens|window|filter|safety|sensitive|recitation", re.I)
 _BROKEN_OFF = re.compile("insufficient|abort|error|timeout|cancel", re.I)
 _WAS_CUT = "Your reply was cut off at the length limit, and nothing was run. Make it shorter."
-_PROMISE = re.compile(
-    r"((ok|okay|sure)\W+)?(let me|i['’]ll|i will) (now )?(check|look|search|fetch|calculate|run)\b"
-    r"[^\d.?!]{0,100}[.…:]*|(好的\W)?(让我|我来|我将|我先).{0,6}(查|搜|算)[^\d，。？！]{0,40}[。…：]*",
-    re.I,
-)
 
 
 class OutOfTime(ModelError):
@@ -153,10 +148,7 @@ class Exchange:
             raise BadReply("Make no call. Answer in words.", "it kept calling tools")
         if self._heard or len(self._feedback) == BAD_REPLY_TRIES - 1:
             return reply
-        objection = request.objection(reply)
-        if request.tools and not reply.calls and _PROMISE.fullmatch(reply.text):
-            objection = Objection("You announced an action and made no call. Make it, or answer.")
-        if not objection:
+        if not (objection := request.objection(reply)):
             return reply
         self._heard = objection
         self._send_back(objection.words)

@@ -21,9 +21,8 @@ Caller = Runnable[LanguageModelInput, AIMessage]
 @dataclass(frozen=True)
 class Objection:
     words: str
-    tools: Collection[str] | None = None
-    """Where a schema can enforce it, the next reply may call only these."""
-    must_call: bool = False
+    tools: Collection[str] = ()
+    """Where a schema can enforce it, the next reply must call one of these. They only read."""
 
 
 @dataclass(frozen=True)
@@ -87,11 +86,11 @@ class Request:
             return self.model, {"tools": tools, **choice} if tools else {}
         if mode == "object":
             return self.model, {"response_format": {"type": "json_object"}}
-        allowed = [t for t in self.tools if heard.tools is None or t["name"] in heard.tools]
+        allowed = [t for t in self.tools if not heard.tools or t["name"] in heard.tools]
         schema = plan.reply_schema(
             () if self.last_word else allowed,
             latest_turn(self.messages),
-            must_call=self.must_call or heard.must_call,
+            must_call=self.must_call or bool(heard.tools),
         )
         shape = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
         return self.model, {"response_format": shape}

@@ -86,7 +86,7 @@ def refuse_guesses(call: ToolCall, messages: Sequence[BaseMessage], kit: Kit) ->
             raise NotReady
         raise ToolError(
             f"not run, because {', '.join(guesses) or 'it'} came from no result."
-            f" Call {call['name']} again with the real figures."
+            f" Call {call['name']} again with the real figures, or as it was if it is right."
         )
 
 

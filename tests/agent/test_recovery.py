@@ -159,9 +159,11 @@ async def test_a_blank_reply_is_retried_and_then_an_error(model, agent, style, b
     assert (await agent.ainvoke(None))["answer"] == "Here."
 
 
-async def test_an_action_that_is_only_announced_is_asked_for(model, agent):
-    model.script = ["Let me check the weather.", call("weather", city="北京"), "18"]
-    assert (await agent.ainvoke(question()))["answer"] == "18"
+@pytest.mark.parametrize("answer", ["Let me check.", "I'll look it up.", "让我查一下。"])
+async def test_an_answer_that_reads_like_a_promise_stands(model, agent, style, answer):
+    model.script = [style.answer(answer), style.answer("Something else.")]
+    output = await agent.ainvoke(question("Translate: Laisse-moi vérifier."))
+    assert (output["answer"], len(model.requests)) == (answer, 1)
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,10 @@ from langchain_core.tools import tool
 
 from stepwell.graphs import build_agent
 from stepwell.settings import load_settings
+from stepwell.tools import calculator
 from stepwell.tools.contract import read_only
 from stepwell.tools.fishbase.sync import sync
-from tests.agent.talk import Style, last_said, question, results
+from tests.agent.talk import Style, question, results
 from tests.fishbase.release import TABLES, write_tables
 
 
@@ -22,34 +23,38 @@ def style(monkeypatch):
     return Style("plan")
 
 
-@read_only
 @tool
-def area(width: float, height: float, digits: int = 2) -> float:
-    """The area of a rectangle."""
-    return round(width * height, digits)
+def set_timer(seconds: int) -> str:
+    """Sets a timer."""
+    return "Ticking."
 
 
 @pytest.mark.parametrize(
     "asked", ["Save Paris in Fahrenheit to f.txt", "把巴黎的华氏度保存到f.txt里"]
 )
 async def test_a_small_model_is_held_to_the_steps_that_it_skipped(model, services, style, asked):
-    save = ("write_file", {"path": "f.txt", "content": "{{call1}}"})
     model.script = [
         style.call("get_weather", city="Paris"),
         style.answer("It is 41.7, and saved."),
-        style.calls(("calculate", {"expression": "3.9 * 1.8 + 32"}), save),
+        style.call("calculate", expression="3.9 * 1.8 + 32"),
+        style.call("write_file", path="f.txt", content="39.02"),
         style.answer("It is 39.02, and saved."),
     ]
     output = await build_agent().ainvoke(question(asked))
     assert "anyOf" not in model.bodies[2]["response_format"]["json_schema"]["schema"]
-    assert allowed_in(model.bodies[2]) == {"calculate", "get_weather", "write_file"}
+    assert allowed_in(model.bodies[2]) == {"calculate", "get_weather"}
     assert (Path("workspace/f.txt").read_text(), output["unsupported"]) == ("39.02", [])
 
 
 @pytest.mark.parametrize(
-    "asked", ["Search for what to write in robots.txt", "Don't save it to a.txt"]
+    "asked",
+    [
+        "Is it safe to store API keys in config.json?",
+        "把密钥存到config.json里安全吗",
+        "Save it to a.txt",
+    ],
 )
-async def test_naming_a_file_is_no_order_to_write_it(model, style, asked):
+async def test_no_wording_makes_the_model_write_a_file(model, style, asked):
     model.script = [style.call("list_files"), style.answer("Done.")]
     assert (await build_agent().ainvoke(question(asked)))["usage"]["model_calls"] == 2
 
@@ -73,29 +78,26 @@ async def test_a_formula_needs_no_braces_around_a_reference(model, style, writte
     assert results(output)[1] == '{"result": "29"}'
 
 
-async def test_a_call_with_made_up_numbers_is_questioned_before_it_runs(model, style):
-    model.script = [style.call("area", width=120, height=45), style.answer("I cannot.")]
-    output = await build_agent(tools=[area]).ainvoke(question("How far is Boston?"))
-    assert "I never gave 120, 45" in last_said(model.bodies[1])
-    assert (results(output), output["answer"]) == ([], "I cannot.")
+@pytest.mark.parametrize("declare", [read_only, lambda same: same], ids=["read", "side effect"])
+async def test_a_number_that_the_model_derived_is_used(model, style, monkeypatch, declare):
+    monkeypatch.setenv("STEPWELL_AUTO_APPROVE", "set_timer")
+    model.script = [style.call("set_timer", seconds=300), style.answer("Set.")]
+    agent = build_agent(tools=[declare(set_timer)])
+    assert results(await agent.ainvoke(question("Set a timer for five minutes"))) == ["Ticking."]
 
 
-async def test_one_real_number_does_not_cover_for_many_made_up_ones(model, style):
-    areas = [("area", {"width": width, "height": 45}) for width in (7, 120)]
-    model.script = [style.calls(*areas), style.answer("I cannot.")]
-    output = await build_agent(tools=[area]).ainvoke(question("How long is flight 7?"))
-    assert "I never gave 45, 120." in last_said(model.bodies[1])
-    assert results(output) == []
+async def test_a_nudge_offers_no_tool_with_side_effects(model, style, monkeypatch):
+    monkeypatch.setenv("STEPWELL_AUTO_APPROVE", "set_timer")
+    model.script = [style.call("set_timer", seconds=90), style.answer("It rings in 1.5 minutes.")]
+    await build_agent(tools=[set_timer, calculator.make_tool()]).ainvoke(question("90 seconds"))
+    assert allowed_in(model.bodies[2]) == {"calculate"}
 
 
-@pytest.mark.parametrize(("asked", "model_calls"), [("A dozen by 40", 2), ("A dozen by a lot", 3)])
-async def test_a_number_from_the_user_or_a_second_try_lets_the_call_run(
-    model, style, asked, model_calls
-):
-    call = style.call("area", width=12, height=40, digits=5)
-    model.script = [*[call] * (model_calls - 1), style.answer("480")]
-    output = await build_agent(tools=[area]).ainvoke(question(asked))
-    assert (results(output), output["usage"]["model_calls"]) == (["480.0"], model_calls)
+async def test_no_nudge_asks_for_a_namesake_with_side_effects(model, style):
+    own = set_timer.model_copy(update={"name": "calculate"})
+    model.script = [style.call("look"), style.answer("It is 4711.")]
+    look = read_only(tool("look", description="Looks.")(lambda: "Nothing."))
+    assert (await build_agent(tools=[own, look]).ainvoke(question()))["usage"]["model_calls"] == 2
 
 
 async def test_a_country_given_as_a_fish_leads_to_a_search(model, style, tmp_path):
@@ -118,16 +120,8 @@ def allowed_in(body):
     return {step["properties"]["tool"]["const"] for step in calls["items"]["anyOf"]}
 
 
-@pytest.mark.parametrize("asked", ["Text my aunt that I am late.", "给我姨妈发条短信"])
-async def test_a_file_that_nobody_asked_for_is_not_written(model, style, asked):
-    model.script = [style.call("write_file", path="text.txt", content="Hi"), style.answer("No.")]
-    output = await build_agent().ainvoke(question(asked))
-    assert (output["answer"], results(output)) == ("No.", [])
-    assert "write_file" in allowed_in(model.bodies[0]) - allowed_in(model.bodies[1])
-
-
-@pytest.mark.parametrize("asked", ["Save a greeting.", "写句问候，存起来", "Say hi in Greeting"])
-async def test_a_file_that_was_asked_for_needs_no_name(model, style, asked):
+@pytest.mark.parametrize("asked", ["Écris un poème dans un fichier.", "詩をファイルに", "Yes, do."])
+async def test_no_wording_keeps_the_model_from_writing_a_file(model, style, asked):
     model.script = [style.call("write_file", path="Greeting", content="Hi"), style.answer("Done.")]
     await build_agent().ainvoke(question(asked))
     assert Path("workspace/Greeting").read_text() == "Hi"
