@@ -45,6 +45,8 @@ class Job(TypedDict):
     """The turn's working time so far, in seconds."""
     ticket: NotRequired[str]
     """Lets a call with side effects run, once."""
+    approved: NotRequired[bool]
+    """Whether it may change what exists. Without a valid ticket this counts for nothing."""
     refusal: NotRequired[str]
     """Why the call is not to run. It becomes the call's result."""
     rejected: NotRequired[bool]
@@ -71,6 +73,8 @@ class State(Output, total=False):
     jobs: list[Job]
     asking: list[str]
     """The ids of the calls that a person is being asked about."""
+    edits: dict[str, dict[str, Any]]
+    """The arguments that a person gave to waiting calls, by call id. An edit is no approval."""
 
 
 Update = dict[str, Any]

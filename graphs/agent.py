@@ -10,7 +10,7 @@ from langgraph.types import Checkpointer
 from stepwell.graphs.wiring import Graph, wire
 from stepwell.nodes.kit import LazyKit
 from stepwell.settings import Settings
-from stepwell.tools.toolbox import Toolbox, load_toolbox
+from stepwell.tools.toolbox import Toolbox, load_toolbox, toolbox_of
 
 Tools = Sequence[BaseTool | Callable[..., Any]]
 
@@ -24,10 +24,10 @@ def build_agent(
 ) -> Graph:
     """Compile the agent. Whatever is left out comes from the settings, read at the first run."""
 
-    async def load_tools(settings: Settings) -> Toolbox | Sequence[BaseTool]:
+    async def load_tools(settings: Settings) -> Toolbox:
         if tools is None:
             return await load_toolbox(settings)
-        return [each if isinstance(each, BaseTool) else tool(each) for each in tools]
+        return toolbox_of([t if isinstance(t, BaseTool) else tool(t) for t in tools], settings)
 
     return wire("agent", LazyKit(load_tools, model, settings), checkpointer)
 

@@ -14,6 +14,7 @@ from langgraph.pregel._write import ChannelWrite, ChannelWriteTupleEntry
 from langgraph.runtime import Runtime
 from langgraph.types import Checkpointer
 
+from stepwell.nodes.calls.stored import is_blocking_run
 from stepwell.nodes.kit import Kit, LazyKit
 from stepwell.state import Update, blank_outcome, total_usage
 
@@ -23,11 +24,13 @@ Node = Callable[[Any, Kit], Coroutine[Any, Any, Update]]
 def bind(node: Node, kit: LazyKit) -> RunnableCallable:
     """Give a node its kit, narrowed by the run's context."""
 
-    async def run(state: Any, runtime: Runtime[Any]) -> Update:
+    async def run(state: Any, runtime: Runtime[Any], *, is_blocking: bool = False) -> Update:
+        is_blocking_run.set(is_blocking)
         return await node(state, (await kit.get()).narrowed(runtime.context))
 
     def run_blocking(state: Any, runtime: Runtime[Any]) -> Update:
-        return asyncio.run_coroutine_threadsafe(run(state, runtime), _side_loop()).result()
+        work = run(state, runtime, is_blocking=True)
+        return asyncio.run_coroutine_threadsafe(work, _side_loop()).result()
 
     return RunnableCallable(run_blocking, run, name=node.__name__, trace=False)
 

@@ -14,13 +14,17 @@ from stepwell.nodes.calls.invoking import invoke
 from stepwell.nodes.kit import Kit
 from stepwell.scope import CallScope, current_call
 from stepwell.state import Job, Update
-from stepwell.tools.contract import Effect, conduct_of
+from stepwell.tools.contract import Effect, Progress, conduct_of, current_progress
 
 RETRY_PAUSES_SECONDS = (0.2, 1)
 
 
-class OutcomeUnknown(ToolError):
-    """A call with side effects was stopped part of the way."""
+class Unfinished(ToolError):
+    """A call was stopped part of the way."""
+
+
+class OutcomeUnknown(Unfinished):
+    """It has side effects, so it is not to be made again."""
 
 
 async def execute_tool(job: Job, kit: Kit) -> Update:
@@ -28,17 +32,17 @@ async def execute_tool(job: Job, kit: Kit) -> Update:
     if "refusal" in job:
         details = {"settled": True} if job.get("rejected") else {"refused": True}
         return {"messages": [results.failure(job, job["refusal"], kit.settings, **details)]}
-    ticket = tickets.redeem(job)
+    has_ticket = await tickets.redeem(job)
+    current_progress.set(progress := Progress())
     try:
-        result = results.success(job, await _run(job, ticket, kit), kit.settings)
+        result = results.success(job, await _run(job, kit, has_ticket=has_ticket), kit.settings)
         if result.status == "success" and conduct_of(kit.tools[job["name"]]).is_independent:
             result.artifact["independent"] = True
     except GraphBubbleUp:
-        if ticket:
-            tickets.give_back(job, ticket)
         raise
-    except OutcomeUnknown as error:
-        result = results.failure(job, error, kit.settings, settled=True)
+    except Unfinished as error:
+        details = {"settled": True} if isinstance(error, OutcomeUnknown) else {}
+        result = results.unfinished(job, error, progress, kit.settings, **details)
     except (Exception, SystemExit, asyncio.CancelledError) as error:
         if (task := asyncio.current_task()) and task.cancelling():
             raise
@@ -48,11 +52,13 @@ async def execute_tool(job: Job, kit: Kit) -> Update:
     return {"messages": [result]}
 
 
-async def _run(job: Job, ticket: tickets.Ticket | None, kit: Kit) -> Any:
+async def _run(job: Job, kit: Kit, *, has_ticket: bool) -> Any:
     tool = find_tool(job["name"], kit)
-    current_call.set(CallScope(job.get("question", ""), bool(ticket and ticket.is_approved)))
-    effect = Effect.CHANGES if ticket else (await judge(tool, job["args"])).effect
-    if not ticket and (effect is not Effect.READS or "ticket" in job):
+    is_approved = job.get("approved", False)
+    current_call.set(CallScope(job.get("question", ""), has_ticket and is_approved))
+    is_judged = not (has_ticket or is_approved)
+    effect = (await judge(tool, job["args"])).effect if is_judged else Effect.CHANGES
+    if not has_ticket and (effect is not Effect.READS or "ticket" in job):
         find_outcome = conduct_of(tool).find_outcome
         if find_outcome and (done := await asyncio.to_thread(find_outcome, job["args"])):
             return done
@@ -71,7 +77,7 @@ async def _run(job: Job, ticket: tickets.Ticket | None, kit: Kit) -> Any:
             raise
         late = f"{tool.name} timed out: it did not finish within {seconds:.3g} seconds"
         if effect is Effect.READS:
-            raise ToolError(f"{late}.") from None
+            raise Unfinished(f"{late}.") from None
         raise OutcomeUnknown(f"{late}, and may have done part of its work.") from None
 
 

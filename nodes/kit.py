@@ -18,6 +18,7 @@ from stepwell.model import Profile, build_model, profile_for
 from stepwell.model.plan import Schema
 from stepwell.settings import Settings, load_settings
 from stepwell.state import Context
+from stepwell.tools.names import is_listed
 from stepwell.tools.toolbox import Toolbox
 
 ToolLoader = Callable[[Settings], Awaitable[Toolbox | Sequence[BaseTool]]]
@@ -51,7 +52,9 @@ class Kit:
             if (wish := getattr(context, name))
         }
         wanted = None if self.has_fixed_tools else context.tools
-        names = [name for name in self.tools if wanted is None or name in wanted]
+        names = [
+            name for name, tool in self.tools.items() if wanted is None or is_listed(tool, wanted)
+        ]
         return replace(
             self,
             settings=self.settings.model_copy(update=limits) if limits else self.settings,

@@ -7,7 +7,7 @@ import orjson
 from langchain_core.messages import BaseMessage
 
 from stepwell.state import StopReason
-from stepwell.turns import is_chinese, results_in, text_of
+from stepwell.turns import details_of, is_chinese, results_in, text_of
 
 SHOWN_RESULT_CHARS = 600
 
@@ -32,7 +32,7 @@ _CANDIDATES = ("Did you mean one of these?", "你要找的是不是下面之一�
 
 def results_so_far(turn: Sequence[BaseMessage], reason: StopReason) -> str:
     language = is_chinese(text_of(turn[0]))
-    found = (result for result in results_in(turn) if result.status == "success")
+    found = (r for r in results_in(turn) if r.status == "success" or details_of(r).get("cut"))
     lines = dict.fromkeys(f"- {result.name}: {_excerpt(text_of(result))}" for result in found)
     return "\n".join([_STOPS[reason][language], *([_SO_FAR[language]] if lines else []), *lines])
 

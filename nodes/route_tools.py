@@ -1,21 +1,23 @@
 """Decides which of the waiting calls run now: checks them, fills them in, and asks approval."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from langchain_core.messages import BaseMessage, ToolCall
 
 from stepwell.errors import ToolError
 from stepwell.nodes.calls import tickets
-from stepwell.nodes.calls.approval import ask_approval
-from stepwell.nodes.calls.checking import check_arguments, find_tool, judge
+from stepwell.nodes.calls.approval import Answer, Request, ask_approval, request_for
+from stepwell.nodes.calls.checking import are_same, check_arguments, find_tool, judge
 from stepwell.nodes.calls.references import NotReady, fill_in, refuse_guesses
 from stepwell.nodes.calls.results import explain
 from stepwell.nodes.kit import Kit
 from stepwell.state import Job, State, Update
-from stepwell.tools.contract import Effect, Impact, conduct_of
+from stepwell.tools.contract import Args, Effect, Impact, conduct_of
+from stepwell.tools.names import is_listed
 from stepwell.turns import (
     details_of,
+    is_refusal,
     latest_turn,
     results_in,
     seconds_spent,
@@ -27,95 +29,137 @@ MOST_PARALLEL_CALLS = 32
 QUESTION_CHARS = 300
 
 
+@dataclass(frozen=True)
+class Checked:
+    """A waiting call, and what it would do if it ran now."""
+
+    job: Job
+    impact: Impact
+    repeats: bool = False
+    """Whether it has side effects, and an earlier call of this turn is the same."""
+
+    @property
+    def request(self) -> Request:
+        return request_for(self.job, self.impact.warning, repeats=self.repeats)
+
+
 async def route_tools(state: State, kit: Kit) -> Update:
-    messages, asking = state["messages"], state.get("asking", [])
-    chosen = await _choose(messages, kit)
-    gated = [job["id"] for job, impact in chosen if _must_ask(job, impact, kit)]
-    # A resumed node runs again, and files may have changed by then. So what is to be asked is
-    # stored first, and an answer applies to those calls and no others.
-    asked = [(job, impact.warning) for job, impact in chosen if job["id"] in asking]
-    if gated and not asked:
-        return {"asking": gated, "jobs": []}
-    decisions = ask_approval(asked) if asked else {}
-    chosen = [
-        (job, impact) for job, impact in chosen if job["id"] in asking or job["id"] not in gated
-    ]
-    for job, impact in chosen:
-        await _decide(job, decisions[job["id"]] if job["id"] in asking else {}, messages, kit)
-        if "refusal" not in job:
-            turn = latest_turn(messages)
-            job["question"], job["spent"] = text_of(turn[0])[:QUESTION_CHARS], seconds_spent(turn)
-            if impact.effect is not Effect.READS:
-                job["ticket"] = tickets.issue(job, is_approved=impact.effect is Effect.CHANGES)
-    return {"jobs": [job for job, _ in chosen]} | ({"asking": []} if asking else {})
+    messages, asking, edits = state["messages"], state.get("asking", []), state.get("edits", {})
+    chosen = await _choose(messages, kit, edits, {})
+    # Answers are never stored, so no replay can use one again.
+    answers: dict[str, Answer] = {}
+    if asking:
+        answers = await ask_approval([each.request for each in chosen if each.job["id"] in asking])
+        edits = edits | {key: a.edit for key, a in answers.items() if a.edit is not None}
+        chosen = await _choose(messages, kit, edits, answers)
+    held = [each.job["id"] for each in chosen if _must_ask(each, answers, kit)]
+    ready = [each for each in chosen if each.job["id"] not in held]
+    update: Update = {"edits": _still_waiting(edits, messages)} if edits else {}
+    # Each question gets a step, and so an interrupt id, of its own.
+    if held and not (answers and ready):
+        return update | {"asking": held, "jobs": []}
+    jobs = [_sent_out(each, latest_turn(messages)) for each in ready]
+    return update | {"jobs": jobs} | ({"asking": []} if asking else {})
 
 
-async def _decide(
-    job: Job, decision: dict[str, Any], messages: Sequence[BaseMessage], kit: Kit
-) -> None:
-    if decision.get("type") == "reject":
-        reason = f" They said: {decision['message']}" if decision.get("message") else ""
-        job["refusal"], job["rejected"] = f"the user declined, so it was not run.{reason}", True
-    elif decision.get("type") == "edit" and "refusal" not in job:
-        await _prepare(job, decision["args"], messages, kit)
-        job["edited"] = True
+def _must_ask(call: Checked, answers: Mapping[str, Answer], kit: Kit) -> bool:
+    job, impact = call.job, call.impact
+    if impact.effect is not Effect.CHANGES and not call.repeats:
+        return False
+    if answer := answers.get(job["id"]):
+        return not answer.covers(job, impact.warning, repeats=call.repeats)
+    needs_person = impact.needs_person or call.repeats or job.get("edited", False)
+    return needs_person or not is_listed(kit.tools[job["name"]], kit.settings.auto_approve)
 
 
-async def _choose(messages: Sequence[BaseMessage], kit: Kit) -> list[tuple[Job, Impact]]:
+def _sent_out(call: Checked, turn: Sequence[BaseMessage]) -> Job:
+    job = call.job
+    if "refusal" not in job:
+        job["question"], job["spent"] = text_of(turn[0])[:QUESTION_CHARS], seconds_spent(turn)
+        if call.impact.effect is not Effect.READS:
+            job["approved"] = call.impact.effect is Effect.CHANGES
+            job["ticket"] = tickets.issue(job)
+    return job
+
+
+def _still_waiting(edits: Mapping[str, Args], messages: Sequence[BaseMessage]) -> dict[str, Args]:
+    waiting = {call["id"] for call in waiting_calls(messages)}
+    return {key: args for key, args in edits.items() if key in waiting}
+
+
+async def _choose(
+    messages: Sequence[BaseMessage],
+    kit: Kit,
+    edits: Mapping[str, Args],
+    answers: Mapping[str, Answer],
+) -> list[Checked]:
     """The calls that wait for no other. A refused call is among them, to be given its result."""
-    chosen: list[tuple[Job, Impact]] = []
-    ahead: list[Impact] = []
+    chosen: list[Checked] = []
+    ahead: list[Checked] = []
     for call in waiting_calls(messages)[:MOST_PARALLEL_CALLS]:
         job = Job(id=call["id"] or "", name=call["name"], args=call["args"])
         try:
-            impact = await _assess(job, call, messages, kit)
+            checked = await _check(job, call, edits.get(job["id"]), messages, kit)
+            twins = [other for other in ahead if _are_twins(checked, other, kit)]
+            checked = replace(checked, repeats=True) if twins else checked
+            # Twins share a question, but one that needs none does not wait for the other's.
+            is_ready = all(twin in chosen and _must_ask(twin, {}, kit) for twin in twins)
+            is_ready &= not any(checked.impact.collides_with(other.impact) for other in ahead)
         except NotReady:
             # What it will touch is not known yet, so later calls on the workspace wait too.
             fixed = conduct_of(kit.tools[call["name"]]).impact
-            ahead.append(fixed if isinstance(fixed, Impact) else Impact.on_whole_workspace())
-            continue
-        if not any(impact.collides_with(other) for other in ahead):
-            chosen.append((job, impact))
-        ahead.append(impact)
+            impact = fixed if isinstance(fixed, Impact) else Impact.on_whole_workspace()
+            checked, is_ready = Checked(job, impact), False
+        if (answer := answers.get(job["id"])) and answer.refusal:
+            job["refusal"], job["rejected"] = answer.refusal, True
+            checked, is_ready = Checked(job, Impact(Effect.READS)), True
+        chosen += [checked] if is_ready else []
+        ahead.append(checked)
     return chosen
 
 
-async def _assess(job: Job, call: ToolCall, messages: Sequence[BaseMessage], kit: Kit) -> Impact:
-    try:
-        find_tool(call["name"], kit)
-        refuse_guesses(call, messages, kit)
-        args = fill_in(call, latest_turn(messages), kit)
-    except ToolError as error:
-        job["refusal"] = str(error)
-        return Impact(Effect.READS)
-    return await _prepare(job, args, messages, kit)
+def _are_twins(call: Checked, other: Checked, kit: Kit) -> bool:
+    job = call.job
+    return (
+        Effect.READS not in (call.impact.effect, other.impact.effect)
+        and job["name"] == other.job["name"]
+        and are_same(kit.tools[job["name"]], job["args"], other.job["args"])
+    )
 
 
-async def _prepare(
-    job: Job, args: dict[str, Any], messages: Sequence[BaseMessage], kit: Kit
-) -> Impact:
+async def _check(
+    job: Job, call: ToolCall, edit: Args | None, messages: Sequence[BaseMessage], kit: Kit
+) -> Checked:
     """Give the job its checked arguments, or its refusal."""
-    tool = kit.tools[job["name"]]
+    turn = latest_turn(messages)
     try:
+        tool = find_tool(call["name"], kit)
+        if edit is None:
+            refuse_guesses(call, messages, kit)
+            args = fill_in(call, turn, kit)
+        else:
+            args = job["args"] = dict(edit)
+            job["edited"] = True
         job["args"] = await check_arguments(tool, args, kit)
-        _refuse_settled(job, latest_turn(messages))
-        if (vet := conduct_of(tool).vet) and (impact := vet(job["args"], messages)):
-            return impact
-        return await judge(tool, job["args"])
+        vet = conduct_of(tool).vet
+        impact = (vet(job["args"], messages) if vet else None) or await judge(tool, job["args"])
+        return Checked(job, impact, impact.effect is not Effect.READS and _was_made(job, turn, kit))
+    except NotReady:
+        raise
     except Exception as error:  # A tool's own checks are its code, and may raise anything.
         job["refusal"] = kit.settings.redact(explain(error))
-        return Impact(Effect.READS)
+        return Checked(job, Impact(Effect.READS))
 
 
-def _refuse_settled(job: Job, turn: Sequence[BaseMessage]) -> None:
-    for result in results_in(turn):
-        details = details_of(result)
-        if details.get("settled") and (result.name, details["args"]) == (job["name"], job["args"]):
-            raise ToolError(
-                "not run again: it was declined, or may already have run. Tell the user."
-            )
-
-
-def _must_ask(job: Job, impact: Impact, kit: Kit) -> bool:
-    is_allowed = job["name"] in kit.settings.auto_approve and not impact.needs_person
-    return impact.effect is Effect.CHANGES and not is_allowed
+def _was_made(job: Job, turn: Sequence[BaseMessage], kit: Kit) -> bool:
+    """Raises `ToolError` where it is not even to be asked about again."""
+    earlier = [
+        details
+        for result in results_in(turn)
+        if result.name == job["name"] and not is_refusal(result)
+        if "args" in (details := details_of(result))
+        and are_same(kit.tools[job["name"]], details["args"], job["args"])
+    ]
+    if any(details.get("settled") for details in earlier):
+        raise ToolError("not run again: it was declined, or may already have run. Tell the user.")
+    return bool(earlier)

@@ -5,6 +5,7 @@ A built-in tool returns a small JSON-ready dict, or raises `ToolError`. Two keys
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import PurePosixPath
@@ -70,6 +71,17 @@ class Conduct:
     URLs in `sources` or the text in `content`. Links there may be opened without asking."""
     find_outcome: Callable[[Args], Result | None] | None = None
     """After a crash, in a worker thread: the call's result if its work is evidently done."""
+
+
+@dataclass
+class Progress:
+    """Where a running call offers what it has so far, in case its time runs out."""
+
+    so_far: Callable[[int], Result] | None = None
+    """Gives a result of at most that many characters."""
+
+
+current_progress: ContextVar[Progress] = ContextVar("current_progress")
 
 
 class Tool(StructuredTool):

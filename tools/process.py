@@ -26,20 +26,24 @@ class Output:
         self._keep_bytes = keep_bytes
         self._start = self._end = b""
         self._total_bytes = 0
+        self._lock = threading.Lock()
 
     def drain(self, stream: IO[bytes]) -> None:
         with stream:
             while chunk := stream.read(2**16):
-                self._total_bytes += len(chunk)
-                self._start += chunk[: self._keep_bytes - len(self._start)]
-                self._end = (self._end + chunk)[-self._keep_bytes :]
+                with self._lock:
+                    self._total_bytes += len(chunk)
+                    self._start += chunk[: self._keep_bytes - len(self._start)]
+                    self._end = (self._end + chunk)[-self._keep_bytes :]
 
     def text(self, chars: int) -> tuple[str, bool]:
         """At most `chars` of it, and whether its middle was left out."""
+        with self._lock:
+            first, last, is_whole = self._start, self._end, self._total_bytes == len(self._start)
         # NUL separates text in the output of many programs, and is no sign of binary data.
-        encoding = encoding_of(self._start.replace(b"\0", b"\n"))
-        start, end = (storable(b.decode(encoding, "replace")) for b in (self._start, self._end))
-        if self._total_bytes == len(self._start) and size_of(start) <= chars:
+        encoding = encoding_of(first.replace(b"\0", b"\n"))
+        start, end = (storable(b.decode(encoding, "replace")) for b in (first, last))
+        if is_whole and size_of(start) <= chars:
             return start, False
         half = (chars - size_of(GAP)) // 2
         return start_of(start, half) + GAP + start_of(end[::-1], half)[::-1], True

@@ -6,6 +6,7 @@ import platform
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from pydantic import Field
@@ -13,7 +14,7 @@ from pydantic import Field
 from stepwell.errors import ToolError
 from stepwell.settings import Settings
 from stepwell.tools import sandbox
-from stepwell.tools.contract import Conduct, Impact, Result, Tool
+from stepwell.tools.contract import Conduct, Impact, Progress, Result, Tool, current_progress
 from stepwell.tools.process import Process
 from stepwell.tools.shapes import Arguments, size_of
 from stepwell.tools.workspace import Workspace
@@ -24,6 +25,8 @@ INHERITED = (
     "PATH", "HOME", "USER", "LANG", "LC_ALL", "TZ", "TMPDIR",
     "COMSPEC", "PATHEXT", "SYSTEMDRIVE", "SYSTEMROOT", "TEMP", "TMP", "USERPROFILE", "WINDIR",
 )  # fmt: skip
+# Python holds back what it prints to a pipe, and would lose it at the deadline.
+UNBUFFERED = {"PYTHONUNBUFFERED": "1"}
 
 # A command can take minutes, and must not hold up the few threads that everything else shares.
 _threads = ThreadPoolExecutor(64, "shell")
@@ -44,12 +47,13 @@ def make_tool(settings: Settings) -> Tool:
         if bubblewrap:
             line = [*sandbox.confine(bubblewrap, workspace), *line]
             environment = sandbox.ENVIRONMENT
-        exit_code = process.run(line, workspace.root, environment)
-        return _report(exit_code, process, settings.tool_result_chars)
+        exit_code = process.run(line, workspace.root, environment | UNBUFFERED)
+        return _report({"exit_code": exit_code}, process, settings.tool_result_chars)
 
     async def run_shell(command: str) -> Result:
         workspace = await asyncio.to_thread(Workspace, settings)
         process = Process(keep_bytes=4 * settings.tool_result_chars)
+        current_progress.get(Progress()).so_far = partial(_report, {}, process)
         try:
             return await asyncio.wrap_future(_threads.submit(run, process, command, workspace))
         except (OSError, ValueError) as error:
@@ -81,11 +85,11 @@ def _find_shell() -> str:
     return "/bin/bash" if Path("/bin/bash").exists() else "/bin/sh"
 
 
-def _report(exit_code: int, process: Process, chars: int) -> Result:
-    room = chars - size_of({"exit_code": exit_code, "cut": True, "output": "", "errors": ""})
+def _report(facts: Result, process: Process, chars: int) -> Result:
+    room = chars - size_of(facts | {"cut": True, "output": "", "errors": ""})
     errors, are_errors_cut = process.errors.text(room // 3)
     output, is_output_cut = process.output.text(room - size_of(errors))
-    result: Result = {"exit_code": exit_code, "output": output}
+    result = facts | {"output": output}
     if errors:
         result["errors"] = errors
     return result | ({"cut": True} if is_output_cut or are_errors_cut else {})

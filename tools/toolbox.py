@@ -4,9 +4,8 @@ import asyncio
 import difflib
 import importlib
 import logging
-import re
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from langchain_core.tools import BaseTool
@@ -18,6 +17,7 @@ from stepwell.tools import calculator, files, fishbase, pages, places, search, s
 from stepwell.tools.contract import Effect, Impact, conduct_of, read_only
 from stepwell.tools.imported import Unavailable, community_tools, import_tools, unknown_name
 from stepwell.tools.mcp_config import read_servers
+from stepwell.tools.names import adopted, is_listed, origin_of
 
 logger = logging.getLogger(__name__)
 
@@ -33,17 +33,19 @@ class Toolbox:
     """Why each tool, or MCP server, that is switched on cannot be offered."""
     lacks_servers: bool = False
     """Whether an MCP server was down, so that loading again later may bring more tools."""
+    idle_entries: Sequence[str] = ()
+    """One sentence for each name in the settings that has no effect on these tools."""
 
 
 @dataclass
 class _Additions:
-    """The tools from outside, each with the entry or server that brought it."""
+    """The tools from outside."""
 
-    tools: list[tuple[str, BaseTool]] = field(default_factory=list)
+    tools: list[BaseTool] = field(default_factory=list)
     withheld: dict[str, str] = field(default_factory=dict)
 
     def add(self, origin: str, tools: Iterable[BaseTool]) -> None:
-        self.tools += [(origin, _named(tool, tool.name)) for tool in tools]
+        self.tools += [adopted(tool, origin) for tool in tools]
 
     def withhold(self, origin: str, reason: Unavailable) -> None:
         self.withheld[origin] = str(reason)
@@ -59,22 +61,27 @@ async def load_toolbox(settings: Settings) -> Toolbox:
     offered = {
         tool.name: tool
         for tool in built_in
-        if (settings.tools is None or _lists(settings.tools, tool.name))
-        and not _lists(settings.disabled_tools, tool.name)
+        if (settings.tools is None or is_listed(tool, settings.tools))
+        and not is_listed(tool, settings.disabled_tools)
     }
     withheld = {}
     if not settings.serpapi_api_key and "search_places" in offered:
         del offered["search_places"]
         withheld["search_places"] = "it needs SERPAPI_API_KEY"
     # A tool of the user's own takes the place of a built-in one with its name.
-    for origin, tool in added.tools:
-        if not _lists(settings.disabled_tools, origin, tool.name):
-            is_read_only = _lists(settings.read_only_tools, origin, tool.name)
+    for tool in added.tools:
+        if not is_listed(tool, settings.disabled_tools):
+            is_read_only = is_listed(tool, settings.read_only_tools)
             offered[tool.name] = read_only(tool) if is_read_only else tool
             withheld.pop(tool.name, None)
-    return Toolbox(
-        list(offered.values()), withheld | added.withheld, len(added.withheld) > for_good
-    )
+    tools, withheld = list(offered.values()), withheld | added.withheld
+    idle = _report_idle(settings, ("tools", "read_only_tools", "auto_approve"), tools, withheld)
+    return Toolbox(tools, withheld, len(added.withheld) > for_good, idle)
+
+
+def toolbox_of(tools: list[BaseTool], settings: Settings) -> Toolbox:
+    """For tools that a program chose itself."""
+    return Toolbox(tools, {}, idle_entries=_report_idle(settings, ("auto_approve",), tools, {}))
 
 
 def _built_in(settings: Settings) -> list[BaseTool]:
@@ -124,41 +131,56 @@ async def _add_servers(settings: Settings, added: _Additions, taken: set[str]) -
             raise listing
         else:
             # The user cannot rename a server's tools, and a server must not replace one of ours.
-            taken |= {tool.name for _, tool in added.tools}
-            named = (_named(tool, tool.name) for tool in listing)
+            taken |= {tool.name for tool in added.tools}
+            own = (adopted(tool, name) for tool in listing)
             added.add(
-                name, (_named(t, f"{name}_{t.name}") if t.name in taken else t for t in named)
+                name, (adopted(t, name, f"{name}_{t.name}") if t.name in taken else t for t in own)
             )
 
 
 def _check_names(settings: Settings, built_in: list[BaseTool], added: _Additions) -> None:
-    names = [tool.name for _, tool in added.tools]
+    names = [tool.name for tool in added.tools]
     if twins := {name for name in names if names.count(name) > 1}:
         raise SettingsError(f"Two of your own tools are named {min(twins)}; rename one of them.")
-    known = [*(tool.name for tool in built_in), *names, *(origin for origin, _ in added.tools)]
+    tools = [*built_in, *added.tools]
+    known = [*(tool.name for tool in tools), *map(origin_of, added.tools), *added.withheld]
+    folded = [name.casefold() for name in known]
     for setting in ("tools", "disabled_tools", "read_only_tools", "auto_approve"):
-        for name in getattr(settings, setting) or ():
+        for name in _entries(settings, setting, added.withheld):
             # Where tools may come from a withheld server or from code, only a near miss counts.
             is_closed = not added.withheld and setting != "auto_approve"
-            is_wrong = is_closed or difflib.get_close_matches(name, known, cutoff=0.85)
-            if is_wrong and not _lists([*known, "none"], name):
+            is_wrong = is_closed or difflib.get_close_matches(name.casefold(), folded, cutoff=0.85)
+            if is_wrong and not any(is_listed(tool, [name]) for tool in tools):
                 raise unknown_name(variable_name(setting), name, known)
     for tool in built_in:
         impact = conduct_of(tool).impact
         reads = tool.name in ("read_file", "list_files") or impact == Impact(Effect.READS)
-        if not reads and tool.name not in names and _lists(settings.read_only_tools, tool.name):
+        if not reads and tool.name not in names and is_listed(tool, settings.read_only_tools):
             raise SettingsError(
                 f"{tool.name} is not read-only: to skip its approval, use STEPWELL_AUTO_APPROVE."
             )
 
 
-def _lists(listed: Iterable[str], *names: str) -> bool:
-    return not {name.lower() for name in listed}.isdisjoint(map(str.lower, names))
+def _report_idle(
+    settings: Settings, fields: Sequence[str], offered: list[BaseTool], withheld: Iterable[str]
+) -> list[str]:
+    """No error, since the entry may be meant for another graph, or for another machine."""
+    idle = []
+    for setting in fields:
+        for name in _entries(settings, setting, withheld):
+            impacts = [conduct_of(tool).impact for tool in offered if is_listed(tool, [name])]
+            entry = f"{variable_name(setting)} has {name}, which has no effect"
+            if not impacts:
+                idle.append(f"{entry}: this agent has no such tool.")
+            elif setting == "auto_approve":
+                asking = [i for i in impacts if isinstance(i, Impact) and i.needs_person]
+                idle += [f"{entry}: it always asks here. {i.warning}" for i in asking]
+    for sentence in idle:
+        logger.warning("%s", sentence)
+    return idle
 
 
-def _named(tool: BaseTool, name: str) -> BaseTool:
-    """The tool under the nearest name that model APIs accept."""
-    if not re.search("[a-zA-Z0-9]", name):
-        name = f"tool_{name.encode().hex()}"
-    name = re.sub(r"[^a-zA-Z0-9_-]", "_", name)[:64]
-    return tool if name == tool.name else tool.model_copy(update={"name": name})
+def _entries(settings: Settings, setting: str, withheld: Iterable[str]) -> Iterator[str]:
+    """The setting's names, but for what is withheld, which is reported already."""
+    passed_over = {name.casefold() for name in ("none", *withheld)}
+    return (name for name in getattr(settings, setting) or () if name.casefold() not in passed_over)

@@ -1,29 +1,73 @@
 """Asking a person about calls, in the interrupt shape that LangChain's chat clients render."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NotRequired, TypedDict
 
+import orjson
 from langgraph.types import interrupt
 
+from stepwell.nodes.calls import stored
 from stepwell.state import Job
 
 DECISIONS = ["approve", "edit", "reject"]
+REPEATS = "This repeats an earlier call of this turn."
 
 
-def ask_approval(jobs: Sequence[tuple[Job, str]]) -> dict[str, dict[str, Any]]:
-    """Pause the run until each job, shown with its warning, has a decision. By call id."""
+class Request(TypedDict):
+    """One call, as a person is shown it."""
+
+    id: str
+    name: str
+    args: dict[str, Any]
+    description: str
+    repeats: NotRequired[bool]
+
+
+@dataclass(frozen=True)
+class Answer:
+    shown: Request
+    edit: dict[str, Any] | None = None
+    refusal: str = ""
+
+    def covers(self, job: Job, warning: str, *, repeats: bool) -> bool:
+        """Whether the person saw or typed these arguments, and was warned of all that they do."""
+        was_repeat = self.shown.get("repeats", False)
+        now = request_for(job, warning, repeats=repeats or was_repeat)
+        if self.edit is not None:
+            now["args"] = self.shown["args"]
+        return _spelled(now) == _spelled(self.shown)
+
+
+def request_for(job: Job, warning: str, *, repeats: bool) -> Request:
+    request = Request(id=job["id"], name=job["name"], args=job["args"], description=warning)
+    if repeats:
+        request["description"], request["repeats"] = f"{warning} {REPEATS}".strip(), True
+    return request
+
+
+async def ask_approval(requests: Sequence[Request]) -> dict[str, Answer]:
+    """Pause the run until each request has an answer. By call id.
+
+    A resumed node runs again, and the calls or the files may have changed by then. The question
+    stays as it was first put, and each answer comes with what its person was shown.
+    """
+    task = await stored.read_task()
+    stored.drop_old_answers(task)
+    if task.status.interrupts:
+        requests = task.status.interrupts[0].value["action_requests"]
+    if not requests:
+        return {}
     question: dict[str, Any] = {
-        "action_requests": [
-            {"id": job["id"], "name": job["name"], "args": job["args"], "description": warning}
-            for job, warning in jobs
-        ],
+        "action_requests": list(requests),
         "review_configs": [
-            {"action_name": job["name"], "allowed_decisions": DECISIONS} for job, _ in jobs
+            {"action_name": request["name"], "allowed_decisions": DECISIONS} for request in requests
         ],
     }
     while True:
         try:
-            return _read_decisions(interrupt(question), [job["id"] for job, _ in jobs])
+            decisions = _read_decisions(interrupt(question), [each["id"] for each in requests])
+            return {each["id"]: _answer(each, decisions[each["id"]]) for each in requests}
         except ValueError as error:
             question = question | {"error": str(error)}
 
@@ -36,17 +80,29 @@ def _read_decisions(answer: Any, ids: list[str]) -> dict[str, dict[str, Any]]:
         raise ValueError('Answer "approve", "reject" or {"decisions": [{"id": …, "type": …}]}.')
     if len(given) == len(ids) and not any("id" in decision for decision in given):
         given = [decision | {"id": call_id} for decision, call_id in zip(given, ids, strict=True)]
-    decisions = {str(decision.get("id")): _checked(decision) for decision in given}
+    decisions = {str(decision.get("id")): decision for decision in given}
     if len(decisions) < len(given) or not decisions.keys() >= set(ids):
         raise ValueError(f"Give exactly one decision for each of: {', '.join(ids)}.")
     return decisions
 
 
-def _checked(decision: dict[str, Any]) -> dict[str, Any]:
+def _answer(request: Request, decision: dict[str, Any]) -> Answer:
     if decision.get("type") not in DECISIONS:
         raise ValueError(f"A decision's type is one of: {', '.join(DECISIONS)}.")
+    if decision["type"] == "approve":
+        return Answer(request)
+    if decision["type"] == "reject":
+        reason = f" They said: {decision['message']}" if decision.get("message") else ""
+        return Answer(request, refusal=f"the user declined, so it was not run.{reason}")
     edited = decision.get("edited_action")
-    decision = decision | ({"args": edited.get("args")} if isinstance(edited, dict) else {})
-    if decision["type"] == "edit" and not isinstance(decision.get("args"), dict):
+    edited = edited if isinstance(edited, dict) else decision
+    if not isinstance(edited.get("args"), dict):
         raise ValueError('An edit needs the new arguments, as an object under "args".')
-    return decision
+    if (edited.get("name") or request["name"]) != request["name"]:
+        raise ValueError("An edit cannot name another tool: reject the call, and say what to do.")
+    return Answer(request, edited["args"])
+
+
+def _spelled(request: Request) -> bytes:
+    """Python would take 1 for true."""
+    return orjson.dumps(request, option=orjson.OPT_SORT_KEYS)

@@ -1,6 +1,7 @@
 """Whether a call names a tool on offer, whether its arguments fit, and what it would do."""
 
 import asyncio
+import contextlib
 from typing import Any
 
 from langchain_core.tools import BaseTool
@@ -39,6 +40,19 @@ async def check_arguments(tool: BaseTool, args: Args, kit: Kit) -> dict[str, Any
             f" {tool.name} takes: {', '.join(fields) or 'nothing'}."
         )
     return given
+
+
+def are_same(tool: BaseTool, first: Args, second: Args) -> bool:
+    """Whether the tool would get the same arguments, once its defaults and types are applied."""
+    model = tool.tool_call_schema
+    if isinstance(model, dict):
+        fields = model.get("properties", {}).items()
+        defaults = {k: v["default"] for k, v in fields if isinstance(v, dict) and "default" in v}
+        return {**defaults, **first} == {**defaults, **second}
+    with contextlib.suppress(ValidationError):
+        if first != second and issubclass(model, BaseModel) and "__arg1" not in first:
+            return model.model_validate(first) == model.model_validate(second)
+    return first == second
 
 
 async def judge(tool: BaseTool, args: Args) -> Impact:

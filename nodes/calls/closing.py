@@ -9,6 +9,7 @@ from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.config import get_config
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
+from stepwell.nodes.calls.stored import is_blocking_run
 from stepwell.turns import calls_of, paired
 
 SEARCHED_CHECKPOINTS = 8
@@ -36,10 +37,10 @@ async def _loose_results() -> list[ToolMessage]:
     thread: RunnableConfig = {
         "configurable": {"thread_id": configurable["thread_id"], "checkpoint_ns": namespace}
     }
-    try:
+    if is_blocking_run.get():
+        saved = await asyncio.to_thread(lambda: [*saver.list(thread, limit=SEARCHED_CHECKPOINTS)])
+    else:
         saved = [each async for each in saver.alist(thread, limit=SEARCHED_CHECKPOINTS)]
-    except NotImplementedError:
-        saved = await asyncio.to_thread(list, saver.list(thread, limit=SEARCHED_CHECKPOINTS))
     writes = (write for each in saved for write in each.pending_writes or ())
     lists = (value for _, key, value in writes if key == "messages" and isinstance(value, list))
     return [message for each in lists for message in each if isinstance(message, ToolMessage)]

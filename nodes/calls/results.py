@@ -1,6 +1,8 @@
 """Turning whatever a tool returned or raised into a message that is safe to store and send."""
 
+import json
 import re
+import subprocess
 from typing import Any
 
 import orjson
@@ -10,12 +12,16 @@ from langchain_core.tools import ToolException
 from stepwell.errors import ToolError
 from stepwell.settings import Settings
 from stepwell.state import Job, Source
-from stepwell.text import storable
+from stepwell.text import decode, storable
+from stepwell.tools.contract import Progress
 from stepwell.turns import new_id, text_of
 
 ERROR_CHARS = 500
+MOST_CAUSES = 4
 MOST_SOURCES = 20
+GAP = " […] "
 
+_Worded = str | ToolError | ToolException
 _CREDENTIAL = re.compile(r"((?:api[_-]?key|token|secret|password)=|bearer )[^\s&\"']+", re.I)
 
 
@@ -33,9 +39,6 @@ def success(job: Job, output: Any, settings: Settings) -> ToolMessage:
     if len(text) > (limit := settings.tool_result_chars):
         text = f"{text[:limit]}\n[cut: these are the first {limit} of {len(text)} characters]"
         details["cut"] = True
-    if job.get("edited"):
-        changed = orjson.dumps(job["args"]).decode()[:ERROR_CHARS]
-        text, details["edited"] = f"{text}\n[The user changed the arguments to {changed}]", True
     return _message(job, text, "success", details)
 
 
@@ -43,15 +46,42 @@ def failure(
     job: Job, error: BaseException | str, settings: Settings, **details: Any
 ) -> ToolMessage:
     text = _CREDENTIAL.sub(r"\1[key]", settings.redact(storable(explain(error))))
-    return _message(job, f"Error: {text[:ERROR_CHARS]}", "error", details)
+    limit = settings.tool_result_chars if isinstance(error, _Worded) else ERROR_CHARS
+    if len(text) > limit:  # A log or a traceback ends with its cause.
+        half = (limit - len(GAP)) // 2
+        text = text[:half] + GAP + text[-half:]
+    return _message(job, f"Error: {text}", "error", details)
 
 
-def explain(error: BaseException | str) -> str:
-    is_worded = isinstance(error, str | ToolError | ToolException)
-    return str(error) if is_worded else f"{type(error).__name__}: {error}"
+def unfinished(
+    job: Job, error: ToolError, progress: Progress, settings: Settings, **details: Any
+) -> ToolMessage:
+    """A failure, with what the call had produced by then."""
+    if not progress.so_far:
+        return failure(job, error, settings, **details)
+    words = f"{error} So far: "
+    so_far = progress.so_far(settings.tool_result_chars - len(words))
+    text = words + json.dumps(so_far, ensure_ascii=False)
+    return failure(job, text, settings, cut=True, **details)
+
+
+def explain(error: BaseException | str, depth: int = MOST_CAUSES) -> str:
+    """The error's own words, and then those of the errors and the output that it wraps."""
+    if isinstance(error, _Worded):
+        return str(error)
+    parts = [f"{type(error).__name__}: {error}"]
+    if isinstance(error, subprocess.CalledProcessError | subprocess.TimeoutExpired):
+        printed = filter(None, (error.output, error.stderr))
+        parts += [decode(each) if isinstance(each, bytes) else str(each) for each in printed]
+    causes = error.exceptions if isinstance(error, BaseExceptionGroup) else [error.__cause__]
+    parts += [f"Cause: {explain(c, depth - 1)}" for c in causes[:depth] if c is not None]
+    return "\n".join(parts)
 
 
 def _message(job: Job, text: str, status: str, details: dict[str, Any]) -> ToolMessage:
+    if job.get("edited"):
+        changed = orjson.dumps(job["args"]).decode()[:ERROR_CHARS]
+        text, details["edited"] = f"{text}\n[The user changed the arguments to {changed}]", True
     return ToolMessage(
         text,
         id=new_id(),

@@ -1,6 +1,7 @@
 """Tools that fail, approvals, and runs that are cut short."""
 
 import asyncio
+import subprocess
 import threading
 from pathlib import Path
 
@@ -55,7 +56,7 @@ async def test_a_tool_that_raises_gives_a_short_error_with_no_key(model, monkeyp
     def broken() -> str:
         """Raises."""
         raise RuntimeError(
-            "GET /?api_key=their-key with our-own-key a-3rd-key\0\ud800" + "x" * 9000
+            "GET /?api_key=their-key with our-own-key a-3rd-key\0\ud800" + "x" * 9000 + " end"
         )
 
     model.script = [call("broken"), "It failed."]
@@ -63,7 +64,19 @@ async def test_a_tool_that_raises_gives_a_short_error_with_no_key(model, monkeyp
     assert result.startswith(
         "Error: RuntimeError: GET /?api_key=[key] with [key] [key]\ufffd\ufffdx"
     )
-    assert len(result) < 600
+    assert len(result) < 600 and result.endswith("x end")
+
+
+async def test_an_error_keeps_the_causes_that_it_wraps(model):
+    @tool
+    def build() -> str:
+        """Raises."""
+        failed = subprocess.CalledProcessError(2, "make", stderr=b"no rule for all")
+        raise RuntimeError("It broke.") from ExceptionGroup("tasks", [failed, OSError("disk full")])
+
+    model.script = [call("build"), "It failed."]
+    (result,) = results(await with_tools(read_only(build)).ainvoke(question()))
+    assert "no rule for all" in result and "disk full" in result
 
 
 async def test_a_tool_that_hangs_meets_its_deadline(model, monkeypatch, send):

@@ -81,3 +81,20 @@ def test_a_tool_of_the_users_own_can_ask_its_own_question(stepwell, model, tmp_p
     assert paused.code == 3 and "A tool asks: Which colour?" in paused.err
     assert stepwell("chat", "--thread", "t", stdin="/resume\nteal\n").out == "Noted.\n"
     assert "teal" in model.bodies[-1]["messages"][-1]["content"]
+
+
+def test_an_edit_that_overwrites_another_file_is_shown_again(stepwell, model, notes):
+    other = notes.with_name("other.txt")
+    other.write_text("old")
+    model.script = [OVERWRITE, "Done."]
+    result = stepwell("chat", stdin="Write\ne\nother.txt\n\nn\n")
+    assert "This overwrites other.txt." in result.err
+    assert (result.code, notes.read_text(), other.read_text()) == (0, "old", "old")
+
+
+def test_yes_stops_at_a_repeat_and_resume_approves_that_one(stepwell, model, notes):
+    model.script = [OVERWRITE, OVERWRITE, call("list_files"), OVERWRITE, "Done."]
+    results = [stepwell("ask", "Write", "--thread", "t", "--yes")]
+    results += [stepwell("resume", "t", "--yes") for _ in range(2)]
+    assert [result.code for result in results] == [3, 3, 0]
+    assert [result.err.count("Approved by --yes") for result in results] == [1, 1, 1]

@@ -126,3 +126,11 @@ async def test_a_server_that_was_down_is_picked_up_later(model, monkeypatch):
     Path("late.py").write_bytes(Path(NOTES["args"][0]).read_bytes())
     while not await is_offered():
         await asyncio.sleep(0.2)
+
+
+@pytest.mark.parametrize(("name", "asks"), [("Notes", False), ("read_file", True)])
+async def test_standing_approval_covers_a_server_and_no_namesake(play, monkeypatch, name, asks):
+    configure(notes=NOTES)
+    monkeypatch.setenv("STEPWELL_AUTO_APPROVE", name)
+    [result] = await play("Go.", call("notes_read_file"))
+    assert (result.status, bool(play.asked)) == ("success", asks)

@@ -173,3 +173,15 @@ async def test_the_deadline_ends_even_a_detached_child(confined, play, marker, m
     [result] = await play("Run it.", call("run_shell", command=command))
     assert "timed out" in result.content
     await wait_until(lambda: not sleepers(marker))
+
+
+@pytest.mark.parametrize("limit", ["STEPWELL_TOOL_TIMEOUT_SECONDS", "STEPWELL_MAX_SECONDS"])
+async def test_a_command_that_runs_out_of_time_gives_its_output_so_far(
+    play, model, monkeypatch, limit
+):
+    monkeypatch.setenv(limit, "1.5")
+    command = "echo first; seq 30000; echo last; echo warning >&2; sleep 60"
+    [result] = await play("Run it.", call("run_shell", command=command))
+    assert result.status == "error" and len(result.content) < 16_100
+    told = str(model.bodies[-1]["messages"][3]["content"])
+    assert all(part in told for part in ("timed out", "first", r"30000\nlast", "warning"))

@@ -6,6 +6,7 @@ from unittest import mock
 import pytest
 
 from stepwell.errors import SettingsError
+from stepwell.graphs import build_agent
 from stepwell.settings import load_settings
 from stepwell.tools.toolbox import load_toolbox
 from tests.support.loopback import Loopback
@@ -117,3 +118,40 @@ async def test_a_community_tool_is_withheld_until_it_has_its_key():
 async def test_a_wrong_name_is_a_settings_error(settings, words):
     with pytest.raises(SettingsError, match=words):
         await load_toolbox(load_settings(**settings))
+
+
+@pytest.mark.parametrize("name", ["My_Clock", "my clock", "OWN_TOOLS:clock"])
+async def test_every_list_of_tools_takes_the_same_names(play, model, monkeypatch, name):
+    monkeypatch.setenv("STEPWELL_EXTRA_TOOLS", "own_tools:clock")
+    assert await names(tools="none", disabled_tools=name) == []
+    for variable in ("STEPWELL_AUTO_APPROVE", "STEPWELL_READ_ONLY_TOOLS"):
+        with monkeypatch.context() as patch:
+            patch.setenv(variable, name)
+            [result] = await play("Go.", call("my_clock"))
+        assert (result.content, play.asked) == ("noon", [])
+    await build_agent().ainvoke({"messages": ["Go."]}, context={"tools": [name]})
+    assert [tool["function"]["name"] for tool in model.bodies[-1]["tools"]] == ["my_clock"]
+
+
+async def test_standing_approval_ignores_letter_case_for_tools_from_code(play, monkeypatch):
+    def set_timer() -> str:
+        """Sets a timer."""
+        return "Ticking."
+
+    monkeypatch.setenv("STEPWELL_AUTO_APPROVE", "Set_Timer")
+    [result] = await play("Go.", call("set_timer"), tools=[set_timer])
+    assert (result.content, play.asked) == ("Ticking.", [])
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"auto_approve": "zzz"},
+        {"auto_approve": "write_file", "tools": "calculate"},
+        {"tools": "calculate", "disabled_tools": "calculate"},
+    ],
+)
+async def test_an_entry_with_no_effect_is_reported(settings, caplog):
+    await names(**settings)
+    variable, name = next(iter(settings.items()))
+    assert f"STEPWELL_{variable.upper()} has {name}, which has no effect" in caplog.text
