@@ -45,8 +45,8 @@ async def check_model(settings: Settings) -> list[Finding]:
 async def check_tools(settings: Settings) -> list[Finding]:
     toolbox = await load_toolbox(settings)
     offered = Finding("ok", ", ".join(tool.name for tool in toolbox.tools) or "none")
-    withheld = toolbox.withheld.items()
-    return [offered, *(Finding("note", f"{name} is withheld: {why}") for name, why in withheld)]
+    withheld = (f"{name} is withheld: {why}" for name, why in toolbox.withheld.items())
+    return [offered, *(Finding("note", note) for note in (*withheld, *toolbox.idle_entries))]
 
 
 async def check_sandbox(settings: Settings) -> list[Finding]:

@@ -51,6 +51,7 @@ class Conversation:
         self._options = options
         self._is_named = thread_id is not None
         self._is_new = False
+        self._may_repeat = False
         self.has_run = False
         self._load({"max_steps": options.max_steps} if options.max_steps else {})
         if options.graph_id and options.graph_id not in self._graphs:
@@ -58,10 +59,13 @@ class Conversation:
             raise UsageError(f"There is no graph {options.graph_id}: choose one of {names}.")
 
     def ask(self, text: str) -> ExitCode:
+        self._may_repeat = False
         return self._take_turn(partial(self._start_asking, text))
 
     def resume(self) -> ExitCode:
         self._load(self._runner.run(self._read_limits()))
+        # The call that waits was shown when the turn stopped, so --yes is an answer to it.
+        self._may_repeat = True
         return self._take_turn(self._start_resuming)
 
     def _load(self, limits: Json) -> None:
@@ -87,6 +91,7 @@ class Conversation:
                     display.show_unapproved(values, _requests(interrupts))
                     tell(f"Nobody is here to approve. At a terminal, or with --yes, run: {command}")
                     return ExitCode.STOPPED_SHORT
+                self._may_repeat = False
                 start = partial(self._start_replying, run, replies)
         except KeyboardInterrupt:
             tell(f"\nInterrupted. To go on, run: {command}" if self.has_run else "")
@@ -110,7 +115,7 @@ class Conversation:
 
     def _decide_call(self, request: Json) -> Json:
         show_request(request)
-        if self._options.approves_all:
+        if self._options.approves_all and (self._may_repeat or not request.get("repeats")):
             tell("  Approved by --yes.", dim=True)
             return {"id": request["id"], "type": "approve"}
         if not self._options.can_ask:

@@ -22,7 +22,7 @@ Thread = Annotated[
     str | None, typer.Option(metavar="ID", help="A thread to continue, or a name for a new one.")
 ]
 MaxSteps = Annotated[int | None, typer.Option(min=1, metavar="N", help="The step limit of a turn.")]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Approve every call that asks.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Approve every call but a repeat.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 
 LEAVING = ("/exit", "/quit", "exit", "quit")

@@ -57,7 +57,7 @@ def _for_strangers(settings: Settings) -> Settings:
     wanted = {name.lower() for name in (PUBLIC_TOOLS if settings.tools is None else settings.tools)}
     wanted -= {name.lower() for name in settings.disabled_tools}
     nothing = dict.fromkeys(
-        ("extra_tools", "community_tools", "read_only_tools", "disabled_tools"), ()
+        ("extra_tools", "community_tools", "read_only_tools", "disabled_tools", "auto_approve"), ()
     )
     tools = tuple(name for name in PUBLIC_TOOLS if name in wanted)
     return settings.model_copy(

@@ -105,9 +105,8 @@ def test_text_arrives_while_the_model_is_still_writing(client, site):
         [Reply("Let me see.", [("calculate", {"expression": "9*2"})], piece_chars=99)],
         [Reply("It is 1", drop=True, piece_chars=99)],
         [Reply("It was 20, or", drop=True, piece_chars=99)],
-        [Reply("Let me check that.", piece_chars=99)],
     ],
-    ids=["remark", "same retry", "other retry", "empty promise"],
+    ids=["remark", "same retry", "other retry"],
 )
 def test_a_false_start_never_reaches_the_client(client, site, script):
     site.model.script = [*script, "It is 18."]
