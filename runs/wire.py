@@ -5,6 +5,7 @@ import dataclasses
 import json
 from collections import deque
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
@@ -13,6 +14,7 @@ from langchain_core.messages import BaseMessage
 from langgraph.types import Send
 from pydantic import BaseModel
 
+MASK = "**********"
 _OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY
 
 
@@ -21,8 +23,10 @@ def simplify(value: Any) -> Any:
     if isinstance(value, BaseMessage):
         extra = value.__pydantic_extra__
         return value.__dict__ | extra if extra else value.__dict__
+    if hasattr(value, "get_secret_value"):
+        return MASK
     if isinstance(value, BaseModel):
-        return value.model_dump()
+        return _dump(value)
     if isinstance(value, Send):
         return {"node": value.node, "input": value.arg}
     if isinstance(value, BaseException):
@@ -35,7 +39,28 @@ def simplify(value: Any) -> Any:
         return base64.b64encode(value).decode()
     if isinstance(value, timedelta):
         return value.total_seconds()
-    return str(value)
+    return _simplify_foreign(value)
+
+
+def _dump(model: BaseModel) -> Any:
+    try:
+        # A warning about a field's type would put its value in the log.
+        return model.model_dump(warnings=False)
+    except (TypeError, ValueError):
+        # Pydantic turns the models in a set, or those that are keys, into dicts, and fails.
+        fields = type(model).model_fields
+        return {
+            name: item for name, item in model if name not in fields or not fields[name].exclude
+        }
+
+
+def _simplify_foreign(value: Any) -> Any:
+    """Pydantic 1 models, store items and NumPy's arrays have a method for it."""
+    for method in ("dict", "tolist"):
+        if callable(getattr(type(value), method, None)):
+            with suppress(TypeError):
+                return getattr(value, method)()
+    return float(value) if isinstance(value, float) else str(value)
 
 
 def dumps(value: Any, default: Callable[[Any], Any] = simplify) -> bytes:
@@ -43,7 +68,9 @@ def dumps(value: Any, default: Callable[[Any], Any] = simplify) -> bytes:
     try:
         return orjson.dumps(value, default, _OPTIONS)
     except orjson.JSONEncodeError:
-        return orjson.dumps(_mend(value, default), default, _OPTIONS)
+        with suppress(RecursionError):
+            return orjson.dumps(_mend(value, default), default, _OPTIONS)
+        raise ValueError("A value holds itself, or is nested too deeply: keep it flat.") from None
 
 
 def plain(value: Any) -> Any:

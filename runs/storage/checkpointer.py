@@ -24,9 +24,11 @@ from langgraph.checkpoint.base import (
 
 from stepwell.runs.errors import Conflict
 from stepwell.runs.matching import contains
+from stepwell.runs.storage.classes import Classes
 from stepwell.runs.storage.codec import Decoder
 from stepwell.runs.storage.database import Reader, Row, T
 from stepwell.runs.storage.journal import Writer
+from stepwell.runs.wire import plain
 
 COMMAND_TASK = "00000000-0000-0000-0000-000000000000"
 """The task that LangGraph files a command's writes under."""
@@ -59,7 +61,9 @@ def wait_from_thread(work: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLo
 
 
 class Checkpointer(BaseCheckpointSaver[int]):
-    def __init__(self, sql: Reader, thread: int, writer: Writer | None = None) -> None:
+    def __init__(
+        self, sql: Reader, thread: int, writer: Writer | None = None, classes: Classes | None = None
+    ) -> None:
         super().__init__()
         self.is_blank = False
         """Set it to save the first look at a thread that is known to have no checkpoint."""
@@ -67,6 +71,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
         self._sql = sql
         self._thread = thread
         self._writer = writer
+        self._classes = classes
         self._loop = asyncio.get_running_loop()
         # The last checkpoint of each namespace: its id, and its channels' versions and encodings.
         self._last: dict[str, tuple[str, ChannelVersions, dict[str, bytes]]] = {}
@@ -89,7 +94,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
     ) -> AsyncIterator[CheckpointTuple]:
         where = config["configurable"] if config else {}
         below = before["configurable"].get("checkpoint_id") if before else None
-        decoder = Decoder(self._sql, self._thread)
+        decoder = Decoder(self._sql, self._thread, self._classes)
         while limit is None or limit > 0:
             size = PAGE_ROWS if filter or limit is None else min(limit, PAGE_ROWS)
             page = await self._select(where, below, size)
@@ -185,7 +190,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
         values = {
             channel: last_values[channel]
             if channel in same and last_versions.get(channel) == versions.get(channel)
-            else writer.encoder.encode_apart(value)
+            else writer.encoder.encode_channel(channel, value)
             for channel, value in checkpoint["channel_values"].items()
         }
         self._last[ns] = (checkpoint["id"], dict(versions), values)
@@ -216,7 +221,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
         for slot, some in slots.items():
             key = (where.get("checkpoint_ns", ""), where["checkpoint_id"], task_id, slot)
             try:
-                data = writer.encoder.encode(some[-1:] if slot else some)
+                data = writer.encoder.encode_writes(some[-1:] if slot else some)
             except Exception as error:
                 return _fail(error)
             writer.batch.writes[key] = (task_path, data)
@@ -253,7 +258,7 @@ async def _fail(error: Exception) -> None:
 
 
 async def _matches(row: Row, wanted: dict[str, Any], decoder: Decoder) -> bool:
-    return contains(await decoder.load(unpack_checkpoint(row["data"])[1]), wanted)
+    return contains(plain(await decoder.load(unpack_checkpoint(row["data"])[1])), plain(wanted))
 
 
 def _address(thread_id: str | None, ns: str, checkpoint_id: str) -> RunnableConfig:

@@ -5,6 +5,7 @@ import datetime
 import decimal
 import enum
 import sys
+import tarfile  # noqa: F401
 import uuid
 from collections import deque
 from pathlib import Path
@@ -19,10 +20,11 @@ from langchain_core.messages import AIMessage, ChatMessage, HumanMessage
 from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.conformance import checkpointer_test, validate
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.func import entrypoint, task
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Send, interrupt
-from pydantic import BaseModel
+from pydantic import BaseModel, SecretStr
 
 from stepwell.errors import SettingsError
 from stepwell.local.cache import cache_folder
@@ -167,6 +169,27 @@ def test_typed_values_come_back_with_their_types():
     assert [type(value) for value in round_trip(values)] == [type(value) for value in values]
 
 
+def test_objects_of_the_first_format_are_read_with_their_types():
+    def old(kind, **fields):
+        payload = ormsgpack.packb([kind.__module__, kind.__qualname__, fields])
+        return ormsgpack.Ext(codec.OBJECT, payload)
+
+    secret = ormsgpack.packb(JsonPlusSerializer().dumps_typed(SecretStr("x")))
+    values = [
+        (old(Order, boxes=[old(Box, held=1, size=1)]), Order(boxes=[Box(1)])),
+        (old(Colour, value="red"), Colour.RED),
+        (old(Point, x=1), Point(1)),
+        (old(set, value=[[1, 2]]), {(1, 2)}),
+        (old(deque, value=[1]), deque([1])),
+        (old(int, value=hex(-(10**40))), -(10**40)),
+        (old(Send, node="n", arg=1, timeout=None), Send("n", 1)),
+        (ormsgpack.Ext(codec.FOREIGN, secret), SecretStr("x")),
+    ]
+    for stored, expected in values:
+        found = codec.Decoder(None, 0).decode(ormsgpack.packb(stored))
+        assert (type(found), found) == (type(expected), expected)
+
+
 def test_reading_imports_nothing_and_calls_no_function():
     def read(code, payload):
         data = ormsgpack.packb(ormsgpack.Ext(code, ormsgpack.packb(payload)))
@@ -176,6 +199,12 @@ def test_reading_imports_nothing_and_calls_no_function():
     assert "this" not in sys.modules
     assert read(codec.OBJECT, ["os", "mkdir", {"path": "made"}]) == {"path": "made"}
     assert read(codec.OBJECT, ["io", "FileIO", {"file": "made", "mode": "w"}])["file"] == "made"
+    for form in ("secret", "enum", "text", "model dump", "send", "dict()"):
+        for target in (["this", "s"], ["os", "mkdir"], ["tarfile", "TarFile"]):
+            read(codec.INSTANCE, [form, *target, {"name": "made", "mode": "w"}])
+    factory = ["defaultdict", "collections", "defaultdict", [{}, ["os", "abort"]]]
+    assert type(read(codec.INSTANCE, factory)) is dict
+    assert "this" not in sys.modules
     call = ormsgpack.packb(ormsgpack.Ext(0, ormsgpack.packb(["os", "mkdir", "made"])))
     assert read(codec.FOREIGN, ["msgpack", call]) == "made"
     assert not Path("made").exists()
