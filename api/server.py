@@ -112,7 +112,19 @@ def run(app: App, listener: socket.socket, on_ready: Callable[[], None]) -> None
     log.setLevel(logging.WARNING)
     # Streams are dropped on purpose when the server stops.
     log.addFilter(lambda record: "without completing response" not in str(record.msg))
-    server.run([listener])
+    with asyncio.Runner(loop_factory=server.config.get_loop_factory()) as runner:
+        _outlast_exits(runner.get_loop().create_task(server.serve([listener])))
+
+
+def _outlast_exits(serving: asyncio.Task[None]) -> None:
+    """Only a signal ends the server. A graph's code also runs in callbacks, outside any run."""
+    while not serving.done():
+        try:
+            serving.get_loop().run_until_complete(serving)
+        except (SystemExit, KeyboardInterrupt) as error:
+            if not serving.done():
+                logging.getLogger("stepwell").warning("%s was ignored.", type(error).__name__)
+    serving.result()
 
 
 def _allow_many_connections() -> None:

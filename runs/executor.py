@@ -15,6 +15,7 @@ from langgraph.errors import EmptyInputError, GraphDrained
 from stepwell.runs.attempt import Attempt
 from stepwell.runs.backend import Backend
 from stepwell.runs.claims import NeedsQuiet, Result, claim_run, give_back, record_result
+from stepwell.runs.enclosure import Enclosure, Exited, prepare_loop
 from stepwell.runs.errors import Disconnected, Unavailable
 from stepwell.runs.feeds import Ending
 from stepwell.runs.queue import Queue, new_id
@@ -47,6 +48,7 @@ class _Active:
     graph_task: asyncio.Task[None] | None = None
     stop: str | None = None
     token: str = field(default_factory=new_id)
+    enclosure: Enclosure = field(default_factory=Enclosure)
 
     def halt(self, why: str) -> None:
         # Only once: a second cancel would cut short LangGraph's saving of finished tasks.
@@ -67,6 +69,7 @@ class Executor:
         self._metrics = metrics
         self._active: dict[str, _Active] = {}
         self._quiet = asyncio.Lock()
+        prepare_loop()
 
     async def execute(self, run: int) -> None:
         """Execute the run if it is ready. That goes on even if the caller is cancelled."""
@@ -121,7 +124,7 @@ class Executor:
             return TooManyAttempts(f"The process died {limit} times while executing this run.")
         if active.stop:
             return asyncio.CancelledError()
-        active.graph_task = task = asyncio.create_task(attempt.drive())
+        active.graph_task = task = active.enclosure.start(attempt.drive())
         await asyncio.wait([task])
         if task.cancelled():
             return attempt.writer.error or asyncio.CancelledError("A node cancelled itself.")
@@ -178,7 +181,7 @@ class Executor:
         tap = attempt.tap
         if error is None and tap.values and not tap.paused:
             return Result("success", tap.values)
-        state = await attempt.read_state()
+        state = await active.enclosure.start(attempt.read_state())
         if error is None:
             return Result.of("success", state, paused=tap.paused)
         if active.stop:
@@ -187,7 +190,10 @@ class Executor:
 
     def _failure(self, error: BaseException) -> Failure:
         message = NO_INPUT if isinstance(error, EmptyInputError) else str(error)
-        return {"error": type(error).__name__, "message": self._backend.settings.redact(message)}
+        return {
+            "error": type(_raised(error)).__name__,
+            "message": self._backend.settings.redact(message),
+        }
 
     async def _insist(self, work: Work[None]) -> None:
         while True:
@@ -238,8 +244,8 @@ class Executor:
             if active.attempt and seconds:
                 active.attempt.control.request_drain()
         await self._wait(seconds * 0.2)
-        for active in self._active.values():
-            active.halt(then)
+        ending = list(self._active.values())
+        await asyncio.gather(*(_halt(active, then, patient=bool(seconds)) for active in ending))
         await self._wait(GRACE_SECONDS)
         for active in self._active.values():
             for task in filter(None, (active.graph_task, active.task)):
@@ -252,9 +258,24 @@ class Executor:
             await asyncio.wait(tasks, timeout=seconds)
 
 
+async def _halt(active: _Active, why: str, *, patient: bool) -> None:
+    """A thread cannot be cancelled and the process waits for it anyway, so its result is kept."""
+    if patient and active.attempt and active.graph_task:
+        active.attempt.control.request_drain()
+        # Twice: a node's result counts only once its router, in a thread too, has chosen.
+        for _ in range(2):
+            if active.stop is None and await active.enclosure.finish_threads():
+                await asyncio.wait([active.graph_task], timeout=GRACE_SECONDS)
+    active.halt(why)
+
+
+def _raised(error: BaseException) -> BaseException:
+    return (error.__cause__ or error) if isinstance(error, Exited) else error
+
+
 def _origin(error: BaseException | None) -> str | None:
     """The file and line that raised the error."""
-    trace = error.__traceback__ if error else None
+    trace = _raised(error).__traceback__ if error else None
     while trace and trace.tb_next:
         trace = trace.tb_next
     return f"{trace.tb_frame.f_code.co_filename}:{trace.tb_lineno}" if trace else None

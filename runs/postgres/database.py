@@ -1,9 +1,8 @@
-"""PostgreSQL: a pool for transactions, and one connection for wake-ups and heartbeats."""
+"""PostgreSQL: a pool for transactions, a connection for wake-ups, and one for heartbeats."""
 
 import asyncio
-import socket
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, suppress
 from functools import lru_cache
 from typing import Any
@@ -17,6 +16,7 @@ from psycopg_pool import AsyncConnectionPool, PoolClosed, PoolTimeout
 
 from stepwell.errors import SettingsError
 from stepwell.runs.errors import Disconnected, Invalid, Unavailable
+from stepwell.runs.postgres.heartbeat import BEAT, Heartbeat
 from stepwell.runs.signals import Signals
 from stepwell.runs.storage import schema
 from stepwell.runs.storage.database import Database, Reader, Row, T, Transaction, Work, spawn, stop
@@ -38,6 +38,7 @@ _MIGRATION_LOCK = int.from_bytes(b"stepwell")
 # A notification holds under 8,000 bytes.
 _TOPICS_A_NOTICE = 300
 _MAX_HELD_BYTES = 2**20
+_PASSING = (errors.DeadlockDetected, errors.IdleInTransactionSessionTimeout)
 
 
 @lru_cache(maxsize=512)
@@ -156,10 +157,11 @@ class Postgres(Database, Reader):
         return connection
 
     async def open(self) -> None:
+        heartbeat = Heartbeat(self._url, self._options, self.worker, self._timeout_seconds / 5)
         try:
             async with await self._connect() as connection:
                 await self._migrate(connection)
-                await self._beat(connection)
+                await connection.execute(BEAT, heartbeat.names)
         except psycopg.Error as error:
             # The parser's message can quote the address, and its password with it.
             if error.sqlstate is None and isinstance(error, psycopg.ProgrammingError):
@@ -167,8 +169,9 @@ class Postgres(Database, Reader):
             raise Unavailable(f"PostgreSQL cannot be used: {_first_line(error)}") from None
         await self.pool.open()
         self._stack.push_async_callback(self.pool.close)
-        self._stack.push_async_callback(self._sign_off)
-        self._stack.push_async_callback(stop, spawn(self._stay_in_touch()))
+        heartbeat.start()
+        self._stack.push_async_callback(heartbeat.stop)
+        self._stack.push_async_callback(stop, spawn(self._listen()))
 
     async def _migrate(self, connection: Connection) -> None:
         sql = PostgresTransaction(self.signals, connection)
@@ -190,32 +193,17 @@ class Postgres(Database, Reader):
         await stop(*self._writing)
         await self._stack.aclose()
 
-    async def _sign_off(self) -> None:
-        with suppress(Unavailable, TimeoutError):
-            async with asyncio.timeout(1):
-                query = "DELETE FROM workers WHERE worker = ? OR seen_at < now() - interval '1 day'"
-                await self.all(query, self.worker)
-
-    async def _beat(self, connection: Connection) -> None:
-        query = (
-            "INSERT INTO workers (worker, host, seen_at) VALUES (?, ?, now())"
-            " ON CONFLICT (worker) DO UPDATE SET seen_at = now()"
-        )
-        await _fetch(connection, query, [self.worker, socket.gethostname()])
-
-    async def _stay_in_touch(self) -> None:
+    async def _listen(self) -> None:
         while True:
             with suppress(psycopg.Error):
                 async with await self._connect() as connection:
                     await connection.execute(f"LISTEN {_CHANNEL}")
                     # Whatever was announced while nobody listened is in the tables.
                     self.signals.poke_all()
-                    while True:
-                        await self._beat(connection)
-                        async for notice in connection.notifies(timeout=self._timeout_seconds / 5):
-                            sender, *topics = notice.payload.split()
-                            for topic in topics if sender != self.worker else ():
-                                self.signals.poke(topic)
+                    async for notice in connection.notifies():
+                        sender, *topics = notice.payload.split()
+                        for topic in topics if sender != self.worker else ():
+                            self.signals.poke(topic)
             await asyncio.sleep(0.2)
 
     async def living(self) -> set[str]:
@@ -262,10 +250,9 @@ class Postgres(Database, Reader):
 
     async def _retrying(self, use: Callable[[Connection], Awaitable[T]]) -> T:
         """Use a pooled connection, and another if that one is lost or meets a deadlock."""
-        deadline = time.monotonic() + RECONNECT_SECONDS
         task = asyncio.current_task()
         cancels = task.cancelling() if task else 0
-        while time.monotonic() < deadline:
+        for _ in _tries():
             try:
                 connection = await self.pool.getconn(timeout=1)
             except PoolTimeout:
@@ -277,7 +264,7 @@ class Postgres(Database, Reader):
                     raise asyncio.CancelledError  # The pool's wait swallowed it.
                 return await use(connection)
             except (psycopg.Error, UnicodeEncodeError) as error:
-                if not (connection.broken or isinstance(error, errors.DeadlockDetected)):
+                if not (connection.broken or isinstance(error, _PASSING)):
                     raise _translate(error) from error
             finally:
                 await self._give_back(connection)
@@ -288,6 +275,15 @@ class Postgres(Database, Reader):
             with suppress(psycopg.Error):
                 await connection.rollback()
         await self.pool.putconn(connection)
+
+
+def _tries() -> Iterator[None]:
+    """Go on for `RECONNECT_SECONDS`. No one try uses them up: a node may have blocked the loop."""
+    left: float = RECONNECT_SECONDS
+    while left > 0:
+        began = time.monotonic()
+        yield
+        left -= min(time.monotonic() - began, RECONNECT_SECONDS / 3)
 
 
 def _first_line(error: Exception) -> str:

@@ -1,0 +1,91 @@
+"""What a run's graph starts: tasks, which must not end the process, and work in threads.
+
+asyncio lets `SystemExit` and `KeyboardInterrupt` out of any task and through the event loop, so no
+`except` around the graph would see them. They have to be caught inside each of its tasks.
+"""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar, copy_context
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_current: ContextVar["Enclosure | None"] = ContextVar("enclosure", default=None)
+
+
+class Exited(RuntimeError):
+    """Stands for its cause, which is no `Exception`. LangGraph does not retry a `RuntimeError`."""
+
+
+async def without_exit(work: Coroutine[Any, Any, T]) -> T:
+    """Await a graph's code, and turn whatever would end the process into an ordinary error."""
+    try:
+        return await work
+    except (Exception, asyncio.CancelledError, GeneratorExit):
+        raise
+    except BaseException as error:
+        raise Exited(f"The graph raised {error!r}.") from error
+
+
+class Enclosure:
+    def __init__(self) -> None:
+        self.jobs: set[Future[None]] = set()
+
+    def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Start a task that belongs here, as does all that it starts in turn."""
+        context = copy_context()
+        context.run(_current.set, self)
+        return asyncio.create_task(work, context=context)
+
+    async def finish_threads(self) -> bool:
+        """Wait for the jobs that are in a thread, if any. Those that wait for one never start."""
+        running = [asyncio.wrap_future(job) for job in self.jobs.copy() if not job.cancel()]
+        if running:
+            await asyncio.wait(running)
+        return bool(running)
+
+
+class _Tasks:
+    def __init__(self, inner: Any) -> None:
+        self._inner = inner or (lambda loop, work, **named: asyncio.Task(work, loop=loop, **named))
+
+    def __call__(self, loop: asyncio.AbstractEventLoop, work: Any, **named: Any) -> Any:
+        context = named.get("context")
+        enclosure = _current.get() if context is None else context.get(_current)
+        if enclosure is None or not asyncio.iscoroutine(work):
+            return self._inner(loop, work, **named)
+        task = self._inner(loop, without_exit(work), **named)
+        # A task that is cancelled before its first step never reaches the work.
+        task.add_done_callback(lambda _: work.close())
+        return task
+
+
+class _Threads(ThreadPoolExecutor):
+    def submit(self, call: Callable[..., T], /, *arguments: Any, **named: Any) -> Future[T]:
+        enclosure = _current.get()
+        if enclosure is None:
+            return super().submit(call, *arguments, **named)
+        # Apart from the job, so that holding a job back does not fail the step that waits for it.
+        result: Future[T] = Future()
+
+        def work() -> None:
+            if result.set_running_or_notify_cancel():
+                try:
+                    result.set_result(call(*arguments, **named))
+                except BaseException as error:
+                    result.set_exception(error)
+
+        job = super().submit(work)
+        enclosure.jobs.add(job)
+        job.add_done_callback(enclosure.jobs.discard)
+        return result
+
+
+def prepare_loop() -> None:
+    """Have the running loop tell the tasks and threads of a run from any others."""
+    loop = asyncio.get_running_loop()
+    if not isinstance(loop.get_task_factory(), _Tasks):
+        loop.set_task_factory(_Tasks(loop.get_task_factory()))
+        loop.set_default_executor(_Threads(thread_name_prefix="asyncio"))
