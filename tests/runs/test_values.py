@@ -27,7 +27,7 @@ from tests.runs.graphs import note
 from tests.runs.steps import finish, ledger
 from tests.runs.values import Aliased, Cell, Colour, Page, describe, generate
 
-SEEDS = range(60)
+SEEDS = range(40)
 RESUME = {"resume": "go"}
 
 

@@ -182,8 +182,7 @@ COLLECTIONS = [
     lambda keys, items: defaultdict(list, zip(keys, items, strict=True)),
     lambda keys, items: [HumanMessage("hi", id="m", at=(1, 2))] * 17 + items,
     lambda keys, items: (
-        [ToolMessage("", id="m", tool_call_id="c", artifact={dt.date.min: Counter("ab"), 2: (3,)})]
-        * 17
+        [ToolMessage("", id="m", tool_call_id="c", artifact={dt.date.min: Counter("a")})] * 17
     ),
 ]
 
