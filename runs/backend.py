@@ -8,6 +8,7 @@ from typing import Literal
 from stepwell.runs.catalog import Catalog, Graph
 from stepwell.runs.dispatch import Dispatcher
 from stepwell.runs.storage.checkpointer import Checkpointer
+from stepwell.runs.storage.classes import Classes
 from stepwell.runs.storage.codec import Encoder
 from stepwell.runs.storage.database import Database
 from stepwell.runs.storage.journal import Claim, Journal, Writer
@@ -43,6 +44,6 @@ class Backend:
     def bind(self, graph: Graph, owner: str, thread: int, writer: Writer | None = None) -> Graph:
         """A copy of the graph that can reach one thread and one owner's store, and no other."""
         bound = copy.copy(graph)
-        bound.checkpointer = Checkpointer(self.database.reader, thread, writer)
+        bound.checkpointer = Checkpointer(self.database.reader, thread, writer, Classes(graph))
         bound.store = self.store(owner)
         return bound
