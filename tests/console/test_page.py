@@ -1,6 +1,7 @@
 """The console in Chromium, on a real server that is mounted under a prefix."""
 
 import re
+from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
@@ -16,6 +17,12 @@ from tests.support.services import SERPAPI_KEY, Services
 expect = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed").expect
 
 KEY = "key-for-the-console"
+CLICK_AT_ONCE = """() => {
+  const card = document.querySelector(".approval");
+  if (!card?.textContent.includes("second")) return false;
+  card.querySelector("button").dispatchEvent(new MouseEvent("click", { bubbles: true, detail: 1 }));
+  return true;
+}"""
 HOSTILE = '<img src=x onerror="document.title=1"><script>document.title=1</script>'
 
 
@@ -28,7 +35,7 @@ def site(tmp_path_factory):
             home=folder / "home",
             workspace=folder,
             model_url=model.url,
-            api_keys={"me": KEY},
+            api_keys={"me": KEY, "you": f"other-{KEY}"},
             serpapi_api_key=SERPAPI_KEY,
             **dict.fromkeys(urls, services.url),
         )
@@ -229,3 +236,118 @@ def test_an_edge_from_a_node_to_itself_crosses_no_other(page):
     boxes.remove(loop)
     left, top, right, bottom = loop
     assert not [b for b in boxes if b[0] < right and left < b[2] and b[1] < bottom and top < b[3]]
+
+
+def overwrite(site, *names):
+    """Has the model overwrite each file in a round of its own."""
+    for name in names:
+        (site.files / name).write_text("old")
+    site.model.script = [*(call("write_file", path=n, content="new") for n in names), "Done."]
+
+
+def middle(element):
+    box = element.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
+def ready_to_approve(page):
+    approve = page.get_by_role("button", name="Approve").first
+    expect(approve).to_be_enabled()
+    return approve
+
+
+def resumes_of(page):
+    sent = []
+    page.on("request", lambda r: '"resume"' in (r.post_data or "") and sent.append(r))
+    return sent
+
+
+@pytest.mark.parametrize("way", ["pointer", "held key"])
+def test_a_second_press_does_not_answer_the_next_card(page, site, way):
+    overwrite(site, "first", "second")
+    ask(page, "Replace both")
+    sent = resumes_of(page)
+    if way == "pointer":
+        ready_to_approve(page).click()
+        # In the frame that draws it, however slow this machine is.
+        page.wait_for_function(CLICK_AT_ONCE)
+    else:
+        ready_to_approve(page).press("Enter")
+        expect(page.locator(".approval")).to_contain_text("second")
+        press(page, "Edit")
+        cancel = page.locator(".approval").get_by_role("button", name="Cancel")
+        expect(cancel).to_be_enabled()
+        cancel.focus()
+        page.keyboard.down("Enter")
+        expect(ready_to_approve(page)).to_be_focused()
+        page.keyboard.down("Enter")
+        page.keyboard.up("Enter")
+    assert page.get_by_role("button", name="Approve").count() == 1
+    ready_to_approve(page).click()
+    expect(page.locator(".prose")).to_have_text("Done.")
+    [first], [second] = (each.post_data_json["command"]["resume"] for each in sent)
+    assert re.fullmatch("[0-9a-f]{32}", first)
+    assert re.fullmatch("[0-9a-f]{32}", second)
+
+
+def test_a_card_that_moves_under_the_pointer_takes_no_click(page, site):
+    for name in "ab":
+        (site.files / name).write_text("old")
+    site.model.script = [Reply(calls=[("write_file", {"path": n, "content": "x"}) for n in "ab"])]
+    ask(page, "Replace them")
+    ready_to_approve(page).click()
+    page.mouse.click(*middle(page.get_by_role("button", name="Approve")))
+    assert page.get_by_role("button", name="Approve").count() == 1
+
+
+def enter_key(page, key):
+    page.get_by_role("textbox", name="API key").fill(key)
+    page.keyboard.press("Enter")
+
+
+@pytest.fixture
+def visit(browser, site):
+    with ExitStack() as pages:
+
+        def visit(**options):
+            page = pages.enter_context(browser.new_page(locale="en-GB", **options))
+            page.goto(site.url)
+            enter_key(page, KEY)
+            expect(page.get_by_role("combobox")).to_have_value("agent")
+            return page
+
+        yield visit
+
+
+def test_a_tap_beside_a_drawer_only_closes_it(visit, site):
+    page = visit(viewport={"width": 390, "height": 800}, has_touch=True, is_mobile=True)
+    overwrite(site, "kept")
+    ask(page, "Replace it")
+    box = ready_to_approve(page).bounding_box()
+    for tap in (page.touchscreen.tap, page.mouse.click):
+        press(page, "Steps")
+        expect(page.locator("#inspector")).to_be_visible()
+        expect(page.locator(".approval [aria-disabled=true]")).to_have_count(0)
+        tap(box["x"] + 8, box["y"] + 10)
+        expect(page.locator("#inspector")).to_be_hidden()
+        assert page.get_by_role("button", name="Approve").count() == 1
+    press(page, "Threads")
+    page.keyboard.press("Escape")
+    ready_to_approve(page).tap()
+    expect(page.locator(".prose")).to_have_text("Done.")
+
+
+@pytest.mark.parametrize("key", ["", "mistyped", f"other-{KEY}"])
+def test_nothing_of_the_last_keys_stays(visit, site, key):
+    page = visit()
+    site.model.script = ["A private answer."]
+    ask(page, "A private question")
+    expect(page.locator(".usage")).to_contain_text("Answered")
+    page.locator("#question").fill("A private draft")
+    press(page, "API key")
+    enter_key(page, key)
+    expect(page.locator("#question")).to_have_value("", timeout=5_000)
+    expect(page.locator(".welcome")).to_be_visible()
+    stored = page.evaluate("JSON.stringify([localStorage, sessionStorage])")
+    assert "private" not in page.content() + stored
+    assert (f'"{KEY}"' in stored, page.url) == (False, site.url)

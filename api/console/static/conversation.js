@@ -75,7 +75,13 @@ export class Conversation {
   /** Answers the interrupts with a map from id to reply, or with none goes on after a stop. */
   resume(replies) {
     const body = replies ? { command: { resume: replies } } : { input: null };
-    return this.#whileBusy(() => this.#run(body));
+    return this.#whileBusy(() =>
+      this.#run(body).catch(async (error) => {
+        // The question was answered elsewhere, so its card must give way to what waits now.
+        if (error.status === 409) await this.#catchUp();
+        throw error;
+      }),
+    );
   }
 
   rerun(checkpoint) {

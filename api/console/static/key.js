@@ -1,6 +1,7 @@
 // The dialog in which the server's API key is entered.
 
 import { byId } from "./dom.js";
+import { closeDrawers } from "./drawers.js";
 import { hasKey, setKey } from "./server.js";
 import { say } from "./strings.js";
 
@@ -23,6 +24,7 @@ export function watchKeyDialog(onKey) {
 export const demandKey = () => show(hasKey() ? say("wrongKey") : "");
 
 function show(error) {
+  closeDrawers();
   byId("key-error").textContent = error;
   if (!byId("key-dialog").open) byId("key-dialog").showModal();
 }

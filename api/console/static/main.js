@@ -2,10 +2,12 @@
 
 import { Conversation } from "./conversation.js";
 import { byId } from "./dom.js";
+import { closeDrawers, watchDrawers } from "./drawers.js";
 import { demandKey, watchKeyDialog } from "./key.js";
 import { drawPage } from "./page.js";
 import { watchPreferences } from "./preferences.js";
-import { request } from "./server.js";
+import { hasKeyChanged, request } from "./server.js";
+import { watchCards } from "./steady.js";
 import { say } from "./strings.js";
 import { fetchThreads } from "./threads.js";
 
@@ -136,8 +138,12 @@ async function send() {
   });
 }
 
-function closeDrawers() {
-  document.querySelector(":popover-open")?.hidePopover();
+/** Only a new page is sure to hold nothing of the last key's: no draft, and no late reply. */
+function startAfresh() {
+  // A link to a thread outlasts only the keys that the server refused.
+  if (known.graphIds.length) history.replaceState(null, "", location.pathname + location.search);
+  document.body.hidden = true;
+  location.reload();
 }
 
 byId("composer").onsubmit = (event) => {
@@ -163,5 +169,9 @@ byId("graph-choice").onchange = (event) => {
 byId("history").ontoggle = act(() => loadCheckpoints());
 window.onhashchange = act(openThread);
 watchPreferences(redraw);
-watchKeyDialog(act(start));
+// The Back button can bring back a page that was drawn for another key.
+window.onpageshow = ({ persisted }) => persisted && hasKeyChanged() && startAfresh();
+watchDrawers();
+watchCards();
+watchKeyDialog(() => (hasKeyChanged() ? startAfresh() : act(start)()));
 act(start)();

@@ -11,11 +11,15 @@ export class ServerError extends Error {
   }
 }
 
-export const hasKey = () => Boolean(sessionStorage.getItem(KEY_ITEM));
-export const setKey = (key) => sessionStorage.setItem(KEY_ITEM, key);
+const storedKey = () => sessionStorage.getItem(KEY_ITEM) ?? "";
+// A page speaks for one key all its life.
+const key = storedKey();
+
+export const hasKey = () => Boolean(key);
+export const hasKeyChanged = () => storedKey() !== key;
+export const setKey = (next) => sessionStorage.setItem(KEY_ITEM, next);
 
 async function send(method, path, { body, headers }) {
-  const key = sessionStorage.getItem(KEY_ITEM);
   const response = await fetch(new URL(path, ROOT), {
     method,
     headers: { "content-type": "application/json", ...(key && { "x-api-key": key }), ...headers },
