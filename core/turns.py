@@ -2,7 +2,7 @@
 
 import re
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
@@ -38,7 +38,8 @@ def own_words(text: str) -> str:
 
 def given_text(message: BaseMessage) -> str:
     """What vouches for a figure or a link. A model's question carries the user's words."""
-    return str(message.additional_kwargs.get("user_said") or text_of(message))
+    said = message.additional_kwargs.get("user_said")
+    return text_of(message) if said is None else str(said)
 
 
 def calls_of(message: BaseMessage) -> list[ToolCall]:
@@ -57,6 +58,29 @@ def details_of(result: ToolMessage) -> dict[str, Any]:
 def is_refusal(message: BaseMessage) -> bool:
     """Whether this is the result of a call that never ran."""
     return isinstance(message, ToolMessage) and bool(details_of(message).get("refused"))
+
+
+def is_independent(result: ToolMessage) -> bool:
+    """Whether its tool declared, when it ran, that no other call's text can reach its result."""
+    return details_of(result).get("independent") is True
+
+
+def exchanges_in(messages: Sequence[BaseMessage]) -> Iterator[tuple[Any, ToolMessage]]:
+    """The arguments and the result of each call that may have run, in the order that they ended."""
+    written: dict[str | None, Any] = {}
+    for message in messages:
+        written |= {call["id"]: call["args"] for call in calls_of(message)}
+        if isinstance(message, ToolMessage) and not is_refusal(message):
+            yield details_of(message).get("args", written.get(message.tool_call_id, {})), message
+
+
+def values_in(args: Any) -> Iterator[Any]:
+    """The texts and numbers in a call's arguments, at any depth."""
+    if isinstance(args, dict | list):
+        for item in args.values() if isinstance(args, dict) else args:
+            yield from values_in(item)
+    else:
+        yield args
 
 
 def rounds_in(messages: Sequence[BaseMessage]) -> list[list[tuple[ToolCall, ToolMessage | None]]]:

@@ -1,29 +1,22 @@
-"""Which addresses `read_page` may open."""
+"""Which addresses a request may go to, where its URL is not the operator's own."""
 
 import asyncio
-import re
 import socket
-import string
-from collections.abc import Callable, Sequence
+from collections.abc import Collection
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
-from urllib.parse import quote, unquote
 
 import httpx2
-from langchain_core.messages import BaseMessage
 
 from stepwell.errors import PassingToolError, ToolError
-from stepwell.tools.provenance import was_given
+from stepwell.hosts import host_entry
 
 Address = IPv4Address | IPv6Address
-AddressRule = Callable[[Address], bool]
 
 MAX_URL_CHARS = 4_000
 GLOBAL_UNICAST = ip_network("2000::/3")
 NAT64 = ip_network("64:ff9b::/96")
 # Older Pythons count the first as global, and Azure serves each machine's secrets on the second.
 INTERNAL = (ip_network("192.0.0.0/24"), ip_network("168.63.129.16/32"))
-# Only closing punctuation may follow, so that example.co is not found in example.com.
-URL_END = r"/?(?=#|[.,;:!?)*'\]]*(?:[^!-~]|[\"<>`\\|]|\]\(|$))"
 
 
 def is_public(address: Address) -> bool:
@@ -37,6 +30,7 @@ def is_public(address: Address) -> bool:
 
 
 def parse_url(written: str, base: httpx2.URL | None = None) -> httpx2.URL:
+    """Without its fragment, which no server sees, and which nothing has checked."""
     try:
         url = base.join(written) if base else httpx2.URL(_with_scheme(written))
     except (httpx2.InvalidURL, ValueError):
@@ -45,46 +39,33 @@ def parse_url(written: str, base: httpx2.URL | None = None) -> httpx2.URL:
         raise ToolError("Only http and https URLs without a password can be opened.")
     if not 0 <= (url.port or 0) < 2**16:
         raise ToolError("That is not a valid URL.")
-    return url
+    return url.copy_with(fragment=None)
 
 
-async def resolve(url: httpx2.URL, is_allowed: AddressRule) -> list[str]:
-    """The host's first address of each family, IPv4 first, if all that it has are allowed."""
+async def resolve(url: httpx2.URL, private_hosts: Collection[str]) -> list[str]:
+    """The host's first address of each family, IPv4 first, if it is listed or wholly public."""
     host = url.raw_host.decode()
     try:
         found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
     except (OSError, UnicodeError):
         raise PassingToolError(f"The host {host} was not found.") from None
     addresses = [ip_address(entry[4][0]) for entry in found]
-    if not all(map(is_allowed, addresses)):
-        raise ToolError(f"{host} is a private or local address, so it cannot be opened.")
+    if not (all(map(is_public, addresses)) or _is_listed(url, private_hosts)):
+        raise ToolError(
+            f"{host} is a private or local address, so it cannot be opened unless"
+            f" STEPWELL_PRIVATE_HOSTS lists {url.netloc.decode()}."
+        )
     firsts = {address.version: str(address) for address in reversed(addresses)}
     return [firsts[version] for version in sorted(firsts)]
 
 
-def refuse_unless_given(written: str, messages: Sequence[BaseMessage]) -> None:
-    """A URL that the model composed could carry the conversation's secrets to any server."""
-    url = parse_url(written)
-    spellings = {_with_scheme(written), str(url)}
-    if quote(readable := unquote(str(url)), safe=string.punctuation) == str(url):
-        spellings.add(readable)
-    pattern = "|".join(map(_pattern, spellings))
-    if not was_given(
-        messages,
-        "read_page",
-        in_question=re.compile(rf"(?a)(?:://|(?<![\w.@/-]))(?:{pattern}){URL_END}").search,
-        in_result=re.compile(rf"://(?:{pattern}){URL_END}").search,
-        in_arguments=re.compile(rf"://(?:{pattern})").search,
-    ):
-        raise ToolError("Only a URL that the user gave or a tool returned can be opened.")
+def _is_listed(url: httpx2.URL, private_hosts: Collection[str]) -> bool:
+    """By name alone: anyone can point a name of their own at a listed address."""
+    host = url.raw_host.decode()
+    port = {"http": 80, "https": 443}[url.scheme] if url.port is None else url.port
+    return host_entry(host) in private_hosts or host_entry(host, port) in private_hosts
 
 
 def _with_scheme(written: str) -> str:
     written = written.strip()
     return written if "://" in written else f"https://{written}"
-
-
-def _pattern(url: str) -> str:
-    rest = url.partition("://")[2].partition("#")[0].removesuffix("/")
-    host, slash, path = rest.partition("/") if "/" in rest else rest.partition("?")
-    return f"(?i:{re.escape(host)}){re.escape(slash + path)}"

@@ -3,17 +3,20 @@
 import asyncio
 import contextlib
 import re
-import warnings
+from collections.abc import Sequence
 
 import httpx2
+from langchain_core.messages import BaseMessage
 from pydantic import Field, NonNegativeInt
 
 from stepwell.errors import PassingToolError, ToolError
 from stepwell.settings import Settings
-from stepwell.text import storable
+from stepwell.text import decode, storable
 from stepwell.tools import addresses
-from stepwell.tools.contract import Conduct, Result, Tool
+from stepwell.tools.article import read_article
+from stepwell.tools.contract import Args, Conduct, Effect, Impact, Result, Tool
 from stepwell.tools.http import Reply, fetch
+from stepwell.tools.provenance import Origin, origin_of
 from stepwell.tools.shapes import Arguments, page_of, shorten
 
 MOST_REDIRECTS = 10
@@ -25,12 +28,10 @@ class Visit(Arguments):
     offset: NonNegativeInt = 0
 
 
-def make_tool(
-    settings: Settings, *, is_allowed: addresses.AddressRule = addresses.is_public
-) -> Tool:
+def make_tool(settings: Settings) -> Tool:
     async def read_page(url: str, offset: int = 0) -> Result:
-        final_url, reply = await _download(addresses.parse_url(url), is_allowed)
-        title, text = await asyncio.to_thread(_extract, reply)
+        final_url, reply = await _download(addresses.parse_url(url), settings.private_hosts)
+        title, text = await asyncio.to_thread(_extract, reply, str(final_url))
         source = {"title": shorten(title, 150) or final_url.host, "url": str(final_url)}
         return page_of(text, offset, {"sources": [source]}, settings.tool_result_chars)
 
@@ -39,16 +40,25 @@ def make_tool(
         description="Read a web page that the user or a search gave.",
         args_schema=Visit,
         coroutine=read_page,
-        conduct=Conduct(
-            main_field="content",
-            vet=lambda args, messages: addresses.refuse_unless_given(str(args["url"]), messages),
-        ),
+        # A site gets nothing but a URL that was vetted, so it has none of the model's text to echo.
+        conduct=Conduct(main_field="content", vet=_vet, is_independent=True),
     )
 
 
-async def _download(url: httpx2.URL, is_allowed: addresses.AddressRule) -> tuple[httpx2.URL, Reply]:
+def _vet(args: Args, messages: Sequence[BaseMessage]) -> Impact | None:
+    url = addresses.parse_url(written := str(args["url"]))
+    origin = origin_of(url, written, messages, "read_page")
+    if origin is Origin.MODEL:
+        raise ToolError("Only a URL that the user gave or a tool found can be opened.")
+    if origin is Origin.OUTSIDE:
+        return None
+    warning = f"The model may have written this link. Opening it sends all of it to {url.host}."
+    return Impact(Effect.CHANGES, warning=warning)
+
+
+async def _download(url: httpx2.URL, private_hosts: Sequence[str]) -> tuple[httpx2.URL, Reply]:
     for _ in range(MOST_REDIRECTS + 1):
-        reply = await _request(url, await addresses.resolve(url, is_allowed))
+        reply = await _request(url, await addresses.resolve(url, private_hosts))
         if reply.status in (301, 302, 303, 307, 308) and "location" in reply.headers:
             url = addresses.parse_url(reply.headers["location"], url)
         elif reply.status >= 300:
@@ -73,26 +83,17 @@ async def _request(url: httpx2.URL, checked: list[str]) -> Reply:
     )
 
 
-def _extract(reply: Reply) -> tuple[str, str]:
+def _extract(reply: Reply, url: str) -> tuple[str, str]:
     """The page's title and its text."""
-    from w3lib.encoding import html_to_unicode
+    from w3lib import encoding
 
     declared = reply.headers.get("content-type", "text/html")
     kind = declared.partition(";")[0].strip().lower()
     if not PLAIN_TEXT.match(kind):
         raise ToolError(f"The page is not text, but {shorten(kind, 60)}.")
-    _, text = html_to_unicode(declared, reply.body)
-    return _article(storable(text)) if "html" in kind else ("", text)
-
-
-def _article(html: str) -> tuple[str, str]:
-    warnings.filterwarnings("ignore", "SOCKS support")  # For its downloader, which is not used.
-    import trafilatura
-
-    # It refuses a fragment, but accepts a document wrapped twice.
-    tree = trafilatura.load_html(f"<html>{html}</html>")
-    title = "" if tree is None else tree.findtext(".//title") or ""
-    content = None if tree is None else trafilatura.extract(tree, fast=True)
-    if not content:
-        raise ToolError("The page has no readable text. It may need JavaScript.")
-    return title, content
+    in_header = encoding.http_content_type_encoding(declared)
+    if in_header or encoding.html_body_declared_encoding(reply.body):
+        _, text = encoding.html_to_unicode(declared, reply.body)
+    else:
+        text = decode(reply.body)
+    return read_article(storable(text), url) if "html" in kind else ("", text)

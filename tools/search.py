@@ -51,7 +51,7 @@ def make_tool(settings: Settings, *, deepseek_url: str = DEEPSEEK_URL) -> Tool:
         ),
         args_schema=Search,
         coroutine=web_search,
-        conduct=Conduct(),
+        conduct=Conduct(is_independent=True),
     )
 
 

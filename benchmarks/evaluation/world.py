@@ -12,7 +12,6 @@ import duckdb
 
 from stepwell.errors import ToolError
 from stepwell.settings import Settings
-from stepwell.tools import pages
 from stepwell.tools.fishbase.sync import sync
 from stepwell.tools.toolbox import load_toolbox
 from tests.support.loopback import Response
@@ -51,6 +50,7 @@ async def open_world(given):
             home=root / "home",
             workspace=root / "workspace",
             serpapi_api_key=SERPAPI_KEY,
+            private_hosts=services.url.removeprefix("http://"),
             **{f"{name}_url": services.url for name in names},
         )
         settings.workspace.mkdir()
@@ -59,7 +59,7 @@ async def open_world(given):
         _write_fish_tables(root, facts["fish"])
         sync(settings, folder, report=lambda _: None)
         tools = [
-            _page_reader(settings, services.url) if tool.name == "read_page" else tool
+            _page_reader(tool, services.url) if tool.name == "read_page" else tool
             for tool in (await load_toolbox(settings)).tools
         ]
         yield World(tools, settings.workspace, services.url)
@@ -94,9 +94,8 @@ class _Services(Services):
         return {key: found} if found else nothing
 
 
-def _page_reader(settings, site):
+def _page_reader(tool, site):
     """The real `read_page`, which here opens the stand-in site and nothing else."""
-    tool = pages.make_tool(settings, is_allowed=lambda address: address.is_loopback)
 
     async def read_page(url, **options):
         if not url.startswith(f"{site}/"):

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, ToolMessage
 
+from stepwell.grounding.echoes import Echoes
 from stepwell.grounding.figures import Values, figures_in
 from stepwell.grounding.links import address_of, is_known, links_in, without_links
 from stepwell.turns import given_text, is_refusal
@@ -15,12 +16,16 @@ EVIDENCE_MESSAGES = 400
 def evidence_in(messages: Sequence[BaseMessage], instructions: Sequence[str]) -> Iterator[str]:
     """All that may back a figure, newest first.
 
-    The model's own words count only once they passed this check, and a refusal may repeat them.
+    The model's own words count only once they passed this check, however they came back.
     """
-    for message in reversed(messages[-EVIDENCE_MESSAGES:]):
-        is_unchecked = message.type == "ai" and not message.response_metadata.get("grounded")
-        if not is_unchecked and not is_refusal(message):
-            yield given_text(message)
+    recent = messages[-EVIDENCE_MESSAGES:]
+    echoes = Echoes(recent)
+    for message in reversed(recent):
+        if not isinstance(message, ToolMessage):
+            if message.type != "ai" or message.response_metadata.get("grounded"):
+                yield given_text(message)
+        elif not is_refusal(message):
+            yield echoes.removed_from(message)
     yield from (*instructions, str(date.today()))
 
 
@@ -30,7 +35,7 @@ def find_unsupported(answer: str, evidence: Iterable[str]) -> list[str]:
     The evidence is read only as far as needed, so put the likeliest first.
     """
     links, figures = links_in(answer), list(figures_in(without_links(answer)))
-    for text in evidence:
+    for text in evidence if links or figures else ():
         if links:
             known = {address_of(link) for link in links_in(text)}
             links = [link for link in links if not is_known(address_of(link), known)]

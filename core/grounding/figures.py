@@ -3,7 +3,7 @@
 import bisect
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -38,6 +38,8 @@ _CONVERSIONS = {
 }
 _AFTERNOON = re.compile(r"(:(\d\d)?)? ? ?(p\.?m\b|点)", re.I)
 _DATE = re.compile(r"(\d{4})-(\d\d)-(\d\d)")
+_POWER_OF_TEN = re.compile(r"(?<![\d.])(?:(\d+(?:\.\d+)?) ?[×x·] ?)?10<sup>([-−]?\d{1,3})</sup>")
+_RAISED_CENTS = re.compile(r"(?<![\d,])(\d[\d,]*)\.?<sup>[.,]?(\d\d)</sup>")
 _WORDS = re.findall(
     r"\w+",
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen"
@@ -82,6 +84,11 @@ def figures_in(answer: str) -> Iterator[Figure]:
         after = text[match.end() : match.end() + 40]
         if match[0] != str(items) or not _COUNTED.match(after) or _MEASURED.match(after):
             yield Figure(match[0], _value(match), _ranges(match, before, after))
+
+
+def without_figures(text: str, is_unwanted: Callable[[Decimal], bool]) -> str:
+    """`is_unwanted` is given each figure's value, without its sign."""
+    return _NUMBER.sub(lambda m: ";" if is_unwanted(abs(_value(m))) else m[0], _plain(text))
 
 
 def _plain(text: str) -> str:
@@ -148,6 +155,11 @@ def _values(text: str) -> Iterator[Decimal]:
             yield value.scaleb(_SCALES[match["shared_scale"]])
         if match["gap"]:  # It may be a list, such as 100,200.
             yield from map(Decimal, match["digits"].split(match["gap"]))
+    if "<sup>" in text:
+        for factor, power in _POWER_OF_TEN.findall(text):
+            yield Decimal(f"{factor or 1}e{power.replace('−', '-')}")
+        for whole, cents in _RAISED_CENTS.findall(text):
+            yield Decimal(f"{whole.replace(',', '')}.{cents}")
     for word in set(re.findall("[a-z]+", text.lower())).intersection(_WORDS):
         yield Decimal(_WORDS.index(word))
     yield from (Decimal(_read_han(number)) for number in set(_HAN_NUMBER.findall(text)))

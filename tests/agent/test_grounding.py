@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from langgraph.checkpoint.memory import InMemorySaver
 
-from stepwell.graphs import build_agent
+from stepwell.graphs import build_agent, build_research
 from stepwell.grounding import find_unsupported
 from tests.agent.talk import THREAD, question
-from tests.support.model import call
+from tests.support.model import Reply, call
 
 
 @pytest.mark.parametrize(
@@ -31,6 +31,7 @@ from tests.support.model import call
         ("H2O, call1, 5 m², 7，123", "5, 7, 123"),
         ("3 apples", "three apples"),
         ("1500000", "1.5e6"),
+        ("$19.99, 2,500,000", "$19<sup>99</sup>, 2.5 × 10<sup>6</sup>"),
         ("10度-20度, 100元-200元", "10 20 100 200"),
         ("1.2-1.5万, 1亿2000万, 3万5千, 1 234 567", "12000; 15000; 120000000; 35000; 1234567"),
         ("Step 1: go. 第3天 ① x", "nothing"),
@@ -108,3 +109,31 @@ async def test_a_turn_with_no_tools_vouches_for_nothing(model):
     model.script = ["It is 99.5.", call("calculate", expression="1+1"), "2, and 99.5."]
     await agent.ainvoke(question())
     assert (await agent.ainvoke(question()))["unsupported"] == ["99.5"]
+
+
+async def test_a_figure_that_the_model_saved_and_read_back_stays_unsupported(model, tmp_path):
+    (tmp_path / "workspace").mkdir()
+    (tmp_path / "workspace" / "real").write_text("It sold 4,217.")
+    answer = "4217 and 8,351: https://made.example/up"
+    reads = [call("read_file", path=path) for path in ("real", "own")]
+    model.script = [reads[0], call("write_file", path="own", content=answer), reads[1], answer]
+    output = await build_agent().ainvoke(question())
+    assert output["unsupported"] == ["8,351", "https://made.example/up"]
+
+
+@pytest.mark.parametrize(
+    ("snippet", "unsupported"), [("Results for Tower 330 m", ["330"]), ("It is 330 m tall.", [])]
+)
+async def test_a_search_supports_a_guess_only_in_words_of_its_own(
+    model, services, snippet, unsupported
+):
+    hit = {"link": "https://a.example/", "snippet": snippet}
+    services.searches["tower"] = {"organic_results": [hit]}
+    model.script = [call("web_search", query="tower 330 m"), "330 m."]
+    assert (await build_agent().ainvoke(question()))["unsupported"] == unsupported
+
+
+async def test_a_parts_answer_from_memory_supports_nothing(model):
+    parts = Reply(calls=[("research_part", {"question": text}) for text in "ab"])
+    model.script = [parts, "It is 99.5."]
+    assert (await build_research().ainvoke(question()))["unsupported"] == ["99.5"]

@@ -1,18 +1,18 @@
 """Private addresses are tested on the rule alone. Requests go only to this file's own server."""
 
 import gzip
+import re
+from contextlib import nullcontext
 from ipaddress import ip_address
 
 import pytest
-from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
-from stepwell.errors import ToolError
+from stepwell.errors import SettingsError, ToolError
 from stepwell.settings import load_settings
-from stepwell.tools import files, pages
-from stepwell.tools.addresses import is_public, refuse_unless_given
+from stepwell.tools import pages
+from stepwell.tools.addresses import is_public
 from tests.support.loopback import Loopback, Response
-from tests.support.model import call
-from tests.tools.conftest import parsed, use
+from tests.tools.conftest import use
 
 STORY = "湄公河全长约4900公里，流经六个国家，是东南亚最长的河流。" * 12
 
@@ -38,8 +38,12 @@ def site():
         yield server
 
 
-def reader(is_allowed=lambda address: address.is_loopback):
-    return pages.make_tool(load_settings(), is_allowed=is_allowed)
+def reader():
+    return pages.make_tool(load_settings(private_hosts="127.0.0.1,localhost"))
+
+
+def row(cell):
+    return f"<table><tr><th>Of</th><th>Is</th></tr><tr><td>Size</td><td>{cell}</td></tr></table>"
 
 
 @pytest.mark.parametrize(
@@ -104,12 +108,13 @@ async def test_by_default_this_machine_is_never_contacted(site, host):
     assert site.requests == []
 
 
-async def test_each_redirect_is_checked_again(site):
-    site.handle = lambda _: redirect("/inner")
-    verdicts = iter([True, False])
-    with pytest.raises(ToolError, match="private or local"):
-        await reader(lambda _: next(verdicts)).ainvoke({"url": site.url})
-    assert [request.path for request in site.requests] == ["/"]
+async def test_each_redirect_is_checked_again(site, monkeypatch):
+    monkeypatch.setenv("STEPWELL_PRIVATE_HOSTS", site.url.removeprefix("http://"))
+    with Loopback(lambda _: html(page().encode())) as unlisted:
+        site.handle = lambda _: redirect(unlisted.url)
+        with pytest.raises(ToolError, match="private or local"):
+            await use("read_page", url=site.url)
+    assert (len(site.requests), unlisted.requests) == (1, [])
 
 
 async def test_the_checked_address_is_the_one_requested(site, caplog):
@@ -123,69 +128,62 @@ async def test_the_checked_address_is_the_one_requested(site, caplog):
 
 
 @pytest.mark.parametrize(
-    ("written", "url"),
+    ("markup", "text"),
     [
-        ("Read https://example.com/a?b=1.", "https://example.com/a?b=1"),
-        ("看看https://example.com/a这个页面", "https://example.com/a"),
-        ("(see [it](https://Example.com/a/), please)", "https://example.com/a"),
-        ("What is on example.com?", "https://example.com/"),
-        ("https://example.com/a#part", "https://example.com/a"),
-        ("https://example.com/南京", "https://example.com/%E5%8D%97%E4%BA%AC"),
-        ("https://example.com/%E5%8D%97%E4%BA%AC", "https://example.com/南京"),
-        ("https://example.com/Go_(game)", "https://example.com/Go_(game)"),
+        ("<p>10<sup>6</sup> cells of H<sub>2</sub>O</p>", "10<sup>6</sup> cells of H<sub>2</sub>O"),
+        ("<p>Only $19<sup>99</sup></p>", "$19<sup>99</sup>"),
+        ("<p>Now <del>80</del><ins>60</ins></p>", "~~80~~ 60"),
+        ("<p>Now <s><b>$80</b></s>$60</p>", "~~$80~~ $60"),
+        ('<p>Now <span style="text-decoration: line-through">80</span>60</p>', "~~80~~ 60"),
+        ('<p>Only $<span class="a">19</span><span class="b">99</span></p>', "$19 99"),
+        ("<p>In <span>20</span><span>27</span> and <b>1</b>5</p>", "In 2027 and 15"),
+        ("<p>2*3*4 in __init__.py at C:\\me\\.x</p>", "2*3*4 in __init__.py at C:\\me\\.x"),
+        ("<p>Due <time>2 May</time>, <label>size 4</label>.</p>", "Due 2 May, size 4."),
+        ("<p><ruby>漢<rp>(</rp><rt>kan</rt><rp>)</rp></ruby>字</p>", "漢(kan)字"),
+        ("<p>Add <math><mfrac><mn>1</mn><mn>2</mn></mfrac></math> cup</p>", "Add (1/2) cup"),
+        ('<ol start="4"><li>Mix it</li><li><p>Bake it</p></li></ol>', "4. Mix it\n- 5. Bake it"),
+        ("<pre><code>if a:\n    b()</code></pre>", "if a:\n    b()"),
+        (row("<ul><li>12</li><li>34</li></ul>"), "| Size | 12; 34 |"),
+        ("<p>A\x0b  b&#12;  c&#x1;<sup>2\x01</sup></p>", "A b c <sup>2 </sup>"),
+        ('<p>See <a href="//a.example/b c#d">it</a>.</p>', "See [it](http://a.example/b%20c)."),
+        (row("12<br>345"), "| Size | 12; 345 |"),
+        (row("<div>12</div><div>34</div>"), "| Size | 12; 34 |"),
+        (row('<img alt="Yes" src="tick.png">'), "| Size | Yes |"),
+        (row("5 m<sup>2</sup>"), "| Size | 5 m<sup>2</sup> |"),
     ],
 )
-def test_a_url_that_the_user_gave_is_recognised(written, url):
-    refuse_unless_given(url, [HumanMessage(written)])
-    passed_on = HumanMessage(written, additional_kwargs={"user_said": "Look it up."})
-    for message in (AIMessage(written), passed_on):
-        with pytest.raises(ToolError, match="Only a URL that the user gave"):
-            refuse_unless_given(url, [message])
+@pytest.mark.parametrize("story", [STORY, "Short."], ids=["long", "short"])
+async def test_the_meaning_of_markup_survives(site, story, markup, text):
+    site.handle = lambda _: html(page(story).replace("</article>", f"{markup}</article>").encode())
+    assert text in (await reader().ainvoke({"url": site.url}))["content"]
 
 
 @pytest.mark.parametrize(
-    "url",
+    ("listed", "host", "is_opened"),
     [
-        "https://www.example.com/a?secret=1",
-        "https://www.example.com/a/secret",
-        "https://www.example.com/A",
-        "https://www.example.com/%61",
-        "https://www.example.co",
-        "https://ample.com/a",
-        "https://secret.www.example.com/a",
-        "https://secret@www.example.com/a",
+        ("wiki.example, LocalHost.:{port}", "LOCALHOST", True),
+        ("127.0.0.1:{port}", "127.0.0.1", True),
+        ("127.0.0.1:80", "127.0.0.1", False),
+        ("127.0.0.1", "localhost", False),
+        ("::1", "127.0.0.1", False),
     ],
 )
-def test_a_url_that_differs_from_the_given_one_is_refused(url):
-    with pytest.raises(ToolError, match="Only"):
-        refuse_unless_given(url, [HumanMessage("Read https://www.example.com/a")])
+async def test_a_private_host_opens_as_it_is_listed(site, monkeypatch, listed, host, is_opened):
+    monkeypatch.setenv("STEPWELL_PRIVATE_HOSTS", listed.format(port=site.url.split(":")[2]))
+    with nullcontext() if is_opened else pytest.raises(ToolError, match="STEPWELL_PRIVATE_HOSTS"):
+        await use("read_page", url=site.url.replace("127.0.0.1", host))
+    assert len(site.requests) == is_opened
 
 
-def test_a_result_brings_a_url_unless_it_failed_or_echoes_the_model():
-    url = "https://example.com/a"
-
-    def exchange(name, args, status="success"):
-        request = AIMessage("", tool_calls=[{"name": name, "args": args, "id": "1"}])
-        return [request, ToolMessage(f'"{url}\\n"', name=name, tool_call_id="1", status=status)]
-
-    refused = exchange("read_page", {"url": url}, "error")
-    refuse_unless_given(url, refused + exchange("web_search", {"query": "a"}))
-    for thread in (refused, exchange("echo", {"text": url})):
-        with pytest.raises(ToolError, match="Only a URL"):
-            refuse_unless_given(url, thread)
+def test_private_hosts_have_one_spelling(monkeypatch):
+    monkeypatch.setenv("STEPWELL_PRIVATE_HOSTS", "FD00:0::1, [fd00::0:2]:080，Büro.example")
+    assert load_settings().private_hosts == ("[fd00::1]", "[fd00::2]:80", "xn--bro-hoa.example")
 
 
-async def test_the_model_cannot_pass_its_own_url_through_a_file(site, play, workspace):
-    (workspace / "given.txt").write_text(f"{site.url}/given")
-    *_, refused, _, opened = await play(
-        "Go on.",
-        call("write_file", path="own.txt", content=f"{site.url}/own"),
-        call("read_file", path="own.txt"),
-        call("read_page", url=f"{site.url}/own"),
-        call("read_file", path="given.txt"),
-        call("read_page", url=f"{site.url}/given"),
-        tools=[reader(), *files.make_tools(load_settings())],
-    )
-    assert "Only a URL" in refused.content
-    assert parsed(opened)["content"] == STORY
-    assert [request.path for request in site.requests] == ["/given"]
+@pytest.mark.parametrize(
+    "entry", ["http://wiki", "wiki/a", "*.corp", "10.0.0.0/8", "wiki:x", "wiki:70000", "a b", "[x]"]
+)
+def test_a_wrong_private_host_is_named(monkeypatch, entry):
+    monkeypatch.setenv("STEPWELL_PRIVATE_HOSTS", f"wiki,{entry}")
+    with pytest.raises(SettingsError, match=f"PRIVATE_HOSTS.*{re.escape(entry)} as host or host:"):
+        load_settings()

@@ -71,11 +71,11 @@ def _entries(is_large, sizes, text, url):
 
 async def _prepare(services, end, scale, text):
     from stepwell.settings import load_settings
-    from stepwell.tools import pages
     from stepwell.tools.fishbase.sync import sync
     from stepwell.tools.toolbox import load_toolbox
 
     given = {name.lower().removeprefix("stepwell_"): value for name, value in services.env.items()}
+    given["private_hosts"] = "127.0.0.1"
     settings = load_settings(home=f"home-{end}", workspace=f"workspace-{end}", **given)
     (many := settings.workspace / "many").mkdir(parents=True)
     for number in range(scale.page**2):
@@ -89,8 +89,7 @@ async def _prepare(services, end, scale, text):
             for n in range(scale.page)
         ]
     }
-    tools = {tool.name: tool for tool in (await load_toolbox(settings)).tools}
-    return tools | {"read_page": pages.make_tool(settings, is_allowed=lambda ip: ip.is_loopback)}
+    return {tool.name: tool for tool in (await load_toolbox(settings)).tools}
 
 
 def _site(text):
