@@ -14,6 +14,7 @@ from langgraph.pregel._write import ChannelWrite, ChannelWriteTupleEntry
 from langgraph.runtime import Runtime
 from langgraph.types import Checkpointer
 
+from stepwell.graphs.delegation import mark_delegated
 from stepwell.nodes.calls.stored import is_blocking_run
 from stepwell.nodes.kit import Kit, LazyKit
 from stepwell.state import Update, blank_outcome, total_usage
@@ -49,6 +50,12 @@ class DurableGraph(CompiledStateGraph[Any, Any, Any, Any]):
 
     LangGraph's default lets the two overlap, so a crash could repeat a call with side effects.
     """
+
+    def stream(self, input: Any, *args: Any, **options: Any) -> Any:
+        return super().stream(mark_delegated(input), *args, **options)
+
+    def astream(self, input: Any, *args: Any, **options: Any) -> Any:
+        return super().astream(mark_delegated(input), *args, **options)
 
     def _defaults(self, *args: Any, **options: Any) -> Any:
         *others, checkpointer, store, cache, durability = super()._defaults(*args, **options)

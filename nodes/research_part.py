@@ -7,7 +7,7 @@ from langchain_core.messages import AnyMessage, HumanMessage, ToolCall, ToolMess
 from typing_extensions import TypedDict
 
 from stepwell.state import Update
-from stepwell.turns import latest_turn, new_id, text_of, waiting_calls
+from stepwell.turns import latest_turn, new_id, results_in, text_of, waiting_calls
 
 
 class Part(TypedDict):
@@ -20,16 +20,12 @@ def parts_of(messages: Sequence[AnyMessage]) -> list[Part]:
     calls = waiting_calls(messages)
     if [call["args"]["question"] for call in calls] == [text_of(latest_turn(messages)[0])]:
         return [Part(call=calls[0], messages=list(messages[:-1]))]
-    # The model wrote these questions, so only the user's own words may vouch for a link.
-    said = {"user_said": "\n".join(text_of(m) for m in messages[-100:] if m.type == "human")}
-    return [
-        Part(call=call, messages=[HumanMessage(call["args"]["question"], additional_kwargs=said)])
-        for call in calls
-    ]
+    return [Part(call=call, messages=[HumanMessage(call["args"]["question"])]) for call in calls]
 
 
 def finding(part: Part, output: dict[str, Any]) -> Update:
     details = {key: output[key] for key in ("sources", "unsupported", "stop_reason", "usage")}
+    details["checked"] = bool(results_in(latest_turn(output["messages"])))
     call = part["call"]
     result = ToolMessage(
         output["answer"], id=new_id(), tool_call_id=call["id"], name=call["name"], artifact=details
