@@ -19,6 +19,7 @@ from stepwell.turns import (
     details_of,
     is_refusal,
     latest_turn,
+    own_words,
     results_in,
     seconds_spent,
     text_of,
@@ -75,7 +76,8 @@ def _must_ask(call: Checked, answers: Mapping[str, Answer], kit: Kit) -> bool:
 def _sent_out(call: Checked, turn: Sequence[BaseMessage]) -> Job:
     job = call.job
     if "refusal" not in job:
-        job["question"], job["spent"] = text_of(turn[0])[:QUESTION_CHARS], seconds_spent(turn)
+        job["question"] = own_words(text_of(turn[0]))[:QUESTION_CHARS]
+        job["spent"] = seconds_spent(turn)
         if call.impact.effect is not Effect.READS:
             job["approved"] = call.impact.effect is Effect.CHANGES
             job["ticket"] = tickets.issue(job)

@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import IO
 
-from stepwell.text import encoding_of, storable
+from stepwell.text import examine, storable
 from stepwell.tools.shapes import size_of, start_of
 
 GAP = "\n[… output left out …]\n"
@@ -36,17 +36,19 @@ class Output:
                     self._start += chunk[: self._keep_bytes - len(self._start)]
                     self._end = (self._end + chunk)[-self._keep_bytes :]
 
-    def text(self, chars: int) -> tuple[str, bool]:
-        """At most `chars` of it, and whether its middle was left out."""
+    def text(self, chars: int) -> tuple[str, bool, str]:
+        """At most `chars` of it, whether its middle was left out, and any guessed encoding."""
         with self._lock:
             first, last, is_whole = self._start, self._end, self._total_bytes == len(self._start)
-        # NUL separates text in the output of many programs, and is no sign of binary data.
-        encoding = encoding_of(first.replace(b"\0", b"\n"))
-        start, end = (storable(b.decode(encoding, "replace")) for b in (first, last))
+        # A plain start says nothing of the end, whose first line may begin inside a character.
+        found = examine(last.partition(b"\n")[2] if first.isascii() and not is_whole else first)
+        pieces = (piece.removeprefix(found.mark) for piece in (first, last))
+        start, end = (storable(piece.decode(found.encoding, "replace")) for piece in pieces)
+        guess = found.encoding if found.is_guessed else ""
         if is_whole and size_of(start) <= chars:
-            return start, False
+            return start, False, guess
         half = (chars - size_of(GAP)) // 2
-        return start_of(start, half) + GAP + start_of(end[::-1], half)[::-1], True
+        return start_of(start, half) + GAP + start_of(end[::-1], half)[::-1], True, guess
 
 
 class Process:

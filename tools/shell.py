@@ -86,10 +86,13 @@ def _find_shell() -> str:
 
 
 def _report(facts: Result, process: Process, chars: int) -> Result:
-    room = chars - size_of(facts | {"cut": True, "output": "", "errors": ""})
-    errors, are_errors_cut = process.errors.text(room // 3)
-    output, is_output_cut = process.output.text(room - size_of(errors))
+    fields = {"cut": True, "output": "", "errors": "", "guessed_encoding": "iso2022_jp"}
+    room = chars - size_of(facts | fields)
+    errors, are_errors_cut, errors_guess = process.errors.text(room // 3)
+    output, is_output_cut, guess = process.output.text(room - size_of(errors))
     result = facts | {"output": output}
     if errors:
         result["errors"] = errors
+    if guess or errors_guess:
+        result["guessed_encoding"] = guess or errors_guess
     return result | ({"cut": True} if is_output_cut or are_errors_cut else {})
