@@ -87,10 +87,6 @@ def decode(data: bytes, country: str = "") -> str:
     return examine(data, country).text
 
 
-def encoding_of(data: bytes) -> str:
-    return examine(data).encoding
-
-
 def read_text(data: bytes, country: str = "", encoding: str = "") -> Decoded:
     """Like `examine`, but raises `NotText` for binary data, or where `encoding` does not fit."""
     found = _read_named(data, encoding) if encoding else examine(data, country)

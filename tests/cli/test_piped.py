@@ -31,6 +31,13 @@ def test_piped_text_reaches_the_model_with_the_question(stepwell, model, encodin
     assert stepwell("threads", "--json").json[0]["title"] == "Summarise it"
 
 
+def test_tools_take_their_language_from_the_question(stepwell, model, notes):
+    notes.write_bytes("서울".encode("euc_kr"))
+    model.script = [call("read_file", path="notes.txt"), "Done."]
+    stepwell("ask", "메모를 읽어 줘", stdin="some English words\n" * 50)
+    assert "서울" in model.bodies[1]["messages"][-1]["content"]
+
+
 def test_empty_input_adds_nothing(stepwell, model):
     stepwell("ask", "Hi", stdin="\n")
     assert asked(model) == "Hi"

@@ -1,3 +1,4 @@
+import os
 import random
 
 import pytest
@@ -185,6 +186,16 @@ async def test_text_that_the_encoding_cannot_hold_leaves_the_file(file, text, en
     with pytest.raises(ToolError, match=f"{encoding}, which cannot hold {foreign}.*new file"):
         await overwrite(text + foreign)
     assert file.read_bytes() == text.encode(encoding)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs cat")
+@pytest.mark.parametrize("lines_before", [0, 20_000])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "gbk"])
+async def test_a_commands_output_is_read_like_a_file(file, encoding, lines_before):
+    file.write_bytes(("plain\n" * lines_before + CHINESE).encode(encoding))
+    result = await use("run_shell", command="cat a.txt")
+    assert result["output"].endswith(CHINESE) and "\ufeff" not in result["output"]
+    assert result.get("guessed_encoding") == ("gbk" if encoding == "gbk" else None)
 
 
 async def test_a_tools_bytes_are_read_like_a_file(play):
