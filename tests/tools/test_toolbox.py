@@ -80,7 +80,7 @@ async def test_own_functions_work_from_settings_alone(play):
 async def test_a_community_tool_works_with_its_own_variable_from_the_file(play):
     hit = {"title": "Mekong", "url": "https://example.com", "content": "A long river."}
     with Loopback(lambda _: {"results": [hit], "answers": []}) as searx:
-        Path(".env").write_text(f"STEPWELL_COMMUNITY_TOOLS=searx-search\nsearx_host={searx.url}")
+        Path(".env").write_text(f"STEPWELL_COMMUNITY_TOOLS=searx-search\nSEARX_HOST={searx.url}")
         [result] = await play("Search.", call("searx_search", query="Mekong"))
     assert result.content == "A long river."
     assert [request["name"] for request in play.asked] == ["searx_search"]
