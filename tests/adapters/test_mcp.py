@@ -119,6 +119,23 @@ async def test_each_approval_is_a_form_and_only_a_yes_runs_its_call(site, no):
     assert (site.workspace / "other.txt").read_text() == "old"
 
 
+async def test_a_call_whose_effect_changed_under_its_form_gets_another(site):
+    notes, other = site.workspace / "notes.txt", site.workspace / "other.txt"
+    other.write_text("old")
+    site.model.script = [OVERWRITE, "Not done."]
+
+    def decide(text):
+        notes.unlink()
+        if "other.txt" in text:
+            return "decline", None
+        notes.symlink_to(other)
+        return "accept", True
+
+    async with connect(site, elicitation_callback=person(decide, asked := [])) as client:
+        await client.call_tool("agent", {"question": "Overwrite notes.txt"})
+    assert (len(asked), other.read_text()) == (2, "old")
+
+
 async def test_an_approval_counts_for_its_own_call_and_owner_alone(site):
     site.model.script = [OVERWRITE, call("write_file", path="notes.txt", content="worse")]
     on_form = person(lambda _: ("decline", None), [])

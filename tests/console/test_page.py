@@ -142,6 +142,22 @@ def test_calls_are_approved_edited_and_rejected_after_a_reload(page, site):
     expect(cards).to_have_count(0)
 
 
+def test_an_edit_that_overwrites_another_file_gets_a_new_card(page, site):
+    for name in "ab":
+        (site.files / name).write_text("old")
+    site.model.script = [Reply(calls=[("write_file", {"path": "a", "content": "new"})]), "Done."]
+    ask(page, "Replace it")
+    card = page.locator(".approval")
+    press(card, "Edit")
+    card.get_by_label("path").fill("b")
+    press(card, "Run as edited")
+    expect(card).to_contain_text("This overwrites b.")
+    assert (site.files / "b").read_text() == "old"
+    press(card, "Approve")
+    expect(page.locator(".prose")).to_have_text("Done.")
+    assert [(site.files / name).read_text() for name in "ab"] == ["old", "new"]
+
+
 def test_a_reload_rejoins_the_running_answer(page, site):
     answer = Halves("One, ", "two.")
     site.model.script = [call("calculate", expression="1+1"), answer]
