@@ -1,69 +1,64 @@
-"""From a place's name to the place that a person most likely means, through Open-Meteo."""
+"""From a place's name to the place that a person means, or else to a question.
+
+Open-Meteo's geocoder holds towns, countries and landmarks, but no regions. It matches the start
+of a name, among the main names and those of one language, and does not say which name matched.
+"""
 
 import asyncio
 import re
 import unicodedata
+from collections.abc import Iterator
 from typing import Any
 
 from stepwell.errors import ToolError
 from stepwell.tools.http import fetch
 from stepwell.tools.language import HAN, language_of
-
-Place = dict[str, Any]
+from stepwell.tools.namesakes import (
+    CITY,
+    Candidate,
+    Fit,
+    Place,
+    choose,
+    fit_of,
+    is_country,
+    lies_in,
+    listed,
+    ranked,
+    refuse_region,
+)
+from stepwell.tools.regions import (
+    SHORT_WORDS,
+    Atlas,
+    bare,
+    convert_script,
+    language_in,
+    load_atlas,
+    plain,
+)
 
 # The service's maximum. It cuts its list to this length before it applies a region.
 MOST_PLACES = 100
-CITY_PEOPLE = 1_000_000
-SEAT_PEOPLE = {"PPLC": 2_000_000, "PPLA": 500_000, "PPLA2": 20_000}
-REGION_FIRST = re.compile(r"(中国|.{2,}?(?:省|自治区|市(?=.+[区县]$)))(.{2,})")
-# The service matches two characters only exactly, and stores these cities under longer names or
-# in another script. Their Chinese names alone find villages or nothing.
-ENGLISH_NAMES = {
-    "北京": "Beijing", "上海": "Shanghai", "天津": "Tianjin", "重庆": "Chongqing",
-    "广州": "Guangzhou", "深圳": "Shenzhen", "南京": "Nanjing", "杭州": "Hangzhou",
-    "成都": "Chengdu", "武汉": "Wuhan", "西安": "Xi'an", "香港": "Hong Kong", "澳门": "Macau",
-    "台北": "Taipei", "东京": "Tokyo", "大阪": "Osaka", "京都": "Kyoto", "首尔": "Seoul",
-    "曼谷": "Bangkok", "迪拜": "Dubai", "伦敦": "London", "巴黎": "Paris", "柏林": "Berlin",
-    "罗马": "Rome", "纽约": "New York", "悉尼": "Sydney", "开罗": "Cairo",
-}  # fmt: skip
-SHORT_FORMS = {
-    "uk": "gb", "usa": "us", "america": "us", "uae": "ae", "korea": "kr", "al": "alabama",
-    "ak": "alaska", "az": "arizona", "ar": "arkansas", "ca": "california", "co": "colorado",
-    "ct": "connecticut", "de": "delaware", "dc": "districtofcolumbia", "fl": "florida",
-    "ga": "georgia", "hi": "hawaii", "id": "idaho", "il": "illinois", "in": "indiana",
-    "ia": "iowa", "ks": "kansas", "ky": "kentucky", "la": "louisiana", "me": "maine",
-    "md": "maryland", "ma": "massachusetts", "mi": "michigan", "mn": "minnesota",
-    "ms": "mississippi", "mo": "missouri", "mt": "montana", "ne": "nebraska", "nv": "nevada",
-    "nh": "newhampshire", "nj": "newjersey", "nm": "newmexico", "ny": "newyork",
-    "nc": "northcarolina", "nd": "northdakota", "oh": "ohio", "ok": "oklahoma",
-    "or": "oregon", "pa": "pennsylvania", "ri": "rhodeisland", "sc": "southcarolina",
-    "sd": "southdakota", "tn": "tennessee", "tx": "texas", "ut": "utah", "vt": "vermont",
-    "va": "virginia", "wa": "washington", "wv": "westvirginia", "wi": "wisconsin",
-    "wy": "wyoming",
-}  # fmt: skip
+MOST_SPLITS = 5
 
 
 async def find_place(url: str, written: str) -> Place:
-    """The best match for "City" or "City, region or country"."""
-    name, regions = _split(written)
-    found = await _candidates(url, name)
-    if not found and " " in name:
-        name, region = name.rsplit(" ", 1)
-        found, regions = await _candidates(url, name), [region, *regions]
-    matching = [place for place in found if all(_lies_in(place, region) for region in regions)]
-    if not matching and regions and len(regions[0]) > 1:
-        # The service knows more names for a region than it returns. It ignores a single letter.
-        matching = await _search(url, [f"{name}, {regions[0]}"], language_of(name))
-    if matching:
-        return matching[0]
-    others = "; ".join(dict.fromkeys(map(full_name, found[:5])))
-    advice = f"Similar places: {others}." if others else "Try the city's name alone, in English."
+    """The place for "City", with or without its region and country. Raises where in doubt."""
+    atlas = await asyncio.to_thread(load_atlas)
+    similar: list[Candidate] = []
+    for name, within in _readings(written):
+        found = await _candidates(url, atlas, name)
+        similar = similar or found
+        inside = [each for each in found if each.weight and lies_in(atlas, each, within)]
+        if not inside and within and f"{name}, {within[0]}" == written and len(within[0]) > 2:
+            # The service may know more names for a region than we do.
+            inside = await _search(url, [written], language_of(name), [name])
+            inside = [each for each in inside if each.weight]
+        refuse_region(atlas, name, within, inside)
+        if inside:
+            return choose(name, within, inside).place
+    advice = "Try the city's name alone, in English. For a region, give a city in it."
+    advice = f"Similar places: {listed(similar)}." if similar else advice
     raise ToolError(f"The place '{written}' was not found. {advice}")
-
-
-def full_name(place: Place) -> str:
-    parts = (place.get(level) for level in ("name", "admin1", "country"))
-    return ", ".join(dict.fromkeys(filter(None, parts)))
 
 
 async def ask_open_meteo(url: str, params: dict[str, Any]) -> dict[str, Any]:
@@ -74,48 +69,70 @@ async def ask_open_meteo(url: str, params: dict[str, Any]) -> dict[str, Any]:
     return body
 
 
-async def _candidates(url: str, name: str) -> list[Place]:
-    """The places of that name, likeliest first."""
-    if not HAN.search(name):
-        found = await _search(url, [name], language_of(name))
-        return sorted(found, key=lambda place: _weight(place, name), reverse=True)
-    short = name.removesuffix("市")
-    found = await _search(url, [short, f"{short}市"], language_of(name))
-    if short in ENGLISH_NAMES and all(_people(place) < CITY_PEOPLE for place in found):
-        found += await _search(url, [ENGLISH_NAMES[short]], "zh")
-    return sorted(found, key=_people, reverse=True)
+def _readings(written: str) -> Iterator[tuple[str, list[str]]]:
+    """Each way to take the text as a name and what it lies in, likeliest first."""
+    parts = re.split(r"[,、()]", unicodedata.normalize("NFKC", written))
+    if not (parts := [" ".join(part.split()) for part in parts if plain(part)]):
+        return
+    name, *within = parts
+    yield name, within
+    if HAN.search(name):
+        name = name.replace(" ", "")
+        for length in range(2, min(len(name) - 1, 2 + MOST_SPLITS)):
+            yield name[-length:], [name[:-length], *within]
+    else:
+        words = name.split()
+        for length in range(len(words) - 1, 0, -1)[:MOST_SPLITS]:
+            yield " ".join(words[:length]), [*words[length:], *within]
+    if within:
+        yield parts[-1], parts[:-1]
 
 
-def _split(written: str) -> tuple[str, list[str]]:
-    parts = [part.strip() for part in unicodedata.normalize("NFKC", written).split(",")]
-    name, *regions = filter(None, parts) if any(parts) else [""]
-    while nested := REGION_FIRST.fullmatch(name):
-        name, regions = nested[2], [nested[1], *regions]
-    return name, regions
+async def _candidates(url: str, atlas: Atlas, name: str) -> list[Candidate]:
+    """The places that the name may stand for, likeliest first."""
+    language, english = language_of(name), atlas.in_english(name)
+    names = [name, english] if english and plain(english) != plain(name) else [name]
+    found = await _search(url, [*_spellings(name), *names[1:]], language, names)
+    if english and language != "en":
+        # Only the English records show which of them bears the English name.
+        found += await _search(url, [english], "en", [english])
+    elif language == "en" and not (found and found[0].fit is Fit.EXACT and found[0].people >= CITY):
+        # München is Munich's name only in German.
+        homes = [each.country for each in (*atlas.regions_named(name), *found[:5])]
+        local = [code for code in dict.fromkeys(map(language_in, homes)) if code != "en"]
+        searches = (_search_at_home(url, name, code) for code in local[:3] if code)
+        found += [each for more in await asyncio.gather(*searches) for each in more]
+    # A country counts only under one of its real names, or its size would beat any town.
+    countries = {region.code for region in atlas.regions_named(name) if region.kind == "nation"}
+    return ranked(
+        Candidate(each.place, Fit.EXACT if each.country in countries else Fit.FIRST_LETTERS)
+        if is_country(each.place) and each.fit is not Fit.EXACT
+        else each
+        for each in found
+    )
 
 
-async def _search(url: str, names: list[str], language: str) -> list[Place]:
-    queries = [{"name": name, "count": MOST_PLACES, "language": language} for name in names]
+def _spellings(name: str) -> list[str]:
+    if HAN.search(name):
+        # Two characters match only exactly, and a city may be stored as 南京市 or as 東京.
+        short = bare(convert_script(name, "t2s"))
+        return [name, short, f"{short}市", convert_script(short, "s2t")]
+    first, _, rest = name.partition(" ")
+    for short, long in SHORT_WORDS.items():
+        if rest and first.lower().rstrip(".") in (short, long):
+            return [start + rest for start in (f"{short} ", f"{short}. ", f"{long} ", f"{long}-")]
+    return [name]
+
+
+async def _search_at_home(url: str, name: str, language: str) -> list[Candidate]:
+    found = await _search(url, [name], language, [name])
+    return [c for c in found if c.fit is Fit.EXACT and language_in(c.country) == language]
+
+
+async def _search(url: str, texts: list[str], language: str, names: list[str]) -> list[Candidate]:
+    options = {"count": MOST_PLACES, "language": language}
+    queries = [{"name": text, **options} for text in dict.fromkeys(texts)]
     bodies = await asyncio.gather(*(ask_open_meteo(f"{url}/v1/search", q) for q in queries))
     places = (place for body in bodies for place in body.get("results") or ())
-    return [place for place in places if "latitude" in place and "longitude" in place]
-
-
-def _people(place: Place) -> int:
-    return max(place.get("population") or 1, SEAT_PEOPLE.get(place.get("feature_code", ""), 1))
-
-
-def _weight(place: Place, name: str) -> int:
-    # Names match by prefix and by alias: Bath must beat Bathinda, and Mumbai a village of Bombay.
-    return _people(place) * (100 if _plain(place.get("name", "")) == _plain(name) else 1)
-
-
-def _lies_in(place: Place, region: str) -> bool:
-    wanted = (_plain(region), SHORT_FORMS.get(_plain(region)))
-    levels = ("country", "country_code", "admin1", "admin2")
-    return any(_plain(place.get(level, "")) in wanted for level in levels)
-
-
-def _plain(name: str) -> str:
-    letters = filter(str.isalnum, unicodedata.normalize("NFKD", name).casefold())
-    return "".join(letters).removesuffix("市").removesuffix("省")
+    located = (place for place in places if "latitude" in place and "longitude" in place)
+    return ranked(Candidate(place, fit_of(place.get("name", ""), names)) for place in located)

@@ -10,7 +10,8 @@ from stepwell.errors import ToolError
 from stepwell.per_loop import PerLoop
 from stepwell.settings import Settings
 from stepwell.tools.contract import Conduct, Result, Tool
-from stepwell.tools.geocoding import ask_open_meteo, find_place, full_name
+from stepwell.tools.geocoding import ask_open_meteo, find_place
+from stepwell.tools.namesakes import full_name, is_country
 from stepwell.tools.shapes import Arguments
 
 # The data's licence asks for this link wherever it is shown.
@@ -65,6 +66,8 @@ def make_tool(settings: Settings) -> Tool:
         now, forecast = _current(body), _forecast(body.get("daily") or {})[: max(days, 2)]
         if "temperature" not in now and not forecast:
             raise ToolError(f"Open-Meteo has no weather for {full_name(place)}.")
+        if is_country(place):
+            now["note"] = "This is for one point in the middle of the country."
         return {"place": full_name(place), **now, "forecast": forecast, "sources": [SOURCE]}
 
     return Tool(

@@ -1,6 +1,8 @@
 """Stand-ins for Open-Meteo, SerpApi and Wikipedia on one loopback server. All data is made up."""
 
 import datetime
+import math
+import unicodedata
 from dataclasses import dataclass
 
 from tests.support.loopback import Loopback, Response
@@ -20,10 +22,21 @@ class City:
     temperature: float
     weather_code: int
     feature_code: str = "PPLA"
+    other_names: str = ""
+    """Such as "de:München|:Monaco", where no language marks a name that is always searched."""
+
+    def name_in(self, language):
+        names = self.names.split("|")
+        others = dict(name.split(":") for name in self.other_names.split("|") if name)
+        return ({"zh": names[3]} | others).get(language) or names[0]
+
+    def searched_names(self, language):
+        return {self.name_in(each) for each in ("en", "", language)}
 
     def record(self, language):
         names = self.names.split("|")
-        name, region, country = names[3:] if language == "zh" else names[:3]
+        region, country = names[4:] if language == "zh" else names[1:3]
+        name = self.name_in(language)
         fields = ("latitude", "longitude", "population", "feature_code", "country_code")
         place = {field: getattr(self, field) for field in fields}
         return {"name": name, "admin1": region, "country": country, **place}
@@ -107,15 +120,27 @@ class Services(Loopback):
         return route(request.query) if route else Response(status=404)
 
     def _geocode(self, query):
-        """Two characters match exactly and more match a prefix, as in the real service."""
-        wanted, language = query.get("name", "").casefold(), query.get("language", "en")
-
-        def matches(city):
-            names = {city.record(each)["name"].casefold() for each in ("en", language)}
-            return any(n.startswith(wanted) if len(wanted) > 2 else n == wanted for n in names)
-
-        results = [city.record(language) for city in self.cities if matches(city)]
+        """As in the service's source: no regions, and a list that is cut before it is narrowed."""
+        name, _, area = (part.strip() for part in query.get("name", "").partition(","))
+        language = query.get("language", "en")
+        found = self._look_up(name, language)[: int(query.get("count", 10))]
+        if len(area) > 1:
+            areas = self._look_up(area, language)[:10]
+            countries = {each.country_code for each in areas if each.feature_code == "PCLI"}
+            found = [city for city in found if city.country_code in countries]
+        results = [city.record(language) for city in found]
         return {"results": results} if results else {"generationtime_ms": 0.1}
+
+    def _look_up(self, text, language):
+        """Two characters match exactly, and more match the start of a name. Exact ones lead."""
+        wanted, scores = _folded(text), {}
+        for city in self.cities:
+            for name in map(_folded, city.searched_names(language)):
+                if len(text) > 1 and (name.startswith(wanted) if len(text) > 2 else name == wanted):
+                    size = 1 / (1 + 25 * math.exp(-city.population / 50_000))
+                    score = 1.5 / (len(name) - len(wanted) + 1) + size
+                    scores[city] = max(score, scores.get(city, 0))
+        return sorted(scores, key=scores.get, reverse=True)
 
     def _forecast(self, query):
         spot = float(query["latitude"]), float(query["longitude"])
@@ -160,6 +185,11 @@ class Services(Loopback):
             if title.casefold() in wanted
         ]
         return {"query": {"search": hits}}
+
+
+def _folded(name):
+    letters = unicodedata.normalize("NFD", name.lower())
+    return "".join(letter for letter in letters if not unicodedata.combining(letter))
 
 
 def _place(title, rating, address):

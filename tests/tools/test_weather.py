@@ -2,6 +2,7 @@ import asyncio
 import json
 import threading
 import time
+import zlib
 
 import pytest
 
@@ -35,6 +36,99 @@ async def test_the_place_that_a_person_means_is_chosen_and_named(services):
     assert {city: (r["place"], r["temperature"]) for city, r in results.items()} == PLACES
 
 
+def place(names, code, population, kind="PPL", other_names=""):
+    spot = zlib.crc32(names.encode())
+    names += "|" * (5 - names.count("|"))
+    return City(names, code, spot % 80, spot % 17_000 / 100, population, 1, 0, kind, other_names)
+
+
+NAMESAKES = [
+    place("Florida|Camagüey|Cuba", "CU", 63_000, "PPLA2"),
+    place("Florida|Florida|Uruguay", "UY", 32_000, "PPLA"),
+    place("Texas|Hidalgo|Mexico", "MX", 990),
+    place("Texas City|Texas|United States", "US", 47_000),
+    place("Alaska|Cordillera|Philippines", "PH", 0),
+    place("Wyoming|Michigan|United States", "US", 75_000),
+    place("Oklahoma City|Oklahoma|United States", "US", 680_000, "PPLA"),
+    place("Ontario|California|United States", "US", 171_000),
+    place("Bavaria|Kansas|United States", "US", 60),
+    place("Patagonia|Arizona|United States", "US", 900),
+    place("Hainan|Sichuan|China|海南|四川|中国", "CN", 0),
+    place("Jilin|Jilin|China|吉林市|吉林|中国", "CN", 1_890_000, "PPLA2"),
+    place("Georgia||Georgia", "GE", 3_700_000, "PCLI"),
+    place("Romania||Romania", "RO", 19_000_000, "PCLI"),
+    place("Singapore||Singapore", "SG", 5_600_000, "PCLI"),
+    place("Singapore|Central|Singapore", "SG", 3_500_000, "PPLC"),
+    place("Rome|Lazio|Italy", "IT", 2_300_000, "PPLC", "it:Roma"),
+    place("Roma|Texas|United States", "US", 10_200),
+    place("Munich|Bavaria|Germany", "DE", 1_260_000, "PPLA", "de:München"),
+    place("München|Brandenburg|Germany", "DE", 0),
+    place("Mumbai|Maharashtra|India", "IN", 12_690_000, "PPLA", ":Bombay"),
+    place("Bombay|New York|United States", "US", 1_300),
+    place("Frankfurt am Main|Hesse|Germany", "DE", 650_000, "PPLA3"),
+    place("Salem|Oregon|United States", "US", 175_000, "PPLA"),
+    place("Salem|New Hampshire|United States", "US", 29_000),
+    place("Washington|District of Columbia|United States", "US", 690_000, "PPLC"),
+    place("St. Louis|Missouri|United States", "US", 280_000, "PPLA2"),
+    place("Valencia|Carabobo|Venezuela", "VE", 1_600_000, "PPLA"),
+    place("Valencia|Valencia|Spain", "ES", 820_000, "PPLA"),
+]
+MEANT = {
+    "Roma": "Rome, Lazio, Italy",
+    "Roma TX": "Roma, Texas, United States",
+    "Romania": "Romania",
+    "Singapore": "Singapore, Central",
+    "München": "München, Bavaria, Germany",
+    "Londres": "London, England, United Kingdom",
+    "Bombay": "Mumbai, Maharashtra, India",
+    "Frankfurt": "Frankfurt am Main, Hesse, Germany",
+    "Salem New Hampshire": "Salem, New Hampshire, United States",
+    "salem new hampshire usa": "Salem, New Hampshire, United States",
+    "Salem, N.H. 03079": "Salem, New Hampshire, United States",
+    "Sydney Australia": "Sydney, NSW, Australia",
+    "Japan, Tokyo": "Tokyo, Japan",
+    "Washington DC": "Washington, District of Columbia, United States",
+    "Saint Louis MO": "St. Louis, Missouri, United States",
+    "New York": "New York, United States",
+    "Florida, Uruguay": "Florida, Uruguay",
+    "Ontario, CA": "Ontario, California, United States",
+    "Patagonia, Arizona, United States": "Patagonia, Arizona, United States",
+    "Valencia Spain": "Valencia, Spain",
+    "江苏南京": "南京市, 江苏, 中国",
+    "日本東京": "東京, 东京都, 日本",
+    "吉林": "吉林市, 吉林, 中国",
+}
+ASKED = {
+    **dict.fromkeys(
+        ["Florida", "Texas", "texas usa", "Alaska", "Wyoming", "Oklahoma", "Georgia", "佛罗里达"],
+        "region of United States.*which city",
+    ),
+    "Washington State": "region of United States",
+    "Ontario": "region of Canada.*Ontario, California",
+    "Bavaria": "region of Germany",
+    "海南": "region of China",
+    "吉林省": "region of China",
+    "Patagonia": "Only small places.*Arizona",
+    "Valencia": "Venezuela; Valencia, Spain",
+    "Frankf": "not found.*Frankfurt",
+}
+
+
+@pytest.mark.parametrize("city", MEANT)
+async def test_a_place_is_found_as_people_write_it(services, city):
+    services.cities += NAMESAKES
+    result = await use("get_weather", city=city)
+    assert result["place"] == MEANT[city]
+    assert ("note" in result) == (city == "Romania")
+
+
+@pytest.mark.parametrize("city", ASKED)
+async def test_a_region_or_a_doubtful_name_gets_a_question_and_no_namesake(services, city):
+    services.cities += NAMESAKES
+    with pytest.raises(ToolError, match=ASKED[city]):
+        await use("get_weather", city=city)
+
+
 async def test_a_name_beats_a_larger_place_that_merely_starts_with_it(services):
     services.cities += [
         City("Bathinda|Punjab|India|||", "IN", 30, 75, 285_000, 20, 0, "PPLA2"),
@@ -44,15 +138,6 @@ async def test_a_name_beats_a_larger_place_that_merely_starts_with_it(services):
 
 
 async def test_a_small_town_with_a_common_name_is_found_by_its_region(services):
-    answer = services.handle
-
-    def counted(request):
-        body = answer(request)
-        if "results" in body:
-            del body["results"][int(request.query["count"]) :]
-        return body
-
-    services.handle = counted
     services.cities += [
         City(f"Springfield|{state}|United States|||", "US", n, -72, 90_000 - n, n, 0, "PPL")
         for n, state in enumerate([*(f"State {n}" for n in range(40)), "Vermont"])
