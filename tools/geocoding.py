@@ -98,7 +98,8 @@ async def _candidates(url: str, atlas: Atlas, name: str) -> list[Candidate]:
         found += await _search(url, [english], "en", [english])
     elif language == "en" and not (found and found[0].fit is Fit.EXACT and found[0].people >= CITY):
         # München is Munich's name only in German.
-        homes = [each.country for each in (*atlas.regions_named(name), *found[:5])]
+        homes = [region.country for region in atlas.regions_named(name)]
+        homes += [each.country for each in found[:5]]
         local = [code for code in dict.fromkeys(map(language_in, homes)) if code != "en"]
         searches = (_search_at_home(url, name, code) for code in local[:3] if code)
         found += [each for more in await asyncio.gather(*searches) for each in more]

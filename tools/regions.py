@@ -21,7 +21,7 @@ EVERYDAY_NAMES = {
     "US": "USA|America", "GB": "UK|Britain|Great Britain", "AE": "UAE", "KR": "Korea",
     "NL": "Holland", "TR": "Turkey", "US-CA": "加州", "IT-21": "Piedmont", "IT-25": "Lombardy",
     "IT-52": "Tuscany", "FR-BRE": "Brittany", "FR-NOR": "Normandy", "BE-VLG": "Flanders",
-    "ES-NC": "Navarre", "NL-ZH": "South Holland",
+    "ES-NC": "Navarre", "NL-ZH": "South Holland", "HK": "香港", "MO": "Macau|澳门",
 }  # fmt: skip
 # The geocoder keeps one Chinese name for a place, which need not be the usual one.
 CITIES = {

@@ -61,6 +61,8 @@ REFUSED = {
     "2月6日 - 1月2日": "full year",
     "02/06 - 01/02": "part of a date",
     "2027 - 02 - 06": "part of a date",
+    "2027-12 - 2026-11": "YYYY-MM is ambiguous",
+    "2027-02-06T08:00Z - 2027-01-02T08:00Z": "write only: 2027-02-06 08:00 - 2027-01-02 08:00",
     "16:10": "a clock time, or a ratio",
     "9:30 + 45": "10 minutes",
     "2027-01-02 + 2027-02-06": "write only: 2027-02-06 - 2027-01-02",
@@ -126,5 +128,6 @@ async def test_the_model_is_told_a_difference_in_words_and_can_use_a_date_again(
     expressions = ["2027-01-02 - 2027-02-06", "2027-10-02 + 10 days", "{{call2}} + 1"]
     calls = [("calculate", {"expression": expression}) for expression in expressions]
     results = await play("How many days from 2027-01-02 to 2027-02-06?", Reply(calls=calls))
-    assert [parsed(result)["result"] for result in results] == ["-35", "2027-10-12", "2027-10-13"]
+    assert parsed(results[0])["result"] == "-35"
+    assert [parsed(result)["result"] for result in results[1:]] == ["2027-10-12", "2027-10-13"]
     assert parsed(results[0])["note"] == "from 2027-01-02 to 2027-02-06 is 35 days"

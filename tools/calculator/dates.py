@@ -47,6 +47,7 @@ CLOCK = re.compile(
 )
 # What shows that a formula is about time, and so that its 2027/2/6 is no division.
 TIMELY = re.compile(rf"(?<![a-z]){UNIT}|date|['\"]|\d (?:to|until) \d")
+TWO_MONTHS = re.compile(r"^(?:19|20)\d\d([-/])1[0-2] - (?:19|20)\d\d(?:\1)1[0-2]$")
 AS_NUMBERS = "For arithmetic, put a space on each side of every sign."
 
 
@@ -72,7 +73,9 @@ def find_in(text: str) -> dict[int, Found]:
     likely = [match for match in dated if looks[match] is Look.LIKELY]
     is_sure = Look.SURE in looks.values() or TIMELY.search(text)
     if is_sure or sum(bool(match["sign"]) for match in likely) > 1:
-        return {match.start(): _read(match) for match in dated}
+        return _read_all(dated)
+    if TWO_MONTHS.search(text):
+        raise ToolError(f"YYYY-MM is ambiguous. For a date, write YYYY-MM-DD. {AS_NUMBERS}")
     if likely or len(dated) > 1:
         raise _doubt((likely or dated)[0])
     return {}
@@ -131,6 +134,15 @@ def _doubt(match: re.Match[str]) -> ToolError:
         f"{match[0]} is ambiguous: a date, or arithmetic. For a date, write"
         f" 'YYYY-MM-DD' in quotes. {cure}"
     )
+
+
+def _read_all(matches: list[re.Match[str]]) -> dict[int, Found]:
+    found, end = {}, 0
+    for match in matches:
+        if match.start() >= end:  # Or it is the clock time of the date before it.
+            found[match.start()] = _read(match)
+            end = found[match.start()].end
+    return found
 
 
 def _read(match: re.Match[str]) -> Found:

@@ -31,7 +31,7 @@ def check_commas(name: str, arguments: list[str]) -> None:
     comma = -1
     for argument in arguments[:-1]:
         comma += len(argument) + 1
-        left = re.search(r"(?<![\d.])\d+$", argument)
+        left = re.search(r"(?<![\d.])[\d.]*\d$", argument)
         if not (left and written[comma + 1 : comma + 2].isdigit()):
             continue
         grouped = GROUPED.match(written, comma - len(left[0]))
@@ -61,7 +61,9 @@ def apply_to_times(name: re.Match[str], values: list[Value], unit: str | None) -
     unit = dates.unit_named(name["unit"]) if name["unit"] else unit
     has_moment = any(isinstance(value, Moment) for value in values)
     if name["sum"] and values and (has_moment or name[0].endswith("delta")):
-        parts = [Span(v, unit or "days") if isinstance(v, Fraction) else v for v in values]
+        parts: list[Value] = [
+            Span(v, unit or "days") if isinstance(v, Fraction) else v for v in values
+        ]
         if len(values) <= 1 + has_moment or parts == values:
             return functools.reduce(times.add, parts)
     elif len(values) == 2 and not name["sum"]:

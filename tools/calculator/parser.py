@@ -30,7 +30,12 @@ PRODUCT = re.compile(rf"\*|//|/|{TIMES}|of\b|mod\b|{REMAINDER}|(?!{WORD})(?=[(a-
 BARE_E = re.compile(r"e(?![a-z]| ?(?:\^|\*\*))")
 POWER = re.compile(r"\^|\*\*")
 SUFFIX = re.compile(rf"!(?!!)|°|[‰万亿]|(?!{REMAINDER})%")
-SCALES = {"%": Fraction(1, 100), "‰": Fraction(1, 1000), "万": 10**4, "亿": 10**8}
+SCALES: dict[str, Fraction | int] = {
+    "%": Fraction(1, 100),
+    "‰": Fraction(1, 1000),
+    "万": 10**4,
+    "亿": 10**8,
+}
 DIVISIONS = ("/", "//", "%", "mod")
 
 
