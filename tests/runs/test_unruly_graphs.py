@@ -10,6 +10,7 @@ from typing import Annotated, TypedDict
 
 import httpx
 import pytest
+from langgraph.config import get_stream_writer
 from langgraph.func import entrypoint, task
 from langgraph.graph import END, START, StateGraph
 
@@ -196,3 +197,24 @@ async def test_a_worker_whose_loop_is_blocked_keeps_its_run(on_postgres, open_en
         assert (await join(gateway, run)).values["log"] == [blocked.pid]
         assert ledger().count("start block") == 1
         assert (await finish(gateway, "u", work("more"))).values["log"] == [blocked.pid]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs PostgreSQL")
+async def test_a_result_is_kept_though_the_loop_blocks_in_the_middle_of_its_commit(
+    on_postgres, open_engine
+):
+    idle = "SELECT pid FROM pg_stat_activity WHERE state = 'idle in transaction'"
+
+    async def stall(state):
+        note("start stall")
+        while not select(idle):
+            get_stream_writer()("keeps the journal busy")
+            await asyncio.sleep(0)
+        # PostgreSQL ends the session, to free its locks.
+        while select(idle):
+            time.sleep(0.05)
+        return {"log": ["done"]}
+
+    async with open_engine(graphs={"work": only(stall)}) as engine:
+        outcome = await finish(engine, "t", work("a", stream_mode=["custom"]))
+    assert (outcome.values["log"], ledger()) == (["done"], ["start stall"])

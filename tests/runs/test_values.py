@@ -4,12 +4,12 @@ import asyncio
 import dataclasses
 import datetime as dt
 import enum
-import logging
 import operator
+import random
 import re
 import threading
 import uuid
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from typing import Annotated, Any, TypedDict
 
 import pytest
@@ -25,7 +25,7 @@ from stepwell.runs.wire import plain
 from stepwell.settings import load_settings
 from tests.runs.graphs import note
 from tests.runs.steps import finish, ledger
-from tests.runs.values import Aliased, Cell, Colour, Page, describe, generate
+from tests.runs.values import Aliased, Cell, Colour, Frozen, Page, Pair, describe, generate
 
 SEEDS = range(40)
 RESUME = {"resume": "go"}
@@ -107,7 +107,7 @@ async def test_generated_states_come_back_exactly_in_another_process(open_engine
             assert (outcome.error, outcome.values["seen"]) == (None, [expected] * 2), seed
 
 
-async def seen_with_langgraphs_saver(graph, seed=0):
+async def seen_with_langgraphs_saver(graph, seed):
     compiled, config = graph.compile(InMemorySaver()), {"configurable": {"thread_id": "t"}}
     await compiled.ainvoke({"seed": seed}, config)
     return (await compiled.ainvoke(Command(**RESUME), config))["seen"]
@@ -164,13 +164,21 @@ def awkward(seed):
     class Sign(enum.Enum):
         PLUS = "+"
 
-    return [Local(1), Sign.PLUS, defaultdict(lambda: 0, a=1), Wrapping(size=3), ValueError("no")]
+    chance = random.Random(seed)
+    values = [Local(1), Sign.PLUS, defaultdict(lambda: 0, a=1), Wrapping(size=3), ValueError("no")]
+    holders = [Frozen, Pair, lambda v: [v], lambda v: {7: v}, lambda v: deque([v]), lambda v: v]
+    return [chance.choice(holders)(chance.choice(holders)(value)) for value in values]
 
 
-async def test_awkward_values_come_back_as_they_do_from_langgraphs_saver(open_engine, caplog):
-    caplog.set_level(logging.ERROR)
-    graph = pausing(AsDict, awkward)
-    assert await seen_after_a_restart(open_engine, graph) == await seen_with_langgraphs_saver(graph)
+async def test_awkward_values_come_back_as_they_do_from_langgraphs_saver(open_engine):
+    graph, seeds = pausing(AsDict, awkward), range(8)
+    async with open_engine(graphs={"g": graph}) as engine:
+        for seed in seeds:
+            await finish(engine, str(seed), RunSpec("g", {"seed": seed}, if_not_exists="create"))
+    async with open_engine(graphs={"g": graph}) as engine:
+        for seed in seeds:
+            outcome = await finish(engine, str(seed), RunSpec("g", command=RESUME))
+            assert outcome.values["seen"] == await seen_with_langgraphs_saver(graph, seed)
 
 
 async def test_private_links_between_models_are_made_again(open_engine):
