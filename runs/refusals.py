@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from stepwell.runs.catalog import Graph
 from stepwell.runs.errors import Invalid
 from stepwell.runs.records import RunSpec
+from stepwell.runs.secrets import with_secrets
 from stepwell.runs.specs import graph_context, to_command
 
 
@@ -57,9 +58,9 @@ def with_checked_messages(values: Any, graph: Graph) -> Any:
 
     def checked(key: Any, value: Any) -> Any:
         channel = graph.channels.get(key) if isinstance(key, str) else None
-        return (
-            _check_messages(value) if getattr(channel, "operator", None) is add_messages else value
-        )
+        if getattr(channel, "operator", None) is add_messages:
+            return _check_messages(value)
+        return with_secrets(value, channel.ValueType) if channel else value
 
     if isinstance(values, dict):
         return {key: checked(key, value) for key, value in values.items()}

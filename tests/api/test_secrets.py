@@ -1,7 +1,9 @@
 """A secret in the state is real for the graph, and masked wherever a client can look."""
 
+import contextlib
 import dataclasses
 import json
+from pathlib import Path
 from typing import Any, TypedDict
 
 import httpx
@@ -58,10 +60,41 @@ def use(state):
 graph = StateGraph(State).add_sequence([sign_in, use]).add_edge(START, "sign_in").compile()
 
 
-def test_secrets_reach_the_graph_and_no_client(tmp_path):
-    config = tmp_path / "langgraph.json"
-    config.write_text(json.dumps({"graphs": {"g": f"{__name__}:graph"}}))
+class Account(BaseModel):
+    token: SecretStr | None = None
+    logins: list[Login] = []
+    length: int = 0
+
+
+def measure(state):
+    secrets = [state.token, state.logins[0].password]
+    return {"length": sum(len(secret.get_secret_value()) for secret in secrets)}
+
+
+account = StateGraph(Account).add_node(measure).add_edge(START, "measure").compile()
+
+
+@contextlib.contextmanager
+def client_of(name):
+    config = Path("langgraph.json")
+    config.write_text(json.dumps({"graphs": {"g": f"{__name__}:{name}"}}))
     with serving(create_app(config=config)) as url, httpx.Client(base_url=url) as http:
+        yield http
+
+
+def test_what_a_client_sends_for_a_secret_field_is_masked_in_the_state():
+    with client_of("account") as http:
+        thread = "/threads/" + http.post("/threads", json={}).json()["thread_id"]
+        given = {"token": WORD, "logins": [{"password": WORD}]}
+        ended = http.post(f"{thread}/runs/wait", json={"assistant_id": "g", "input": given})
+        http.post(f"{thread}/state", json={"values": {"token": WORD * 2}}).raise_for_status()
+        shown = ended.text + http.get(thread).text + http.post(f"{thread}/history", json={}).text
+    assert ended.json()["length"] == 2 * len(WORD)
+    assert WORD not in shown
+
+
+def test_secrets_reach_the_graph_and_no_client():
+    with client_of("graph") as http:
         thread = "/threads/" + http.post("/threads", json={}).json()["thread_id"]
 
         def look():
