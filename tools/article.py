@@ -24,7 +24,7 @@ BY_TAG = {"sup": RAISED, "sub": LOWERED, "del": STRUCK, "s": STRUCK, "strike": S
 BY_TAG |= {"q": ("“", "”"), "rt": ("(", ")"), "msqrt": ("√(", ")")}
 BY_TAG |= {f"h{level}": ("#" * level + " ", "") for level in range(1, 7)}
 BY_STYLE = {
-    re.compile(r"line-through", re.I): STRUCK,
+    re.compile(r"text-decoration[^;]*line-through|(?<!\S)line-through(?!\S)", re.I): STRUCK,
     re.compile(r"vertical-align: *super", re.I): RAISED,
     re.compile(r"vertical-align: *sub", re.I): LOWERED,
 }

@@ -367,3 +367,17 @@ def test_nothing_of_the_last_keys_stays(visit, site, key):
     stored = page.evaluate("JSON.stringify([localStorage, sessionStorage])")
     assert "private" not in page.content() + stored
     assert (f'"{KEY}"' in stored, page.url) == (False, site.url)
+
+
+def test_a_card_that_was_answered_elsewhere_gives_way_to_the_next(page, site):
+    overwrite(site, "seen", "unseen")
+    ask(page, "Replace both")
+    stale = ready_to_approve(page)
+    page.request.post(
+        f"{site.url}threads/{page.url.partition('#')[2]}/runs/wait",
+        headers={"x-api-key": KEY},
+        data={"assistant_id": "agent", "command": {"resume": "approve"}},
+    )
+    stale.click()
+    expect(page.locator(".approval")).to_contain_text("unseen")
+    assert (site.files / "unseen").read_text() == "old"

@@ -146,6 +146,7 @@ async def test_the_checked_address_is_the_one_requested(site, caplog):
         (row("<ul><li>12</li><li>34</li></ul>"), "| Size | 12; 34 |"),
         ("<p>A\x0b  b&#12;  c&#x1;<sup>2\x01</sup></p>", "A b c <sup>2 </sup>"),
         ('<p>See <a href="//a.example/b c#d">it</a>.</p>', "See [it](http://a.example/b%20c)."),
+        ('<p>Now <b class="line-through">80</b><b class="on:line-through">60</b></p>', "~~ 60"),
         (row("12<br>345"), "| Size | 12; 345 |"),
         (row("<div>12</div><div>34</div>"), "| Size | 12; 34 |"),
         (row('<img alt="Yes" src="tick.png">'), "| Size | Yes |"),
