@@ -53,7 +53,8 @@ def _in_module(module: str, name: str) -> type | None:
 
 def _schemas(graph: Any) -> Iterator[Any]:
     yield from getattr(getattr(graph, "builder", None), "schemas", ())
-    yield from (channel.ValueType for channel in getattr(graph, "channels", {}).values())
+    for channel in getattr(graph, "channels", {}).values():
+        yield getattr(channel, "ValueType", None)
     for node in getattr(graph, "nodes", {}).values():
         for subgraph in node.subgraphs:
             yield from _schemas(subgraph)

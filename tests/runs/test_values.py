@@ -16,6 +16,7 @@ import pytest
 from langgraph.channels import UntrackedValue
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
+from langgraph.managed import RemainingSteps
 from langgraph.types import Command, Send, interrupt
 from pydantic import BaseModel, ConfigDict, Field, field_serializer, field_validator, v1
 
@@ -227,6 +228,7 @@ async def test_classes_that_a_factory_makes_are_found_through_the_graphs_schema(
 
         class State(AsModel):
             held: tuple[Page[Item], Aliased, set[Cell]] | None = None
+            steps: RemainingSteps = 0
 
         value = (Page[Item](items=[Item(Size=1)]), Aliased(Held=1), {Cell(at=(1, 2))})
         made.append(describe(value))
