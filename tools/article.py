@@ -30,7 +30,7 @@ BY_STYLE = {
 }
 # What joins the parts of a MathML element.
 JOINTS = {"mfrac": ["/"], "msup": ["^"], "msub": ["_"], "msubsup": ["_", "^"], "mroot": ["^1/"]}
-SHOWN_TEXT = ".//body//text()[not(parent::script or parent::style)]"
+SPACES = re.compile(r"[ \t\r\n]+")
 BLOCKS = ("br", "p", "div", "ul", "ol", "li", "dl", "dt", "dd")
 LINE_END = "\u2028"
 # A longer cell lays out a page, and keeps its paragraphs.
@@ -51,7 +51,7 @@ def read_article(html: str, url: str) -> tuple[str, str]:
         links = _mark_links(tree, url)
         options = Extractor(fast=True, recall=True)
         # Below this size it falls back on a dump of the page, which a short page does not need.
-        shown = sum(len(text.strip()) for text in tree.xpath(SHOWN_TEXT))
+        shown = sum(map(_shown_chars, tree.iter()))
         options.min_extracted_size = min(options.min_extracted_size, shown // 2 + 1)
         if content := trafilatura.extract(tree, options=options):
             return title, _with_links(content, links)
@@ -87,9 +87,7 @@ def _with_links(content: str, links: dict[str, str]) -> str:
 
 def _write_out(tree: Element) -> None:
     """As text: trafilatura's Markdown escapes what a page says, and its fallbacks drop markup."""
-    for text in tree.xpath(f"{SHOWN_TEXT}[not(ancestor::pre or ancestor::code)]"):
-        if (folded := re.sub(r"[ \t\r\n]+", " ", text)) != text:
-            _replace(text, folded)
+    _fold_spaces(tree)
     for formula in tree.xpath(".//math[not(@alttext or .//annotation)]"):
         _flatten_formula(formula)
     for element in tree.xpath(".//rp"):
@@ -106,10 +104,24 @@ def _write_out(tree: Element) -> None:
         element.tag = "span"
     for listing in tree.iter("ol"):
         _number(listing)
-    for cell in tree.xpath(".//td[not(.//table)] | .//th[not(.//table)]"):
+    for cell in [each for each in tree.iter("td", "th") if each.find(".//table") is None]:
         _name_pictures(cell)
         _join_lines(cell)
     _part_numbers(tree)
+
+
+def _shown_chars(element: Element) -> int:
+    text = "" if element.tag in ("script", "style", "title") else element.text or ""
+    return len(text.strip()) + len((element.tail or "").strip())
+
+
+def _fold_spaces(tree: Element) -> None:
+    verbatim = {inner for block in tree.iter("pre", "code") for inner in block.iter()}
+    for element in tree.iter("*"):
+        if element.text and element not in verbatim:
+            element.text = SPACES.sub(" ", element.text)
+        if element.tail and element.getparent() not in verbatim:
+            element.tail = SPACES.sub(" ", element.tail)
 
 
 def _wrap(element: Element, before: str, after: str) -> None:
@@ -178,11 +190,7 @@ def _join_lines(cell: Element) -> None:
                 has_text, is_due = True, False
             elif not is_due:
                 written += piece
-        _replace(text, written)
-
-
-def _replace(text: Element, written: str) -> None:
-    setattr(text.getparent(), "tail" if text.is_tail else "text", written)
+        setattr(text.getparent(), "tail" if text.is_tail else "text", written)
 
 
 def _part_numbers(tree: Element) -> None:
