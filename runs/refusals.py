@@ -60,7 +60,7 @@ def with_checked_messages(values: Any, graph: Graph) -> Any:
         channel = graph.channels.get(key) if isinstance(key, str) else None
         if getattr(channel, "operator", None) is add_messages:
             return _check_messages(value)
-        return with_secrets(value, channel.ValueType) if channel else value
+        return with_secrets(value, getattr(channel, "ValueType", None))
 
     if isinstance(values, dict):
         return {key: checked(key, value) for key, value in values.items()}
