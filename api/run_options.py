@@ -84,7 +84,7 @@ class RunCreate(RunOptions, AtCheckpoint):
     )
     after_seconds: float = Field(default=0, ge=0, le=TEN_YEARS_MINUTES * 60)
     strict_resume: bool = Field(
-        default=False, description="Fail a resume that answers an interrupt which is not waiting."
+        default=True, description="A resume that nothing waits for is refused, whatever this says."
     )
 
     def spec(self, **defaults: Any) -> RunSpec:

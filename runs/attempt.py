@@ -3,7 +3,7 @@
 import asyncio
 import dataclasses
 import uuid
-from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -11,32 +11,30 @@ from langgraph.graph import END
 from langgraph.runtime import RunControl
 from langgraph.types import StateSnapshot
 
-from stepwell.runs import specs
+from stepwell.runs import resumes, specs
 from stepwell.runs.backend import Backend
 from stepwell.runs.catalog import Graph
-from stepwell.runs.errors import Unavailable
 from stepwell.runs.feeds import read_log
 from stepwell.runs.modes import Repeats
+from stepwell.runs.readable import FailedRun, try_reading, unvalidated
 from stepwell.runs.refusals import with_checked_messages
 from stepwell.runs.storage import history
-from stepwell.runs.storage.checkpointer import Checkpointer
-from stepwell.runs.storage.database import Row, Transaction
+from stepwell.runs.storage.checkpointer import REFUSED_SLOT, Checkpointer
+from stepwell.runs.storage.database import Row, Transaction, Work
 from stepwell.runs.storage.journal import Claim, Superseded
 from stepwell.runs.storage.thread_rows import lock_thread
 from stepwell.runs.tap import Tap
 from stepwell.scope import current_owner
 
-Undo = Callable[[Transaction, int, int], Awaitable[None]]
 
-
-async def undo(backend: Backend, claim: Claim, how: Undo) -> None:
-    """Delete some of what a claim wrote, if it still holds."""
+async def write_claimed(backend: Backend, claim: Claim, change: Work[None]) -> None:
+    """Change a thread's history, if the claim on it still holds."""
 
     async def work(sql: Transaction) -> None:
         thread = await lock_thread(sql, claim.thread)
         if thread is None or thread["claim"] != claim.token:
             raise Superseded
-        await how(sql, claim.thread, claim.turn)
+        await change(sql)
 
     await backend.database.write_patiently(work)
 
@@ -56,7 +54,10 @@ class Attempt:
         self.tap = Tap(self.spec, self.writer, backend.settings.redact)
         self.control = RunControl()
         self._backend = backend
+        self._sql = backend.database.reader
+        self._write = partial(write_claimed, backend, claim)
         self._graph: Graph | None = None
+        self._has_ended_well = False
         self._head: RunnableConfig = {"configurable": {"thread_id": run["thread_id"]}}
 
     async def drive(self) -> None:
@@ -84,10 +85,12 @@ class Attempt:
             elif await self._is_at_breakpoint(graph):
                 self.tap.catch(((), "updates", {"__interrupt__": []}))
             else:
+                await self._offer_refused_results()
                 await self._stream(graph, None, self.tap.attach(config, store))
+        self._has_ended_well = True
 
     async def _recall_events(self, *, started: bool) -> None:
-        sql, claim = self._backend.database.reader, self.writer.claim
+        sql, claim = self._sql, self.writer.claim
         query = "SELECT DISTINCT ns FROM checkpoints WHERE thread = ? AND turn = ?"
         namespaces = [row["ns"] for row in await sql.all(query, claim.thread, claim.turn)]
         self.tap.repeats, last = Repeats(ns for ns in namespaces if ns or started), 0
@@ -114,26 +117,39 @@ class Attempt:
 
     async def _first_input(self, graph: Graph, *, again: bool) -> Any:
         spec, claim = self.spec, self.writer.claim
-        if spec.command is None:
-            if spec.input is not None and not spec.checkpoint and claim.turn > 1:
-                await self._take_in_loose_results(graph)
+        if spec.input is not None:
+            if not spec.checkpoint and claim.turn > 1:
+                await self._close_last_step(graph)
             return with_checked_messages(spec.input, graph)
+        await self._offer_refused_results()
+        if spec.command is None:
+            return None
         command = specs.to_command(spec.command)
         command = dataclasses.replace(command, update=with_checked_messages(command.update, graph))
-        if not again:
+        if again:
+            await self._write(lambda sql: history.undo_command(sql, claim.thread, claim.turn))
+        if command.resume is None:
             return command
-        await undo(self._backend, claim, history.undo_command)
-        # A subgraph may have gone on to another question, which this answer was not meant for.
-        asked = [interrupt.id for interrupt in (await graph.aget_state(self._head)).interrupts]
-        answer = command.resume
-        if answer is None or len(asked) != 1 or (isinstance(answer, dict) and asked[0] in answer):
-            return command
-        return dataclasses.replace(command, resume={asked[0]: answer})
+        assert isinstance(graph.checkpointer, Checkpointer)
+        graph.checkpointer.takes_new_answers = True
+        answers = await resumes.answers_for(self._sql, self.run, spec, unvalidated(graph))
+        return dataclasses.replace(command, resume=answers)
 
-    async def _take_in_loose_results(self, graph: Graph) -> None:
-        """New input drops a broken-off step whole. Save the results of its finished tasks first."""
-        if await history.has_loose_results(self._backend.database.reader, self.run["thread"]):
-            await graph.aupdate_state(self._head, None, as_node=END)
+    async def _close_last_step(self, graph: Graph) -> None:
+        """New input drops a broken-off step whole. Save the results of its finished tasks first.
+
+        A step whose nodes refuse their input is closed too, or LangGraph could not drop it.
+        """
+        if await history.loose_results(self._sql, self.run["thread"]) or (
+            self.run["resting"] == "error" and not await try_reading(graph, self._head)
+        ):
+            await unvalidated(graph).aupdate_state(self._head, None, as_node=END)
+
+    async def _offer_refused_results(self) -> None:
+        """The step goes on, so its finished nodes must not run again. A reducer may be mended."""
+        thread = self.run["thread"]
+        if tasks := await history.loose_results(self._sql, thread, REFUSED_SLOT):
+            await self._write(lambda sql: history.mark_refused(sql, thread, tasks, False))
 
     async def _stream(self, graph: Graph, graph_input: Any, config: RunnableConfig) -> None:
         spec = self.spec
@@ -158,21 +174,14 @@ class Attempt:
         await asyncio.sleep(0)
 
     async def read_state(self) -> StateSnapshot | None:
-        """The thread's state, once what this run wrote is durable. None if the graph never opened.
+        """The thread's state, once what this run wrote is durable.
 
-        A result that its reducer refuses, such as a message with an unknown role, is stored before
-        the reducer sees it. It is deleted here, or the thread could never be read again.
+        None only after a failure, where the graph never opened or the state cannot be read.
         """
         if self._graph is None:
             return None
         await self.writer.submit().durable()
-        for remedy in (history.undo_last_results, history.undo_turn, None):
-            try:
-                return await self._graph.aget_state(self._head)
-            except Unavailable:
-                raise
-            except Exception:
-                if remedy:
-                    await undo(self._backend, self.writer.claim, remedy)
-                    self.writer.encoder.forget()
-        return None
+        if self._has_ended_well:
+            return await unvalidated(self._graph).aget_state(self._head)
+        failed = FailedRun(self._sql, self.writer, self._write)
+        return await failed.read_state(self._graph, self._head)

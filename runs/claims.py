@@ -50,6 +50,7 @@ class Result:
             for task in state.tasks
             if task.interrupts
         }
+        paused = paused or _is_refused_resume(failure)
         return cls(status, [state.values], interrupts, paused and bool(state.next), failure)
 
     @property
@@ -61,8 +62,7 @@ class Result:
         return Outcome(self.status, values, self.failure)
 
     def thread_columns(self, encoder: Encoder) -> Json:
-        # A resume that was refused leaves the thread waiting for a better one.
-        failed = self.failure and self.failure["error"] != "UnknownInterruptError"
+        failed = self.failure and not _is_refused_resume(self.failure)
         waiting = self.paused or self.interrupts
         columns: Json = {
             "resting": "error" if failed else "interrupted" if waiting else "idle",
@@ -75,6 +75,11 @@ class Result:
         return columns
 
 
+def _is_refused_resume(failure: Failure | None) -> bool:
+    """Such a run fails, and leaves its thread waiting for a better answer."""
+    return failure is not None and failure["error"] == "UnknownInterruptError"
+
+
 def describe_interrupt(interrupt: Any) -> Json:
     schema = {"response_schema": interrupt.response_schema} if interrupt.response_schema else {}
     return {"id": interrupt.id, "value": interrupt.value} | schema
@@ -84,7 +89,7 @@ async def claim_run(
     sql: Transaction, backend: Backend, key: int, token: str, *, alone: bool
 ) -> Row | None:
     """Take a ready run and its thread, and return the run's row. None if it is not to be had."""
-    run = await sql.one(f"SELECT runs.*, claim, threads.turn AS last_turn {_LOCKED}", key)
+    run = await sql.one(f"SELECT runs.*, claim, resting, threads.turn AS last_turn {_LOCKED}", key)
     if run is None or run["claim"] == token:
         return run
     worker = backend.database.worker

@@ -8,9 +8,10 @@ the caller's transaction, on a thread whose row is locked.
 """
 
 import uuid
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from stepwell.runs import resumes
 from stepwell.runs.backend import Backend
 from stepwell.runs.errors import Conflict, NotFound, TooMany
 from stepwell.runs.feeds import last_logged
@@ -46,6 +47,11 @@ async def unfinished(sql: Reader, thread: int) -> list[Row]:
     return sorted(await sql.all(query, thread), key=lambda run: run["id"])
 
 
+async def due(sql: Reader, thread: int) -> list[Row]:
+    """The unfinished runs, without those that are scheduled for later."""
+    return [run for run in await unfinished(sql, thread) if run["stage"] != "delayed"]
+
+
 class Queue:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
@@ -69,6 +75,8 @@ class Queue:
             return placed
         spec, now = order.spec, timestamp()
         thread = await self._thread_for(sql, order)
+        is_resume = resumes.answer_in(spec) is not None
+        spec = replace(spec, answering=await resumes.bind(sql, thread, spec) if is_resume else None)
         busy = await self._make_way(sql, thread, spec)
         stage = "delayed" if spec.after_seconds else "queued" if busy else "ready"
         run = await sql.add(
@@ -120,7 +128,7 @@ class Queue:
         strategy = spec.multitask_strategy
         if strategy == "enqueue":
             return bool(thread["status"] == "busy")
-        runs = await unfinished(sql, thread["id"])
+        runs = await due(sql, thread["id"])
         if strategy == "reject":
             if runs:
                 raise Conflict(f"Thread {thread['thread_id']} already has a run under way.")

@@ -47,6 +47,15 @@ def expiry(ttl_minutes: float | None) -> str | None:
     return None if ttl_minutes is None else timestamp(ttl_minutes * 60)
 
 
+class Answering(TypedDict):
+    """The interrupts that waited when a resume arrived. There are none at a breakpoint."""
+
+    checkpoint_id: str
+    ids: list[str]
+    node: NotRequired[str]
+    """The node that had asked, where the state has been edited since."""
+
+
 @dataclass(frozen=True, slots=True)
 class RunSpec:
     """What to run, as plain JSON data. With neither `input` nor `command` the thread continues."""
@@ -71,6 +80,10 @@ class RunSpec:
 
     after_seconds: float = 0
     strict_resume: bool = False
+    """Clients send it. Every resume is strict."""
+
+    answering: Answering | None = None
+    """The engine sets this when it accepts a resume."""
 
 
 @dataclass(frozen=True, slots=True)

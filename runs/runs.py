@@ -12,7 +12,7 @@ from stepwell.runs.attempt import has_started
 from stepwell.runs.backend import Backend
 from stepwell.runs.errors import Conflict, Invalid, NotFound, Unavailable
 from stepwell.runs.feeds import RunFeed, ThreadFeed, wait_for_outcome
-from stepwell.runs.queue import BRIEF, Order, Queue, unfinished
+from stepwell.runs.queue import BRIEF, Order, Queue, due, unfinished
 from stepwell.runs.records import (
     FIRST_PAGE,
     CancelAction,
@@ -32,6 +32,7 @@ from stepwell.runs.upkeep import rescue_runs
 
 def _record(row: Row, spec: RunSpec | None = None) -> Run:
     kwargs = specs.spec_fields(spec or specs.load_spec(row["spec"]))
+    del kwargs["answering"]
     return {
         "run_id": row["run_id"],
         "thread_id": row["thread_id"],
@@ -82,7 +83,7 @@ class Runs:
             return
         await rescue_runs(self._backend, self._queue, thread["id"])
         waiting = any(
-            run["worker"] is None for run in await unfinished(self._database.reader, thread["id"])
+            run["worker"] is None for run in await due(self._database.reader, thread["id"])
         )
         if waiting and spec.multitask_strategy == "enqueue" and not await self._database.servers():
             raise Conflict(

@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -11,13 +12,14 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.types import PregelTask, StateSnapshot, StateUpdate
 
 from stepwell.errors import StepwellError
-from stepwell.runs.attempt import undo
+from stepwell.runs.attempt import write_claimed
 from stepwell.runs.backend import Backend
 from stepwell.runs.catalog import Graph
 from stepwell.runs.claims import Result, describe_interrupt
 from stepwell.runs.errors import Invalid, NotFound
 from stepwell.runs.modes import checkpoint_of
 from stepwell.runs.queue import Queue, new_id
+from stepwell.runs.readable import unvalidated
 from stepwell.runs.records import Json, ThreadState
 from stepwell.runs.refusals import with_checked_messages
 from stepwell.runs.specs import address, to_command
@@ -111,7 +113,8 @@ class States:
         state = _EMPTY
         if thread["turn"]:
             async with self._graph(thread) as graph:
-                state = await graph.aget_state(_config(thread, checkpoint), subgraphs=subgraphs)
+                config = _config(thread, checkpoint)
+                state = await unvalidated(graph).aget_state(config, subgraphs=subgraphs)
         _check_found(state, checkpoint)
         return _describe(state)
 
@@ -130,7 +133,7 @@ class States:
         if not thread["turn"]:
             return []
         async with self._graph(thread) as graph:
-            states = graph.aget_state_history(
+            states = unvalidated(graph).aget_state_history(
                 _config(thread, checkpoint),
                 filter=metadata,
                 before=_config(thread, {"checkpoint_id": before}),
@@ -186,12 +189,14 @@ class States:
             try:
                 async with self._graph(thread, writer) as graph:
                     checked = [[_checked(update, graph) for update in step] for step in steps]
-                    made = await graph.abulk_update_state(_config(thread, checkpoint), checked)
+                    config = _config(thread, checkpoint)
+                    made = await unvalidated(graph).abulk_update_state(config, checked)
                     state = await graph.aget_state(_config(thread))
             except BaseException:
                 await writer.close()
                 with suppress(Superseded):
-                    await undo(self._backend, writer.claim, _undo_edit)
+                    undo = partial(_undo_edit, writer.claim)
+                    await write_claimed(self._backend, writer.claim, undo)
                 raise
             await self._publish(writer, Result.of("success", state, paused=True))
         return checkpoint_of(made) or {}
@@ -215,7 +220,8 @@ def _checked(update: StateUpdate, graph: Graph) -> StateUpdate:
     return update._replace(values=with_checked_messages(update.values, graph))
 
 
-async def _undo_edit(sql: Transaction, thread: int, turn: int) -> None:
+async def _undo_edit(claim: Claim, sql: Transaction) -> None:
+    thread, turn, _ = claim
     await undo_turn(sql, thread, turn)
     await sql.update("threads", thread, claim=None, turn=turn - 1)
 

@@ -18,7 +18,6 @@ from langchain_core.runnables import RunnableConfig
 from langgraph._internal._constants import (
     CONFIG_KEY_RUNTIME,
     CONFIG_KEY_STREAM,
-    CONFIG_KEY_STRICT_RESUME,
 )
 from langgraph.config import get_config
 from langgraph.pregel._messages import StreamMessagesHandler
@@ -103,7 +102,6 @@ class Tap:
         private = {
             CONFIG_KEY_STREAM: StreamProtocol(self.catch, wanted),
             CONFIG_KEY_RUNTIME: Runtime(store=store, stream_writer=self._write_custom),
-            CONFIG_KEY_STRICT_RESUME: self._spec.strict_resume,
         }
         return {**config, "callbacks": handlers, "configurable": config["configurable"] | private}
 

@@ -33,6 +33,10 @@ from stepwell.runs.wire import plain
 COMMAND_TASK = "00000000-0000-0000-0000-000000000000"
 """The task that LangGraph files a command's writes under."""
 
+INTERRUPT_SLOT, RESUME_SLOT = WRITES_IDX_MAP["__interrupt__"], WRITES_IDX_MAP["__resume__"]
+REFUSED_SLOT = 1
+"""Where a result that its reducer refused is kept, out of LangGraph's sight."""
+
 PAGE_ROWS = 100
 
 
@@ -67,6 +71,9 @@ class Checkpointer(BaseCheckpointSaver[int]):
         super().__init__()
         self.is_blank = False
         """Set it to save the first look at a thread that is known to have no checkpoint."""
+
+        self.takes_new_answers = False
+        """Set it to hide each answer that led to no further question, so that a new one counts."""
 
         self._sql = sql
         self._thread = thread
@@ -153,7 +160,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
     async def _read_writes(self, checkpoints: list[Row]) -> dict[tuple[str, str], list[Row]]:
         rows = await self._sql.all(
             "SELECT ns, checkpoint_id, task_id, slot, turn, path, data FROM writes"
-            " WHERE thread = ? AND ns IN ? AND checkpoint_id IN ?",
+            " WHERE thread = ? AND ns IN ? AND checkpoint_id IN ? AND slot <= 0",
             self._thread,
             list({row["ns"] for row in checkpoints}),
             [row["checkpoint_id"] for row in checkpoints],
@@ -165,6 +172,12 @@ class Checkpointer(BaseCheckpointSaver[int]):
             key = (row["ns"], row["checkpoint_id"], row["task_id"], row["slot"])
             if key not in chosen or row["slot"] or row["task_id"] == COMMAND_TASK:
                 chosen[key] = row
+        for key in [key for key in chosen if key[3] == RESUME_SLOT]:
+            asked = chosen.get((*key[:3], INTERRUPT_SLOT))
+            is_replaced = self.takes_new_answers and asked and asked["turn"] < chosen[key]["turn"]
+            # An answer that is left with its command would go to the step's next question too.
+            if is_replaced or key[2] == COMMAND_TASK:
+                del chosen[key]
         writes: dict[tuple[str, str], list[Row]] = {}
         for row in sorted(chosen.values(), key=lambda r: (r["path"], r["task_id"], r["slot"])):
             writes.setdefault((row["ns"], row["checkpoint_id"]), []).append(row)

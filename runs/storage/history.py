@@ -1,6 +1,13 @@
-"""Changes to a thread's stored history as a whole. The caller has locked the thread's row."""
+"""A thread's stored history as a whole. Whoever changes it has locked the thread's row."""
 
-from stepwell.runs.storage.checkpointer import COMMAND_TASK, unpack_checkpoint
+from typing import NamedTuple
+
+from stepwell.runs.storage.checkpointer import (
+    COMMAND_TASK,
+    INTERRUPT_SLOT,
+    REFUSED_SLOT,
+    unpack_checkpoint,
+)
 from stepwell.runs.storage.codec import Decoder
 from stepwell.runs.storage.database import Reader, Row, Transaction
 
@@ -33,17 +40,6 @@ async def undo_turn(sql: Transaction, thread: int, turn: int) -> None:
         await sql.run(f"DELETE FROM {table} WHERE thread = ? AND turn = ?", thread, turn)
 
 
-async def undo_last_results(sql: Transaction, thread: int, turn: int) -> None:
-    """Delete the turn's results that no checkpoint has taken in."""
-    await sql.run(
-        "DELETE FROM writes WHERE thread = ? AND ns = '' AND turn = ? AND slot = 0"
-        f" AND checkpoint_id = {_HEAD}",
-        thread,
-        turn,
-        thread,
-    )
-
-
 async def undo_command(sql: Transaction, thread: int, turn: int) -> None:
     """Delete a turn's command and the interrupts that followed, keeping its finished tasks."""
     await sql.run(
@@ -54,16 +50,81 @@ async def undo_command(sql: Transaction, thread: int, turn: int) -> None:
     )
 
 
-async def has_loose_results(sql: Reader, thread: int) -> bool:
-    """Whether a task finished in a step that did not."""
+async def loose_results(sql: Reader, thread: int, slot: int = 0) -> list[str]:
+    """The tasks that finished in a step that did not."""
+    rows = await sql.all(
+        f"SELECT task_id FROM writes WHERE thread = ? AND ns = '' AND checkpoint_id = {_HEAD}"
+        " AND slot = ? AND task_id <> ? ORDER BY path",
+        *(thread, thread, slot, COMMAND_TASK),
+    )
+    return list(dict.fromkeys(row["task_id"] for row in rows))
+
+
+async def mark_refused(sql: Transaction, thread: int, tasks: list[str], is_refused: bool) -> None:
+    """Take loose results out of LangGraph's sight, or bring them back."""
+    old, new = (0, REFUSED_SLOT) if is_refused else (REFUSED_SLOT, 0)
+    await sql.run(
+        f"UPDATE writes SET slot = ? WHERE thread = ? AND ns = '' AND checkpoint_id = {_HEAD}"
+        " AND slot = ? AND task_id IN ?",
+        *(new, thread, thread, old, tasks),
+    )
+
+
+async def has_finished_work(sql: Reader, thread: int, turn: int) -> bool:
+    """Whether a node has finished in this turn. Taking in the request is no such work."""
     row = await sql.one(
-        f"SELECT 1 FROM writes WHERE thread = ? AND ns = '' AND checkpoint_id = {_HEAD}"
-        " AND slot = 0 AND task_id <> ? LIMIT 1",
-        thread,
-        thread,
-        COMMAND_TASK,
+        "SELECT 1 FROM writes WHERE thread = ? AND turn = ? AND slot >= 0 AND task_id <> ?"
+        " AND path NOT IN ('', '~__pregel_pull, __start__') LIMIT 1",
+        *(thread, turn, COMMAND_TASK),
     )
     return row is not None
+
+
+class Question(NamedTuple):
+    """An interrupt, and the task that it stopped."""
+
+    id: str
+    task_id: str
+    node: str
+
+
+async def head_of(sql: Reader, thread: int, ns: str) -> str:
+    query = "SELECT max(checkpoint_id) AS value FROM checkpoints WHERE thread = ? AND ns = ?"
+    return await sql.value(query, thread, ns) or ""
+
+
+async def questions_at(
+    sql: Reader, thread: int, ns: str, checkpoint_id: str, *, only_open: bool, before_turn: int = 0
+) -> list[Question]:
+    """The last that each task asked. An open one's task has not finished."""
+    rows = await sql.all(
+        "SELECT task_id, slot, turn, path, CASE WHEN slot < 0 THEN data END AS data FROM writes"
+        " WHERE thread = ? AND ns = ? AND checkpoint_id = ? AND (slot >= 0 OR slot = ?)"
+        " ORDER BY turn",
+        *(thread, ns, checkpoint_id, INTERRUPT_SLOT),
+    )
+    rows = [row for row in rows if not before_turn or row["turn"] < before_turn]
+    finished = {row["task_id"] for row in rows if only_open and row["slot"] >= 0}
+    asking = {r["task_id"]: r for r in rows if r["slot"] < 0 and r["task_id"] not in finished}
+    decoder, questions = Decoder(sql, thread), {}
+    for task_id, row in asking.items():
+        [(_, asked)] = await decoder.load(row["data"])
+        for each in asked if isinstance(asked, list | tuple) else [asked]:
+            questions[each.id] = Question(each.id, task_id, row["path"].partition(", ")[2])
+    return list(questions.values())
+
+
+async def before_edits(sql: Reader, thread: int, checkpoint_id: str) -> str:
+    """The nearest checkpoint, from this one back, that no edit of the state wrote."""
+    query = (
+        "SELECT parent_id, data FROM checkpoints WHERE thread = ? AND ns = '' AND checkpoint_id = ?"
+    )
+    while row := await sql.one(query, thread, checkpoint_id):
+        metadata = await Decoder(sql, thread).load(unpack_checkpoint(row["data"])[1])
+        if metadata.get("source") != "update" or not row["parent_id"]:
+            break
+        checkpoint_id = row["parent_id"]
+    return checkpoint_id
 
 
 async def progress_mark(sql: Reader, thread: int) -> str:

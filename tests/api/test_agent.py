@@ -83,6 +83,23 @@ def test_two_approvals_are_each_bound_to_their_own_call(start, model, workspace)
     assert sorted(outcomes) == sorted([(first, "error"), (second, "success")])
 
 
+def test_an_approval_that_is_posted_twice_approves_one_call(start, model, workspace):
+    client, is_first_done = start(), threading.Event()
+
+    def second_call(body):
+        is_first_done.wait(10)
+        return call("write_file", path="b", content="new")
+
+    model.script = [call("write_file", path="a", content="new"), second_call, "Done."]
+    client.runs.wait("t", "agent", input=say("Write"))
+    approval = {"assistant_id": "agent", "command": {"resume": "approve"}}
+    posts = [client.http.client.post("/threads/t/runs", json=approval) for _ in range(2)]
+    is_first_done.set()
+    assert [post.status_code for post in posts] == [200, 409]
+    assert client.runs.join("t", posts[0].json()["run_id"])["__interrupt__"]
+    assert workspace() == ["new", "old"]
+
+
 def test_tokens_interrupts_and_resume_pass_through_a_parent_graph(start, model, workspace):
     parent = StateGraph(MessagesState).add_node("agent", build_agent()).add_edge(START, "agent")
     client = start(graphs={"parent": parent.compile()})

@@ -53,6 +53,14 @@ async def test_reject_refuses_a_second_run(engine):
     assert len(await engine.runs.list("", "t")) == 1
 
 
+@pytest.mark.parametrize("strategy", ["reject", "interrupt", "rollback"])
+async def test_a_run_that_is_not_yet_due_is_left_alone(engine, strategy):
+    later = await engine.runs.create("", "t", work("tomorrow", after_seconds=86_400))
+    assert (await finish(engine, "t", work("a", multitask_strategy=strategy))).status == "success"
+    await engine.runs.create("", "t", work("b", after_seconds=1e6, multitask_strategy=strategy))
+    assert await status(engine, later) == "pending"
+
+
 async def test_interrupt_keeps_the_results_of_finished_parallel_calls(engine):
     first = await engine.runs.create("", "t", work("quick", "hold"))
     queued = await engine.runs.create("", "t", work("never"))
@@ -113,13 +121,6 @@ async def test_each_answer_goes_to_its_own_interrupt(engine):
     )
     assert outcome.values["log"] == ["ask-a=1", "ask-b=2", "closed"]
     assert (await engine.threads.get("", "t"))["interrupts"] == {}
-
-
-async def test_a_strict_resume_of_an_unknown_interrupt_leaves_the_thread_waiting(engine):
-    await finish(engine, "t", work("ask"))
-    spec = work(command={"resume": {"0" * 32: "yes"}}, strict_resume=True)
-    assert (await finish(engine, "t", spec)).error["error"] == "UnknownInterruptError"
-    assert (await engine.threads.get("", "t"))["status"] == "interrupted"
 
 
 async def test_a_breakpoint_pauses_the_thread(engine):
