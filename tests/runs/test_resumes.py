@@ -10,8 +10,7 @@ from langgraph.types import RetryPolicy, interrupt
 
 from stepwell.runs.errors import Conflict, Invalid
 from stepwell.runs.records import RunSpec
-from tests.runs.graphs import GRAPHS, Work, call
-from tests.runs.graphs import note
+from tests.runs.graphs import GRAPHS, Work, call, note
 from tests.runs.steps import finish, join, ledger, open_gate, started, work
 
 
