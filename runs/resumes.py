@@ -59,12 +59,12 @@ async def _at_breakpoint(sql: Reader, thread: int, head: str) -> Answering:
     edited = await history.before_edits(sql, thread, head)
     match await history.questions_at(sql, thread, "", edited, only_open=True):
         # After an edit the node starts again, so only its first question is the same one.
-        case [question] if question.id == _first_id(question.node, question.task_id):
-            return Answering(checkpoint_id=head, ids=[], node=question.node)
+        case [(key, task_id, node)] if key == Interrupt.from_ns(None, f"{node}:{task_id}").id:
+            return Answering(checkpoint_id=head, ids=[], node=node)
     return Answering(checkpoint_id=head, ids=[])
 
 
-async def answers_for(sql: Reader, run: Row, spec: RunSpec, graph: Graph) -> Json:
+async def answers_for(sql: Reader, run: Row, spec: RunSpec, graph: Graph) -> object:
     """Each answer by its interrupt's id, provided that no other run has come between."""
     answer, bound = answer_in(spec), spec.answering
     head = await history.head_of(sql, run["thread"], "")
@@ -79,7 +79,8 @@ async def answers_for(sql: Reader, run: Row, spec: RunSpec, graph: Graph) -> Jso
         raise UnknownInterruptError(_NOTHING_WAITS, reason="not_pending", pending_ids=waiting)
     if node := bound.get("node"):
         state = await graph.aget_state({"configurable": {"thread_id": run["thread_id"]}})
-        return {_first_id(node, task.id): answer for task in state.tasks if task.name == node}
+        # Nothing has asked at an edit's checkpoint, so there is no id to give the answer by.
+        return answer if state.next == (node,) else {}
     return _by_id(answer) or dict.fromkeys(filter(_is_id, bound["ids"]), answer)
 
 
@@ -89,7 +90,3 @@ def _by_id(answer: object) -> Json | None:
 
 def _is_id(key: object) -> bool:
     return isinstance(key, str) and re.fullmatch("[0-9a-f]{32}", key) is not None
-
-
-def _first_id(node: str, task_id: str) -> str:
-    return Interrupt.from_ns(None, f"{node}:{task_id}").id

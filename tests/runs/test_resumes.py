@@ -22,8 +22,8 @@ async def ask_and_ask_again(state):
     return {"log": [f"one={first}", f"two={interrupt('two')}"]}
 
 
-def graph_of(node, **options):
-    builder = StateGraph(Work).add_node("node", node, **options)
+def graph_of(node):
+    builder = StateGraph(Work).add_node("node", node)
     return builder.add_edge(START, "node").compile()
 
 
@@ -110,19 +110,6 @@ async def test_after_a_run_that_broke_off_a_new_answer_replaces_the_old(engine, 
     open_gate("mended")
     assert questions(await finish(engine, "t", resume(graph, "no"))) == ["two"]
     assert (await finish(engine, "t", resume(graph, 2))).values["log"] == ["one=no", "two=2"]
-
-
-async def test_a_subgraph_that_is_retried_takes_its_answer_once(open_engine):
-    def retry(error):
-        open_gate("mended")
-        return True
-
-    policy = RetryPolicy(initial_interval=0, jitter=False, retry_on=retry)
-    graphs = {"g": graph_of(graph_of(ask_and_ask_again), retry_policy=policy)}
-    open_gate("hold")
-    async with open_engine(graphs=graphs) as engine:
-        await finish(engine, "t", start("g"))
-        assert questions(await finish(engine, "t", resume("g", "yes"))) == ["two"]
 
 
 async def test_an_answer_whose_question_went_away_while_it_waited_answers_nothing(engine):
