@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from langgraph.func import entrypoint, task
 from langgraph.graph import START, StateGraph
-from langgraph.types import RetryPolicy, interrupt
+from langgraph.types import interrupt
 
 from stepwell.runs.errors import Conflict, Invalid
 from stepwell.runs.records import RunSpec
