@@ -12,9 +12,11 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.types import StateSnapshot
 
 from stepwell.runs.catalog import Graph
+from stepwell.runs.enclosure import without_exit
 from stepwell.runs.errors import Unavailable
 from stepwell.runs.storage import history
 from stepwell.runs.storage.checkpointer import COMMAND_TASK
+from stepwell.runs.storage.codec import Encoder, UnstorableValue
 from stepwell.runs.storage.database import Reader, Work
 from stepwell.runs.storage.journal import Writer
 
@@ -32,7 +34,7 @@ def unvalidated(graph: Graph) -> Graph:
 
 async def try_reading(graph: Graph, head: RunnableConfig) -> StateSnapshot | None:
     try:
-        return await graph.aget_state(head)
+        return await without_exit(graph.aget_state(head))
     except Unavailable:
         raise
     except Exception:
@@ -52,13 +54,13 @@ class FailedRun:
 
     async def read_state(self, graph: Graph, head: RunnableConfig) -> StateSnapshot | None:
         """None if the state cannot be read, whatever is set aside."""
-        if state := await try_reading(graph, head):
+        if state := await self._read_storable(graph, head):
             return state
         if not await history.has_finished_work(self._sql, self._thread, self._turn):
             # The request itself was bad, so the thread goes back to how it was.
             await self._write(lambda sql: history.undo_turn(sql, self._thread, self._turn))
             self._writer.encoder.forget()
-        read = partial(try_reading, unvalidated(graph), head)
+        read = partial(self._read_storable, unvalidated(graph), head)
         if state := await read():
             return state
         tasks = [COMMAND_TASK, *await history.loose_results(self._sql, self._thread)]
@@ -68,6 +70,14 @@ class FailedRun:
         else:
             await self._mark(tasks, is_refused=False)
         return await read()
+
+    async def _read_storable(self, graph: Graph, head: RunnableConfig) -> StateSnapshot | None:
+        state = await try_reading(graph, head)
+        try:
+            Encoder(str).encode_channel("state", state and state.values)
+        except UnstorableValue:
+            return None
+        return state
 
     async def _admit(
         self, tasks: list[str], read: Callable[[], Awaitable[StateSnapshot | None]]

@@ -1,5 +1,7 @@
 """A value that a reducer or a schema refuses fails its run, and costs no finished work."""
 
+import sys
+import threading
 from pathlib import Path
 from typing import Annotated, TypedDict
 
@@ -16,6 +18,10 @@ from tests.runs.steps import finish, ledger, open_gate
 def add_good(old, new):
     if "bad" in new and not Path("mended").exists():
         raise ValueError("that is bad")
+    if "exit" in new:
+        sys.exit(2)
+    if "lock" in new:
+        return [*old, threading.Lock()]
     return old + new
 
 
@@ -76,8 +82,9 @@ async def test_a_refused_result_and_its_neighbours_are_kept_and_not_made_again(e
     assert sorted(ledger()) == ["a", "b", "charge"]
 
 
-async def test_new_input_goes_on_from_the_results_that_were_taken(engine):
-    await finish(engine, "t", start("fork", name="bad"))
+@pytest.mark.parametrize("name", ["bad", "exit", "lock"])
+async def test_new_input_goes_on_from_the_results_that_were_taken(engine, name):
+    assert (await finish(engine, "t", start("fork", name=name))).status == "error"
     outcome = await finish(engine, "t", start("fork", name="a"))
     assert outcome.values["log"] == ["charged", "b", "charged", "a", "b"]
 
