@@ -9,17 +9,18 @@ from typing import Any
 from fastapi import FastAPI
 
 from stepwell import __version__
-from stepwell.api import console, openai
-from stepwell.api.context import EngineHolder
-from stepwell.api.errors import DOCUMENTED_ERRORS, handle_errors
-from stepwell.api.guard import Guard, allowed_origins
-from stepwell.api.mcp import route as mcp
-from stepwell.api.openai.errors import OpenAIErrors
+from stepwell.api import console
+from stepwell.api.http.context import EngineHolder
+from stepwell.api.http.errors import DOCUMENTED_ERRORS, handle_errors
+from stepwell.api.http.guard import Guard, allowed_origins
+from stepwell.api.protocols import openai
+from stepwell.api.protocols.mcp import route as mcp
+from stepwell.api.protocols.openai.errors import OpenAIErrors
 from stepwell.api.routes import assistants, crons, runs, states, store, system, threads
 from stepwell.errors import SettingsError
-from stepwell.runs.backend import Role
 from stepwell.runs.catalog import load_graphs, read_config
 from stepwell.runs.engine import Engine
+from stepwell.runs.execution.backend import Role
 from stepwell.settings import Settings, load_settings
 
 DESCRIPTION = """\

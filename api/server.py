@@ -15,7 +15,7 @@ import uvicorn
 from uvicorn.server import HANDLED_SIGNALS
 
 from stepwell.api.app import App
-from stepwell.api.guard import is_loopback
+from stepwell.api.http.guard import is_loopback
 from stepwell.errors import SettingsError
 from stepwell.settings import Settings
 

@@ -11,16 +11,16 @@ from typing import Annotated
 import typer
 
 from stepwell import __version__
-from stepwell.cli import database, fishbase
-from stepwell.cli.agentcp import agentcp
-from stepwell.cli.doctor import doctor
+from stepwell.cli.commands import database, fishbase
+from stepwell.cli.commands.agentcp import agentcp
+from stepwell.cli.commands.doctor import doctor
+from stepwell.cli.commands.mcp import mcp
+from stepwell.cli.commands.serve import serve
+from stepwell.cli.commands.talk import ask, chat, resume
+from stepwell.cli.commands.threads import threads
+from stepwell.cli.commands.worker import worker
 from stepwell.cli.exits import report, without_keys
-from stepwell.cli.mcp import mcp
-from stepwell.cli.serve import serve
-from stepwell.cli.talk import ask, chat, resume
 from stepwell.cli.terminal import prepare_streams, tell
-from stepwell.cli.threads import threads
-from stepwell.cli.worker import worker
 
 app = typer.Typer(
     add_completion=False,

@@ -11,13 +11,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from stepwell.api.conversation import TITLE_CHARS, question, state_of
 from stepwell.cli.approval import ask_about, show_request
 from stepwell.cli.display import Display
 from stepwell.cli.exits import ExitCode, UsageError
 from stepwell.cli.terminal import one_line, read_line, tell
 from stepwell.local import start_engine
 from stepwell.runs.catalog import load_graphs
+from stepwell.runs.conversation.driver import TITLE_CHARS, question, state_of
 from stepwell.runs.engine import Engine
 from stepwell.runs.errors import NotFound
 from stepwell.runs.records import Json, Page, Run, RunSpec, StreamMode

@@ -7,7 +7,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool, tool
 from langgraph.types import Checkpointer
 
-from stepwell.graphs.wiring import Graph, wire
+from stepwell.graphs.wiring import Graph, build_loop
 from stepwell.nodes.kit import LazyKit
 from stepwell.settings import Settings
 from stepwell.tools.toolbox import Toolbox, load_toolbox, toolbox_of
@@ -29,7 +29,7 @@ def build_agent(
             return await load_toolbox(settings)
         return toolbox_of([t if isinstance(t, BaseTool) else tool(t) for t in tools], settings)
 
-    return wire("agent", LazyKit(load_tools, model, settings), checkpointer)
+    return build_loop("agent", LazyKit(load_tools, model, settings), checkpointer)
 
 
 graph = build_agent()

@@ -5,7 +5,7 @@ import asyncio
 from langchain_core.language_models import BaseChatModel
 from langgraph.types import Checkpointer
 
-from stepwell.graphs.wiring import Graph, wire
+from stepwell.graphs.wiring import Graph, build_loop
 from stepwell.nodes.kit import LazyKit
 from stepwell.settings import Settings
 from stepwell.tools.fishbase import make_tools
@@ -29,7 +29,7 @@ def build_fishbase(
         instructions=INSTRUCTIONS,
         only_source="FishBase",
     )
-    return wire("fishbase", kit, checkpointer)
+    return build_loop("fishbase", kit, checkpointer)
 
 
 graph = build_fishbase()

@@ -19,7 +19,7 @@ from stepwell.turns import waiting_calls
 Graph = CompiledStateGraph[State, Context, Input, Output]
 
 
-def wire(name: str, kit: LazyKit, checkpointer: Checkpointer = None) -> Graph:
+def build_loop(name: str, kit: LazyKit, checkpointer: Checkpointer = None) -> Graph:
     graph = StateGraph(State, Context, input_schema=Input, output_schema=Output)
     for node in (extract_intent, route_tools, execute_tool, guard_steps, summarise):
         graph.add_node(node.__name__, bind(node, kit))

@@ -2,7 +2,7 @@
 
 from stepwell.errors import InputError
 from stepwell.nodes.calls.closing import close_open_calls
-from stepwell.nodes.consult import consult
+from stepwell.nodes.consulting.consult import consult
 from stepwell.nodes.kit import Kit
 from stepwell.state import State, Update, total_usage
 from stepwell.turns import latest_turn

@@ -2,7 +2,7 @@
 
 from langchain_core.messages import AIMessage
 
-from stepwell.nodes.consult import consult
+from stepwell.nodes.consulting.consult import consult
 from stepwell.nodes.kit import Kit
 from stepwell.state import State, Update, total_usage
 from stepwell.turns import details_of, latest_turn, new_id, results_in, text_of

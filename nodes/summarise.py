@@ -3,7 +3,7 @@
 import contextlib
 
 from stepwell.errors import ModelError
-from stepwell.nodes.consult import consult
+from stepwell.nodes.consulting.consult import consult
 from stepwell.nodes.kit import Kit
 from stepwell.state import State, Update, total_usage
 from stepwell.turns import calls_of, text_of

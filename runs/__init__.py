@@ -1,1 +1,1 @@
-"""The run executor, its storage and its dispatchers."""
+"""The run engine, which the commands, the server and the workers all go through."""

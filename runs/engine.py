@@ -4,35 +4,38 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from langgraph.store.base import BaseStore
 
 from stepwell.errors import SettingsError
-from stepwell.runs import projects, upkeep
-from stepwell.runs.assistants import Assistants
-from stepwell.runs.backend import Backend, Role
+from stepwell.runs import projects
 from stepwell.runs.catalog import Catalog, Source, load_graphs
-from stepwell.runs.crons import Crons
-from stepwell.runs.dispatch import Dispatcher, LocalDispatcher
 from stepwell.runs.errors import Unavailable
-from stepwell.runs.executor import Executor
-from stepwell.runs.queue import Queue
+from stepwell.runs.execution import upkeep
+from stepwell.runs.execution.backend import Backend, Role
+from stepwell.runs.execution.dispatch import Dispatcher, LocalDispatcher
+from stepwell.runs.execution.executor import Executor
+from stepwell.runs.execution.queue import Queue
 from stepwell.runs.records import timestamp
-from stepwell.runs.runs import Runs
-from stepwell.runs.signals import CLOCK, READY, STOP
-from stepwell.runs.states import States
+from stepwell.runs.resources.assistants import Assistants
+from stepwell.runs.resources.crons import Crons
+from stepwell.runs.resources.runs import Runs
+from stepwell.runs.resources.states import States
+from stepwell.runs.resources.store import Store
+from stepwell.runs.resources.threads import Threads
 from stepwell.runs.storage.connect import choose_database
 from stepwell.runs.storage.database import Database, spawn, stop
 from stepwell.runs.storage.journal import Journal
 from stepwell.runs.storage.sqlite import Sqlite
-from stepwell.runs.threads import Threads
+from stepwell.runs.streaming.signals import CLOCK, READY, STOP
 from stepwell.settings import Settings
-from stepwell.tools import key_folders
+from stepwell.tools.workspace import key_folders
 
 if TYPE_CHECKING:
-    from stepwell.runs.metrics import Metrics
+    from stepwell.runs.execution.metrics import Metrics
 
 READY_TIMEOUT_SECONDS = 2
 
@@ -109,12 +112,13 @@ class Engine:
 
     def _assemble(self, database: Database) -> None:
         if self._role != "command":
-            from stepwell.runs.metrics import Metrics
+            from stepwell.runs.execution.metrics import Metrics
 
             self._metrics = Metrics()
         dispatcher = self._choose_dispatcher(database)
+        store = partial(Store, database, loop=asyncio.get_running_loop())
         self._backend = backend = Backend(
-            self.settings, self._role, database, self._catalog, dispatcher, Journal(database)
+            self.settings, self._role, database, self._catalog, dispatcher, Journal(database), store
         )
         self._queue = queue = Queue(backend)
         self._executor = Executor(backend, queue, self._metrics)
@@ -127,7 +131,7 @@ class Engine:
     def _choose_dispatcher(self, database: Database) -> Dispatcher:
         served = self.graph_ids if self._role == "server" else []
         if not isinstance(database, Sqlite):
-            from stepwell.runs.postgres.dispatcher import JobDispatcher
+            from stepwell.runs.execution.postgres_dispatch import JobDispatcher
 
             return JobDispatcher(database, served, self.settings)
         if self._role == "gateway":

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Sequence
 
-from stepwell.runs.backend import Backend
+from stepwell.runs.execution.backend import Backend
 from stepwell.runs.storage.checkpointer import Checkpointer
 from stepwell.runs.storage.database import Database, Reader, Row, Transaction
 from stepwell.runs.storage.project import ANY_GRAPH, WHOLE_DATABASE, graph_key, is_gone

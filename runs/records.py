@@ -1,7 +1,7 @@
 """What the engine takes and returns.
 
 Records have the shape of the Agent Server protocol, with times as ISO 8601 text in UTC. State
-values hold live objects such as messages; `stepwell.runs.wire.dumps` turns any of it into JSON.
+values hold live objects such as messages; `stepwell.runs.to_json.dumps` turns any of it into JSON.
 """
 
 from collections.abc import Sequence

@@ -1,1 +1,1 @@
-"""The tools, one module to an outside system."""
+"""The tools, a folder for each kind, and the contract that they keep with the graph."""

@@ -13,11 +13,18 @@ from langchain_core.tools import BaseTool
 from stepwell.environment import share_environment
 from stepwell.errors import SettingsError
 from stepwell.settings import Settings, variable_name
-from stepwell.tools import calculator, files, fishbase, pages, places, search, shell, weather
+from stepwell.tools import calculator, fishbase
 from stepwell.tools.contract import Effect, Impact, conduct_of, read_only
-from stepwell.tools.imported import Unavailable, community_tools, import_tools, unknown_name
-from stepwell.tools.mcp_config import read_servers
+from stepwell.tools.external.imported import (
+    Unavailable,
+    community_tools,
+    import_tools,
+    unknown_name,
+)
+from stepwell.tools.external.mcp_config import read_servers
 from stepwell.tools.names import adopted, is_listed, origin_of
+from stepwell.tools.web import pages, places, search, weather
+from stepwell.tools.workspace import files, shell
 
 logger = logging.getLogger(__name__)
 
@@ -116,7 +123,7 @@ async def _add_servers(settings: Settings, added: _Additions, taken: set[str]) -
     assert settings.mcp_config
     servers = await asyncio.to_thread(read_servers, settings.mcp_config)
     try:
-        mcp = await asyncio.to_thread(importlib.import_module, "stepwell.tools.mcp")
+        mcp = await asyncio.to_thread(importlib.import_module, "stepwell.tools.external.mcp")
     except ImportError:
         raise SettingsError("STEPWELL_MCP_CONFIG needs the extra: install stepwell[mcp].") from None
     seconds = max(settings.tool_timeout_seconds, 30)

@@ -5,9 +5,8 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
-from stepwell.api import shapes
-from stepwell.api.context import Caller
-from stepwell.api.fields import (
+from stepwell.api.http.context import Caller
+from stepwell.api.http.fields import (
     Body,
     Config,
     Count,
@@ -19,7 +18,8 @@ from stepwell.api.fields import (
     examples,
     selected,
 )
-from stepwell.api.replies import JsonReply, page_reply
+from stepwell.api.http.replies import JsonReply, page_reply
+from stepwell.api.routes import drawings
 from stepwell.runs.errors import Invalid
 from stepwell.runs.records import Assistant, IfExists, Json
 
@@ -133,7 +133,7 @@ async def set_latest_version(
     return JsonReply(await caller.engine.assistants.set_latest(caller.owner, assistant_id, chosen))
 
 
-@router.get("/{assistant_id}/graph", response_model=shapes.Drawing)
+@router.get("/{assistant_id}/graph", response_model=drawings.Drawing)
 async def get_graph(
     assistant_id: Id,
     caller: Caller,
@@ -141,23 +141,23 @@ async def get_graph(
 ) -> Response:
     """Get the graph's nodes and edges."""
     async with caller.engine.assistants.graph(caller.owner, assistant_id) as graph:
-        return JsonReply(await shapes.drawing(graph, xray))
+        return JsonReply(await drawings.drawing(graph, xray))
 
 
-@router.get("/{assistant_id}/schemas", response_model=shapes.Schemas)
+@router.get("/{assistant_id}/schemas", response_model=drawings.Schemas)
 async def get_schemas(assistant_id: Id, caller: Caller) -> Response:
     """Get the JSON schemas of the graph's input, output, state and context."""
     assistant = await caller.engine.assistants.get(caller.owner, assistant_id)
     async with caller.engine.assistants.graph(caller.owner, assistant_id) as graph:
-        return JsonReply({"graph_id": assistant["graph_id"], **shapes.schemas(graph)})
+        return JsonReply({"graph_id": assistant["graph_id"], **drawings.schemas(graph)})
 
 
-@router.get("/{assistant_id}/subgraphs", response_model=dict[str, shapes.Schemas])
-@router.get("/{assistant_id}/subgraphs/{namespace}", response_model=dict[str, shapes.Schemas])
+@router.get("/{assistant_id}/subgraphs", response_model=dict[str, drawings.Schemas])
+@router.get("/{assistant_id}/subgraphs/{namespace}", response_model=dict[str, drawings.Schemas])
 async def get_subgraphs(
     assistant_id: Id, caller: Caller, namespace: Id | None = None, recurse: bool = False
 ) -> Response:
     """Get the schemas of the graph's subgraphs, by namespace."""
     async with caller.engine.assistants.graph(caller.owner, assistant_id) as graph:
         subgraphs = graph.get_subgraphs(namespace=namespace, recurse=recurse)
-        return JsonReply({name: shapes.schemas(subgraph) for name, subgraph in subgraphs})
+        return JsonReply({name: drawings.schemas(subgraph) for name, subgraph in subgraphs})

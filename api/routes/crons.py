@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Response
 from pydantic import AfterValidator, Field
 
-from stepwell.api.context import Access, Caller
-from stepwell.api.fields import Body, Id, Many, Paged, Searchable, Text, examples, selected
-from stepwell.api.replies import JsonReply, page_reply
-from stepwell.api.run_options import QUESTION, RunOptions
+from stepwell.api.http.context import Access, Caller
+from stepwell.api.http.fields import Body, Id, Many, Paged, Searchable, Text, examples, selected
+from stepwell.api.http.replies import JsonReply, page_reply
+from stepwell.api.routes.run_options import QUESTION, RunOptions
 from stepwell.runs.records import Cron, RunSpec, timestamp
 
 router = APIRouter(tags=["Crons"])

@@ -9,10 +9,10 @@ from urllib.parse import quote, urlencode
 from fastapi import APIRouter, Header, Query, Response
 from pydantic import Field, model_validator
 
-from stepwell.api.context import Access, Caller
-from stepwell.api.fields import Body, Count, Id, Limit, QueryList, Text, selected
-from stepwell.api.replies import EventStream, JsonReply, LongReply, frames, outcome
-from stepwell.api.run_options import BatchRun, RunCreate
+from stepwell.api.http.context import Access, Caller
+from stepwell.api.http.fields import Body, Count, Id, Limit, QueryList, Text, selected
+from stepwell.api.http.replies import EventStream, JsonReply, LongReply, frames, outcome
+from stepwell.api.routes.run_options import BatchRun, RunCreate
 from stepwell.runs.errors import Conflict, NotFound
 from stepwell.runs.records import CancelAction, Json, Page, Run, RunStatus, StreamMode
 

@@ -7,8 +7,8 @@ from fastapi import APIRouter, Query, Response
 from pydantic import BeforeValidator, Field
 from typing_extensions import TypedDict
 
-from stepwell.api.context import Access, Caller
-from stepwell.api.fields import (
+from stepwell.api.http.context import Access, Caller
+from stepwell.api.http.fields import (
     AtCheckpoint,
     Body,
     Checkpoint,
@@ -20,7 +20,7 @@ from stepwell.api.fields import (
     examples,
     selected,
 )
-from stepwell.api.replies import JsonReply
+from stepwell.api.http.replies import JsonReply
 from stepwell.runs.records import Json, ThreadState
 
 router = APIRouter(prefix="/threads/{thread_id}", tags=["State"])

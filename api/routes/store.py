@@ -7,9 +7,19 @@ from fastapi import APIRouter, Query, Response
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from stepwell.api.context import Caller
-from stepwell.api.fields import Body, Count, Limit, Many, Minutes, Paged, Searchable, Text, examples
-from stepwell.api.replies import JsonReply
+from stepwell.api.http.context import Caller
+from stepwell.api.http.fields import (
+    Body,
+    Count,
+    Limit,
+    Many,
+    Minutes,
+    Paged,
+    Searchable,
+    Text,
+    examples,
+)
+from stepwell.api.http.replies import JsonReply
 from stepwell.runs.records import Json
 
 router = APIRouter(prefix="/store", tags=["Store"])

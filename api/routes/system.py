@@ -7,8 +7,8 @@ from fastapi import APIRouter, Request, Response
 from typing_extensions import NotRequired, TypedDict  # noqa: UP035
 
 from stepwell import __version__
-from stepwell.api.context import Caller, engine_of
-from stepwell.api.guard import OWNER
+from stepwell.api.http.context import Caller, engine_of
+from stepwell.api.http.guard import OWNER
 from stepwell.errors import SettingsError
 from stepwell.settings import Settings
 

@@ -8,8 +8,8 @@ from fastapi import APIRouter, Header, Query, Response
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from stepwell.api.context import Caller
-from stepwell.api.fields import (
+from stepwell.api.http.context import Caller
+from stepwell.api.http.fields import (
     Body,
     Command,
     Id,
@@ -21,10 +21,10 @@ from stepwell.api.fields import (
     examples,
     selected,
 )
-from stepwell.api.replies import EventStream, JsonReply, frames, page_reply
+from stepwell.api.http.replies import EventStream, JsonReply, frames, page_reply
 from stepwell.api.routes.runs import LastEventId
 from stepwell.runs.records import IfExists, Thread, ThreadStatus
-from stepwell.runs.wire import plain
+from stepwell.runs.to_json import plain
 
 router = APIRouter(prefix="/threads", tags=["Threads"])
 

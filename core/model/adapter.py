@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessageChunk, BaseMessage
 from langchain_core.outputs import ChatGenerationChunk
 from langchain_openai.chat_models.base import BaseChatOpenAI
 
-from stepwell.model.wire import REASONING, stream_chunks
+from stepwell.model.transport import REASONING, stream_chunks
 
 
 class ChatModel(BaseChatOpenAI):

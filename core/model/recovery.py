@@ -15,9 +15,9 @@ from langgraph.constants import TAG_NOSTREAM
 
 from stepwell.errors import ModelError
 from stepwell.model.faults import Fault, diagnose
+from stepwell.model.live_text import LiveText, visible
 from stepwell.model.parsing import BadReply, Reply, parse
 from stepwell.model.request import Objection, Request
-from stepwell.model.screen import Screen, visible
 from stepwell.model.window import size_of
 from stepwell.state import total_usage
 from stepwell.text import storable
@@ -39,9 +39,9 @@ class OutOfTime(ModelError):
 class Exchange:
     """All the attempts at one reply. `usage` and `message` hold even when `ask` raises."""
 
-    def __init__(self, request: Request, screen: Screen) -> None:
+    def __init__(self, request: Request, live_text: LiveText) -> None:
         self.usage = total_usage()
-        self.screen = screen
+        self.live_text = live_text
         self._request = request
         self._started = time.monotonic()
         self._tokens = request.room_tokens()
@@ -69,12 +69,12 @@ class Exchange:
 
     def message(self, reply: Reply, **notes: Any) -> AIMessage:
         """Finish the stream, and return the reply as the thread will store it."""
-        self.screen.show(reply.text, is_whole=True)
+        self.live_text.show(reply.text, is_whole=True)
         usage = self.usage
         notes["seconds"] = round(time.monotonic() - self._started, 3)
         return AIMessage(
             reply.text,
-            id=self.screen.message_id,
+            id=self.live_text.message_id,
             tool_calls=reply.calls,
             additional_kwargs=self._extras,
             response_metadata=notes | ({"withheld": self.withheld} if self.withheld else {}),
@@ -116,15 +116,15 @@ class Exchange:
         self.usage["model_calls"] += 1
         self._raw = ""
         chunks: list[Any] = []
-        # LangGraph would stream the raw tokens. The screen streams only what is fit to show.
+        # LangGraph would stream the raw tokens. Only what is fit to show may go out.
         stream = caller.astream(prompt, {"tags": [TAG_NOSTREAM]}, **options)
         async with contextlib.aclosing(cast(AsyncGenerator[AIMessage, None], stream)):
             async for chunk in stream:
                 chunks.append(chunk)
                 if chunk.content:
                     self._raw += storable(text_of(chunk))
-                    if self.screen.is_watched:
-                        self.screen.show(self._visible())
+                    if self.live_text.is_watched:
+                        self.live_text.show(self._visible())
         message: AIMessage = chunks[0]
         if isinstance(message, AIMessageChunk):
             message = add_ai_message_chunks(*chunks)

@@ -14,7 +14,7 @@ from langgraph.types import Command
 
 from stepwell.state import Job
 from stepwell.text import NotText, read_text
-from stepwell.tools.encodings import country_of
+from stepwell.tools.workspace.encodings import country_of
 
 # LangChain writes a tool's bytes as their repr before any caller sees them.
 _ESCAPE = r"\\x[0-9a-f]{2}|\\[\\'nrt]"

@@ -24,11 +24,11 @@ from langgraph.checkpoint.base import (
 
 from stepwell.runs.errors import Conflict
 from stepwell.runs.matching import contains
-from stepwell.runs.storage.classes import Classes
-from stepwell.runs.storage.codec import Decoder
 from stepwell.runs.storage.database import Reader, Row, T
 from stepwell.runs.storage.journal import Writer
-from stepwell.runs.wire import plain
+from stepwell.runs.storage.values.classes import Classes
+from stepwell.runs.storage.values.codec import Decoder
+from stepwell.runs.to_json import plain
 
 COMMAND_TASK = "00000000-0000-0000-0000-000000000000"
 """The task that LangGraph files a command's writes under."""

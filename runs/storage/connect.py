@@ -30,6 +30,6 @@ def choose_database(settings: Settings, role: str, folder: Path | None = None) -
         raise SettingsError("STEPWELL_DATABASE_URL must be postgresql://… or sqlite:///FILE.")
     if not (find_spec("psycopg") and find_spec("procrastinate")):
         raise SettingsError('PostgreSQL needs an extra: pip install "stepwell[postgres]".')
-    from stepwell.runs.postgres.database import Postgres
+    from stepwell.runs.storage.postgres.database import Postgres
 
     return Postgres(url, role, project, settings.worker_timeout_seconds)

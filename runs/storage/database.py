@@ -13,8 +13,8 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from stepwell.runs.errors import Disconnected
-from stepwell.runs.signals import Signals
 from stepwell.runs.storage.project import Project
+from stepwell.runs.streaming.signals import Signals
 
 T = TypeVar("T")
 Row = Any

@@ -8,8 +8,8 @@ from stepwell.runs.storage.checkpointer import (
     REFUSED_SLOT,
     unpack_checkpoint,
 )
-from stepwell.runs.storage.codec import Decoder
 from stepwell.runs.storage.database import Reader, Row, Transaction
+from stepwell.runs.storage.values.codec import Decoder
 
 _COLUMNS = {
     "checkpoints": "ns, checkpoint_id, parent_id, turn, data",

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 import ormsgpack
 
 from stepwell.runs.errors import Conflict
-from stepwell.runs.signals import run_topic
-from stepwell.runs.storage.codec import Encoder
 from stepwell.runs.storage.database import Database, Transaction, spawn
+from stepwell.runs.storage.values.codec import Encoder
+from stepwell.runs.streaming.signals import run_topic
 
 # A step's last result, its events and its checkpoint come a pass or two of the event loop apart.
 # Waiting for a writer to be still that long costs microseconds, and puts them in one commit.

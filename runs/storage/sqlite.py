@@ -20,10 +20,10 @@ from filelock import FileLock, Timeout
 
 from stepwell.errors import SettingsError
 from stepwell.runs.errors import Invalid, Unavailable
-from stepwell.runs.signals import Signals
 from stepwell.runs.storage import schema
 from stepwell.runs.storage.database import Database, Reader, Row, T, Transaction, Work, spawn, stop
 from stepwell.runs.storage.project import Project
+from stepwell.runs.streaming.signals import Signals
 
 WORDS = {
     "key": "INTEGER PRIMARY KEY AUTOINCREMENT",

@@ -8,10 +8,10 @@ from typing import Any
 from stepwell.runs.errors import Conflict, NotFound
 from stepwell.runs.matching import check_name
 from stepwell.runs.records import Json, expiry, timestamp
-from stepwell.runs.signals import STOP, run_topic, thread_topic
 from stepwell.runs.storage.database import Reader, Row, Transaction
 from stepwell.runs.storage.history import delete_history
-from stepwell.runs.wire import as_text, dumps
+from stepwell.runs.streaming.signals import STOP, run_topic, thread_topic
+from stepwell.runs.to_json import as_text, dumps
 
 
 def labels(owner: str, metadata: Mapping[str, Any]) -> set[int]:

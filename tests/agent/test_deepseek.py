@@ -11,7 +11,7 @@ from langgraph.types import Command
 
 from stepwell.errors import ModelError, SettingsError
 from stepwell.graphs import build_agent
-from stepwell.model.wire import stream_chunks
+from stepwell.model.transport import stream_chunks
 from stepwell.tools.contract import read_only
 from tests.agent.talk import THREAD, question, results
 from tests.support.loopback import Response

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from langchain_core.messages import AIMessage
 
 from stepwell.model import build_model
+from stepwell.model.live_text import Screen, visible
 from stepwell.model.parsing import BadReply, parse
-from stepwell.model.screen import Screen, visible
 from stepwell.settings import Settings
 from tests.agent.test_recovery import dsml
 from tests.support.loopback import Loopback, Response

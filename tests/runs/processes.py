@@ -19,8 +19,8 @@ _PRELOAD = [
     "langchain_core.language_models.fake_chat_models",
     "stepwell.api.server",
     "stepwell.runs.engine",
-    "stepwell.runs.metrics",
-    "stepwell.runs.postgres.dispatcher",
+    "stepwell.runs.execution.metrics",
+    "stepwell.runs.execution.postgres_dispatch",
 ]
 
 needs_signals = pytest.mark.skipif(not hasattr(signal, "SIGSTOP"), reason="needs POSIX signals")

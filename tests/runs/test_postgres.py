@@ -13,7 +13,7 @@ import pytest
 
 from stepwell.errors import SettingsError
 from stepwell.runs.errors import Conflict, Unavailable
-from stepwell.runs.wire import plain
+from stepwell.runs.to_json import plain
 from stepwell.settings import load_settings
 from tests.runs.graphs import chat, note
 from tests.runs.processes import kill, needs_signals, place
@@ -224,7 +224,7 @@ async def test_a_worker_is_given_only_runs_of_graphs_that_it_has(gateway, open_e
 
 
 async def test_the_doctor_can_tell_whether_workers_share_the_workspace(on_postgres, open_engine):
-    from stepwell.runs.postgres.workspace import ask_workers
+    from stepwell.runs.storage.postgres.workspace import ask_workers
 
     async with open_engine(), open_engine(workspace="elsewhere"):
         answers = await ask_workers(load_settings())

@@ -7,7 +7,7 @@ import pytest
 
 from stepwell.runs.errors import Conflict, Invalid, NotFound
 from stepwell.runs.records import Page, RunSpec
-from stepwell.runs.wire import plain
+from stepwell.runs.to_json import plain
 from tests.runs.steps import finish, ledger, log, row_counts, say, started, until, work
 
 

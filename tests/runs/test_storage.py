@@ -29,12 +29,13 @@ from pydantic import BaseModel, SecretStr
 from stepwell.errors import SettingsError
 from stepwell.local.cache import cache_folder
 from stepwell.runs.records import RunSpec
-from stepwell.runs.storage import codec, history
+from stepwell.runs.storage import history
 from stepwell.runs.storage.checkpointer import Checkpointer
 from stepwell.runs.storage.connect import choose_database
 from stepwell.runs.storage.journal import Claim, Journal, Writer
 from stepwell.runs.storage.thread_rows import add_thread
-from stepwell.runs.wire import plain
+from stepwell.runs.storage.values import codec
+from stepwell.runs.to_json import plain
 from stepwell.settings import load_settings
 from tests.runs.graphs import Work
 from tests.runs.steps import finish, join, log, open_gate, row_counts, say, select, work

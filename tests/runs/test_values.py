@@ -22,7 +22,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_serializer, field_valid
 
 from stepwell.runs.engine import Engine
 from stepwell.runs.records import RunSpec
-from stepwell.runs.wire import plain
+from stepwell.runs.to_json import plain
 from stepwell.settings import load_settings
 from tests.runs.graphs import note
 from tests.runs.steps import finish, ledger

@@ -9,7 +9,7 @@ import pytest
 from stepwell.errors import ToolError
 from stepwell.scope import current_owner
 from stepwell.settings import load_settings
-from stepwell.tools.workspace import Workspace, pinned, store
+from stepwell.tools.workspace.folder import Workspace, pinned, store
 from tests.support.model import Reply, call
 from tests.tools.conftest import find, parsed, use
 

@@ -8,7 +8,7 @@ from stepwell.api import create_app
 from stepwell.errors import ToolError
 from stepwell.scope import current_owner
 from stepwell.settings import load_settings
-from stepwell.tools.sandbox import find_bubblewrap
+from stepwell.tools.workspace.sandbox import find_bubblewrap
 from tests.tools.conftest import use
 
 

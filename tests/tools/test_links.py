@@ -12,8 +12,8 @@ from langgraph.types import Command
 
 from stepwell.graphs import build_agent, build_research
 from stepwell.settings import load_settings
-from stepwell.tools import pages
 from stepwell.tools.contract import read_only
+from stepwell.tools.web import pages
 from tests.agent.talk import THREAD, question
 from tests.support.loopback import Loopback, Response
 from tests.support.model import Reply, call

@@ -9,8 +9,8 @@ import pytest
 
 from stepwell.errors import SettingsError, ToolError
 from stepwell.settings import load_settings
-from stepwell.tools import pages
-from stepwell.tools.addresses import is_public
+from stepwell.tools.web import pages
+from stepwell.tools.web.addresses import is_public
 from tests.support.loopback import Loopback, Response
 from tests.tools.conftest import use
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from stepwell.errors import PassingToolError, ToolError
 from stepwell.settings import load_settings
-from stepwell.tools import search
-from stepwell.tools.digest import digest_google
+from stepwell.tools.web import search
+from stepwell.tools.web.digest import digest_google
 from tests.support.loopback import Loopback, Response
 from tests.support.model import call
 from tests.support.services import SERPAPI_KEY

@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from stepwell.tools.sandbox import find_bubblewrap
+from stepwell.tools.workspace.sandbox import find_bubblewrap
 from tests.support.loopback import Loopback
 from tests.support.model import Reply, call
 from tests.tools.conftest import find, parsed, use

@@ -16,7 +16,7 @@ from stepwell.errors import ToolError
 from stepwell.tools.contract import Result
 from stepwell.tools.fishbase.results import SYNC, Topic, not_found, species_result
 from stepwell.tools.fishbase.spelling import looks_like_author, read_id, split_binomial
-from stepwell.tools.http import fetch
+from stepwell.tools.web.http import fetch
 
 CACHE_SECONDS = 7 * 24 * 3600
 

@@ -18,7 +18,7 @@ from stepwell.settings import Settings
 from stepwell.tools.fishbase.build import build_index
 from stepwell.tools.fishbase.index import About, index_path
 from stepwell.tools.fishbase.tables import COLUMNS, STANDS_IN_FOR, parquet_files
-from stepwell.tools.http import fetch
+from stepwell.tools.web.http import fetch
 
 RELEASE_HOST = "https://data.source.coop"
 RELEASE_PATH = "/cboettig/fishbase/fb/v26.06/parquet"

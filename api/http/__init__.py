@@ -1,0 +1,1 @@
+"""What every route shares: who may call, request bodies, errors and replies."""

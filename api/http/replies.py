@@ -1,0 +1,138 @@
+"""Responses: JSON that is written once, and bodies that take as long as a run does."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
+from contextlib import aclosing
+from typing import Any
+
+from starlette.responses import Response
+from starlette.types import Message, Receive, Scope, Send
+
+from stepwell.errors import StepwellError
+from stepwell.runs.errors import Unavailable
+from stepwell.runs.records import Event, Failure, Outcome
+from stepwell.runs.to_json import dumps
+
+HEARTBEAT_SECONDS = 5
+
+
+class JsonReply(Response):
+    """JSON from the engine's records, which may hold messages and other live objects."""
+
+    media_type = "application/json"
+
+    def render(self, content: Any) -> bytes:
+        return dumps(content)
+
+
+class LongReply(Response):
+    """A body that is sent as it comes, with a heartbeat so that no proxy gives up on it.
+
+    `on_disconnect` runs only if the client leaves early. When the server stops, the connection
+    is dropped rather than ended, which makes a client rejoin.
+    """
+
+    heartbeat = b"\n"
+    media_type = "application/json"
+
+    def __init__(
+        self,
+        chunks: AsyncGenerator[bytes, None],
+        headers: Mapping[str, str] | None = None,
+        on_disconnect: Callable[[], Awaitable[object]] | None = None,
+        status_code: int = 200,
+    ) -> None:
+        self._chunks = chunks
+        self._on_disconnect = on_disconnect
+        self.status_code = status_code
+        self.background = None
+        self.init_headers(
+            {"Cache-Control": "no-store", "X-Accel-Buffering": "no", **(headers or {})}
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        start = {"status": self.status_code, "headers": self.raw_headers}
+        await send({"type": "http.response.start", **start})
+        if scope["method"] == "HEAD":
+            return await send({"type": "http.response.body"})
+        writing = asyncio.create_task(self._write(send))
+        leaving = asyncio.create_task(disconnection(receive))
+        try:
+            while not await _any_done(writing, leaving):
+                await send(_part(self.heartbeat))
+            is_written = writing.done()
+        finally:
+            writing.cancel()
+            leaving.cancel()
+        if not is_written:
+            await asyncio.wait([writing])
+            if self._on_disconnect:
+                await self._on_disconnect()
+        elif writing.result():
+            await send({"type": "http.response.body"})
+
+    async def _write(self, send: Send) -> bool:
+        try:
+            async with aclosing(self._chunks):
+                async for chunk in self._chunks:
+                    await send(_part(chunk))
+        except Unavailable:
+            return False
+        except StepwellError as error:
+            failure = Failure(error=type(error).__name__, message=str(error))
+            await send(_part(self.render_failure(failure)))
+        return True
+
+    def render_failure(self, failure: Failure) -> bytes:
+        """How to end a body whose status has already gone out."""
+        return dumps({"__error__": failure})
+
+
+class EventStream(LongReply):
+    """Server-sent events."""
+
+    heartbeat = b": heartbeat\n\n"
+    media_type = "text/event-stream"
+
+    def render_failure(self, failure: Failure) -> bytes:
+        return _frame(Event(None, "error", dumps(failure)))
+
+
+async def frames(batches: AsyncGenerator[list[Event], None]) -> AsyncGenerator[bytes, None]:
+    """The engine's events as an event stream, with one write for each batch."""
+    async with aclosing(batches):
+        async for batch in batches:
+            yield b"".join(map(_frame, batch))
+
+
+async def outcome(join: Callable[[], Awaitable[Outcome]]) -> AsyncGenerator[bytes, None]:
+    """A run's last values, or its error, as one JSON document."""
+    _, values, error = await join()
+    yield dumps({"__error__": error} if error else {} if values is None else values)
+
+
+def page_reply(rows: Sequence[Mapping[str, Any]], limit: int, offset: int) -> JsonReply:
+    """One page of a search that asked for one row more, to learn whether another page follows."""
+    headers = {"X-Pagination-Next": str(offset + limit)} if len(rows) > limit else None
+    return JsonReply(rows[:limit], headers=headers)
+
+
+def _frame(event: Event) -> bytes:
+    if event.id is None:
+        return b"event: %b\ndata: %b\n\n" % (event.name.encode(), event.data)
+    return b"event: %b\ndata: %b\nid: %b\n\n" % (event.name.encode(), event.data, event.id.encode())
+
+
+def _part(body: bytes) -> Message:
+    return {"type": "http.response.body", "body": body, "more_body": True}
+
+
+async def _any_done(*tasks: asyncio.Task[Any]) -> bool:
+    done, _ = await asyncio.wait(tasks, timeout=HEARTBEAT_SECONDS, return_when="FIRST_COMPLETED")
+    return bool(done)
+
+
+async def disconnection(receive: Receive) -> None:
+    """Wait until the client has gone."""
+    while (await receive())["type"] != "http.disconnect":
+        pass

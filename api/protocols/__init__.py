@@ -1,0 +1,1 @@
+"""The protocols beside the Agent Server API: OpenAI chat, MCP and AgentCP."""

@@ -1,0 +1,122 @@
+"""The MCP server: it lists the graphs as tools, and takes a turn for each call."""
+
+import itertools
+import uuid
+from collections.abc import Iterator
+from contextlib import aclosing
+from dataclasses import dataclass
+
+from mcp import MCPError, types
+from mcp.server import Server
+from pydantic import ValidationError
+
+from stepwell import __version__
+from stepwell.api.protocols.mcp import approval
+from stepwell.api.protocols.mcp.approval import Context
+from stepwell.api.protocols.mcp.schemas import DESCRIPTIONS, Input, Question, Result
+from stepwell.errors import InputError, StepwellError
+from stepwell.runs.conversation.answers import Answer
+from stepwell.runs.conversation.driver import Conversation, Events, Finished, Paused
+from stepwell.runs.engine import Engine
+
+Reply = types.CallToolResult | types.InputRequiredResult
+
+
+def build_server(engine: Engine, owner: str) -> Server[object]:
+    tools = _Tools(engine, owner)
+    return Server(
+        "stepwell",
+        version=__version__,
+        on_list_tools=tools.list,
+        on_call_tool=tools.call,
+        # No argument travels as a header. Left out, this would list the tools before each call.
+        get_tool_input_schema=lambda name: None,
+    )
+
+
+@dataclass(frozen=True)
+class _Tools:
+    engine: Engine
+    owner: str
+
+    async def list(
+        self, context: Context, params: types.PaginatedRequestParams | None
+    ) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=[await self._tool(id) for id in self.engine.graph_ids])
+
+    async def call(self, context: Context, params: types.CallToolRequestParams) -> Reply:
+        if params.name not in (served := self.engine.graph_ids):
+            problem = f"There is no tool {params.name:.100}: choose one of {', '.join(served)}."
+            raise MCPError(types.INVALID_PARAMS, problem)
+        try:
+            return await self._take_turn(context, params)
+        except StepwellError as error:
+            return types.CallToolResult(content=[types.TextContent(text=str(error))], is_error=True)
+
+    async def _tool(self, graph_id: str) -> types.Tool:
+        description = (await self.engine.assistants.get(self.owner, graph_id))["description"]
+        return types.Tool(
+            name=graph_id,
+            description=description or DESCRIPTIONS.get(graph_id, f"Run the graph {graph_id}."),
+            input_schema=(await self._shape(graph_id)).model_json_schema(),
+            output_schema=Result.model_json_schema(),
+        )
+
+    async def _shape(self, graph_id: str) -> type[Question | Input]:
+        async with self.engine.assistants.graph(self.owner, graph_id) as graph:
+            return Question if "messages" in graph.channels else Input
+
+    async def _take_turn(self, context: Context, params: types.CallToolRequestParams) -> Reply:
+        arguments = _read(await self._shape(params.name), params)
+        conversation = Conversation(
+            self.engine,
+            self.owner,
+            params.name,
+            # The state needs no seal: it names a thread, and a caller reaches only their own.
+            params.request_state or arguments.thread_id or str(uuid.uuid4()),
+            stream_mode=("updates",),
+            can_ask=approval.can_ask(context),
+        )
+        if params.request_state:
+            replies = approval.read_responses(
+                await conversation.paused(), params.input_responses or {}
+            )
+            events = conversation.resume(replies)
+        else:
+            events = conversation.ask(arguments.values(), getattr(arguments, "question", ""))
+        progress = itertools.count(1)
+        while isinstance(last := await _follow(context, events, progress), Paused):
+            if approval.asks_by_result(context):
+                return types.InputRequiredResult(
+                    input_requests={**approval.forms(last)}, request_state=conversation.thread_id
+                )
+            events = conversation.resume(await approval.elicit(context, last))
+        return _result(last, conversation.thread_id)
+
+
+def _read(shape: type[Question | Input], params: types.CallToolRequestParams) -> Question | Input:
+    # Models often fill an optional argument with null.
+    given = {name: value for name, value in (params.arguments or {}).items() if value is not None}
+    try:
+        return shape.model_validate(given)
+    except ValidationError as error:
+        problems = (f"`{each['loc'][0]!s:.100}`: {each['msg']}." for each in error.errors()[:5])
+        raise InputError(" ".join(problems)) from None
+
+
+async def _follow(context: Context, events: Events, progress: Iterator[int]) -> Answer | Paused:
+    async with aclosing(events):
+        async for event in events:
+            if isinstance(event, Finished) and event.calls:
+                await context.session.report_progress(next(progress), None, "; ".join(event.calls))
+    assert isinstance(event, Answer | Paused)
+    return event
+
+
+def _result(answer: Answer, thread_id: str) -> types.CallToolResult:
+    # Many hosts show their model the text alone.
+    texts = [answer.text + answer.notes(), f"To continue, pass thread_id: {thread_id}"]
+    return types.CallToolResult(
+        content=[types.TextContent(text=text) for text in texts],
+        structured_content=Result(thread_id=thread_id, **answer.fields()).model_dump(),
+    )

@@ -1,0 +1,83 @@
+"""A chat request, and what of it reaches the graph."""
+
+import re
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field, field_validator
+
+from stepwell.runs.conversation.answers import without_notes
+from stepwell.runs.errors import Invalid
+from stepwell.runs.records import Json
+from stepwell.text import storable
+
+_CONTINUE = "Continue your last reply from where it stops, without repeating any of it."
+# Open WebUI asks for titles, tags and follow-ups in the first form, Cherry Studio in the second.
+_CHORE = re.compile(r'### Task:.*<chat_history>|\[\{"role":"\w+","mainText":', re.DOTALL)
+
+
+class Part(BaseModel):
+    type: str
+    text: str | None = None
+
+
+class Message(BaseModel):
+    role: Literal["system", "developer", "user", "assistant", "tool", "function"]
+    content: str | list[Part] | None = None
+
+    def text(self) -> str:
+        if not isinstance(self.content, list):
+            return storable(self.content or "")
+        texts = (f"[{p.type} left out]" if p.text is None else p.text for p in self.content)
+        return storable("\n".join(texts))
+
+
+class StreamOptions(BaseModel):
+    include_usage: bool | None = None
+
+
+class Chat(BaseModel):
+    """Other fields, such as `temperature` and `tools`, are ignored: the graph has its own."""
+
+    model: str
+    messages: list[Message] = Field(min_length=1)
+    stream: bool | None = None
+    stream_options: StreamOptions | None = None
+    n: int | None = None
+    response_format: Json | None = None
+    tool_choice: Any = None
+
+    @field_validator("n", "response_format", "tool_choice")
+    @classmethod
+    def _refuse_demand(cls, value: Any) -> Any:
+        # A client that sends one of these would misread an answer that ignored it.
+        if value not in (None, 1, {"type": "text"}, "auto", "none"):
+            raise ValueError("a graph gives one answer, in text, with its own tools: leave it out")
+        return value
+
+    @property
+    def is_chore(self) -> bool:
+        """Whether the client wants a title or the like. It quotes requests that must not rerun."""
+        said = [message for message in self.messages if message.role in ("user", "assistant")]
+        return len(said) == 1 and bool(_CHORE.match(said[0].text()))
+
+    def history(self) -> list[Json]:
+        """The messages as text alone. Calls and results are dropped, so none can be planted."""
+        self._check_question()
+        history = []
+        for message in self.messages:
+            role = "system" if message.role == "developer" else message.role
+            text = without_notes(message.text()) if role == "assistant" else message.text()
+            if role not in ("tool", "function") and text.strip():
+                history.append({"role": role, "content": text})
+        if next(m["role"] for m in reversed(history) if m["role"] != "system") == "assistant":
+            history.append({"role": "user", "content": _CONTINUE})
+        # The graph takes the last message for the question, and some clients end on a system one.
+        return sorted(history, key=lambda message: message["role"] != "system")
+
+    def _check_question(self) -> None:
+        asked = next((m for m in reversed(self.messages) if m.role == "user"), None)
+        if asked is None or not asked.text().strip():
+            raise Invalid("There is no question: end `messages` with one whose role is `user`.")
+        for part in asked.content if isinstance(asked.content, list) else ():
+            if part.text is None:
+                raise Invalid(f"Only text can be read: ask again without the {part.type:.40} part.")

@@ -1,0 +1,120 @@
+"""What `doctor` checks. Each check uses the real thing, and raises if it cannot work."""
+
+import asyncio
+import tempfile
+import time
+from collections.abc import Callable, Coroutine
+from typing import Literal, NamedTuple
+from urllib.parse import urlsplit
+
+from stepwell import local
+from stepwell.errors import ModelError, SettingsError
+from stepwell.model import build_model, profile_for
+from stepwell.model.faults import diagnose
+from stepwell.model.profile import DEFAULT_MODEL
+from stepwell.runs.engine import Engine
+from stepwell.settings import DEEPSEEK_URL, Settings
+from stepwell.tools import fishbase
+from stepwell.tools.toolbox import load_toolbox
+from stepwell.tools.workspace import sandbox
+
+MODEL_SECONDS = 30
+
+
+class Finding(NamedTuple):
+    verdict: Literal["ok", "note", "FAIL"]
+    text: str
+
+
+async def check_model(settings: Settings) -> list[Finding]:
+    style = f"call style {profile_for(settings).style}"
+    if settings.provider == "embedded":
+        return [Finding("ok", f"{local.describe(settings)}; {style}")]
+    model = build_model(settings)
+    name = f"{settings.model or DEFAULT_MODEL} at {_host(settings.model_url or DEEPSEEK_URL)}"
+    started = time.monotonic()
+    try:
+        async with asyncio.timeout(MODEL_SECONDS):
+            await model.ainvoke("Reply with OK.", max_tokens=16)
+    except Exception as error:
+        if fault := diagnose(error):
+            raise ModelError(f"{name}: {fault.message}") from None
+        raise
+    return [Finding("ok", f"{name} replied in {time.monotonic() - started:.1f} s; {style}")]
+
+
+async def check_tools(settings: Settings) -> list[Finding]:
+    toolbox = await load_toolbox(settings)
+    offered = Finding("ok", ", ".join(tool.name for tool in toolbox.tools) or "none")
+    withheld = (f"{name} is withheld: {why}" for name, why in toolbox.withheld.items())
+    return [offered, *(Finding("note", note) for note in (*withheld, *toolbox.idle_entries))]
+
+
+async def check_sandbox(settings: Settings) -> list[Finding]:
+    return [Finding("ok" if sandbox.find_bubblewrap() else "note", sandbox.describe())]
+
+
+async def check_fishbase(settings: Settings) -> list[Finding]:
+    state = fishbase.describe(settings)
+    return [Finding("note" if "fishbase sync" in state else "ok", state)]
+
+
+async def check_database(settings: Settings) -> list[Finding]:
+    async with Engine(settings, {}, role="command") as engine:
+        await engine.check_ready()
+        count = await engine.threads.count("")
+        hint = await engine.point_to_other_projects()
+    url = settings.database_url.get_secret_value() if settings.database_url else ""
+    is_remote = url.startswith("postgres")
+    place = f"PostgreSQL at {_host(url)}" if is_remote else f"SQLite in {url or settings.home}"
+    found = Finding("ok", f"{place}; project {engine.project}; threads: {count:,}")
+    return [found, Finding("note", hint)] if hint else [found]
+
+
+async def check_workspace(settings: Settings) -> list[Finding]:
+    findings = await asyncio.to_thread(_try_writing, settings)
+    if settings.database_url and settings.database_url.get_secret_value().startswith("postgres"):
+        findings.append(await _ask_about_sharing(settings))
+    return findings
+
+
+async def _ask_about_sharing(settings: Settings) -> Finding:
+    from stepwell.runs.storage.postgres.workspace import ask_workers
+
+    answers = await ask_workers(settings)
+    if not answers:
+        return Finding("note", "no worker is up to ask; every worker must share this folder")
+    if apart := sorted({host for host, shared in answers if not shared}):
+        raise SettingsError(
+            f"Workers on {', '.join(apart)} do not see {settings.workspace}, so file tools would "
+            "lose files between runs: give all of them one shared STEPWELL_WORKSPACE."
+        )
+    return Finding("ok", f"shared with every worker that is up ({len(answers)})")
+
+
+def _try_writing(settings: Settings) -> list[Finding]:
+    workspace = settings.workspace
+    nearest = next(path for path in (workspace, *workspace.parents) if path.exists())
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise SettingsError(
+            f"Cannot write in {nearest} ({error.strerror}): set STEPWELL_WORKSPACE to a folder "
+            "that you can write in."
+        ) from None
+    return [Finding("ok", f"{workspace}{'' if nearest == workspace else ' (made on first use)'}")]
+
+
+def _host(url: str) -> str:
+    """The other parts of an address may hold a password or a token."""
+    return urlsplit(url).netloc.rpartition("@")[2] or "a local socket"
+
+
+CHECKS: dict[str, Callable[[Settings], Coroutine[None, None, list[Finding]]]] = {
+    "model": check_model,
+    "tools": check_tools,
+    "sandbox": check_sandbox,
+    "fishbase": check_fishbase,
+    "database": check_database,
+    "workspace": check_workspace,
+}

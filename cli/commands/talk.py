@@ -1,0 +1,141 @@
+"""The commands that talk to the agent: `ask`, `chat` and `resume`."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from stepwell.cli.exits import ExitCode, UsageError, report
+from stepwell.cli.terminal import is_terminal, read_line, repair, tell
+from stepwell.errors import SettingsError, StepwellError
+
+if TYPE_CHECKING:
+    from stepwell.cli.conversation import Conversation
+
+Graph = Annotated[
+    str | None,
+    typer.Option(metavar="G", help="agent, fishbase or research. Default: the thread's, or agent."),
+]
+Thread = Annotated[
+    str | None, typer.Option(metavar="ID", help="A thread to continue, or a name for a new one.")
+]
+MaxSteps = Annotated[int | None, typer.Option(min=1, metavar="N", help="The step limit of a turn.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Approve every call but a repeat.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+
+LEAVING = ("/exit", "/quit", "exit", "quit")
+
+
+def ask(
+    question: Annotated[
+        list[str],
+        typer.Argument(metavar="QUESTION", help="The question, or - to read it from input."),
+    ],
+    graph: Graph = None,
+    thread: Thread = None,
+    max_steps: MaxSteps = None,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> ExitCode:
+    """Answer one question. Piped or redirected input goes to the model with it."""
+    text, data = _read_question(question)
+    if not text:
+        raise UsageError('The question is empty: try stepwell ask "What is 17% of 2,480?"')
+    if data:
+        text = _attach(text, data)
+    with _open(
+        thread, graph_id=graph, max_steps=max_steps, approves_all=yes, as_json=as_json
+    ) as conversation:
+        return conversation.ask(text)
+
+
+def chat(
+    graph: Graph = None, thread: Thread = None, max_steps: MaxSteps = None, yes: Yes = False
+) -> ExitCode:
+    """Hold a conversation, one line a turn."""
+    with _open(
+        thread, graph_id=graph, max_steps=max_steps, approves_all=yes, can_ask=True
+    ) as conversation:
+        if is_terminal(sys.stdin):
+            tell("Ask away. Ctrl-C stops an answer, /resume continues it, and /exit leaves.")
+        for line in _read_lines():
+            code = _take_turn(conversation, line)
+            # A script's later lines may count on this turn, while a person can see what happened.
+            if code and not is_terminal(sys.stdin):
+                return code
+        if conversation.has_run:
+            tell(f"To come back, run: stepwell chat --thread {conversation.quoted_id}")
+    return ExitCode.ANSWERED
+
+
+def resume(
+    thread: Annotated[str, typer.Argument(help="The thread's id or name.")],
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> ExitCode:
+    """Finish a turn that was stopped or awaits approval."""
+    with _open(thread, approves_all=yes, as_json=as_json) as conversation:
+        return conversation.resume()
+
+
+@contextmanager
+def _open(thread: str | None, **options: Any) -> Iterator["Conversation"]:
+    from stepwell.cli.conversation import Conversation, Options
+    from stepwell.cli.loop import open_runner
+
+    if thread is not None and not (thread := repair(thread).strip()):
+        raise UsageError("The thread's id is empty: give one that `stepwell threads` lists.")
+    if thread and not (thread.isprintable() and "/" not in thread):
+        raise UsageError("A thread's id goes into addresses: leave out slashes and line breaks.")
+    options.setdefault("can_ask", is_terminal(sys.stdin))
+    with open_runner() as runner:
+        yield Conversation(runner, thread, Options(**options))
+
+
+def _read_question(words: list[str]) -> tuple[str, str]:
+    """What the user asked, and the text that was piped in beside it."""
+    from stepwell.cli import piped
+    from stepwell.tools.workspace.encodings import country_of
+
+    if words == ["-"]:
+        return piped.read_all().strip(), ""
+    must_wait = words[-1] == "-"
+    question = repair(" ".join(words[:-1] if must_wait else words)).strip()
+    read = piped.read_all if must_wait else piped.read_if_any
+    return question, read(country_of(question)) if question else ""
+
+
+def _attach(question: str, data: str) -> str:
+    from stepwell.model.profile import profile_for
+    from stepwell.model.window import count_tokens
+    from stepwell.settings import load_settings
+    from stepwell.turns import with_input
+
+    # Some servers drop what does not fit, and say nothing.
+    tokens, window = count_tokens(data), profile_for(load_settings()).context_tokens
+    if tokens > (room := window * 7 // 8):
+        raise UsageError(
+            f"The input is about {tokens:,} tokens, and the model has room for {room:,}: send a"
+            " part of it, or raise STEPWELL_CONTEXT_TOKENS if the model takes more."
+        )
+    return with_input(question, data)
+
+
+def _read_lines() -> Iterator[str]:
+    try:
+        while (line := read_line("\n> ").strip()).lower() not in LEAVING:
+            if line:
+                yield line
+    except (EOFError, KeyboardInterrupt):
+        tell()
+
+
+def _take_turn(conversation: "Conversation", line: str) -> ExitCode:
+    try:
+        return conversation.resume() if line == "/resume" else conversation.ask(line)
+    except SettingsError:
+        raise
+    except StepwellError as error:
+        return report(error)

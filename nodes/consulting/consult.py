@@ -1,0 +1,141 @@
+"""Asking the model for a turn's next move, and turning its reply into a state update."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from langchain_core.messages import BaseMessage
+from langgraph.graph.message import push_message
+
+from stepwell.errors import ModelError
+from stepwell.grounding import evidence_in, find_unsupported
+from stepwell.model.live_text import LiveText
+from stepwell.model.parsing import Reply
+from stepwell.model.recovery import Exchange, OutOfTime
+from stepwell.model.request import Objection, Request
+from stepwell.nodes.consulting import notices
+from stepwell.nodes.consulting.nudges import (
+    failed_calculation,
+    left_undone,
+    unopened_address,
+    wrong_fish_tool,
+)
+from stepwell.nodes.kit import Kit
+from stepwell.state import Source, StopReason, Update, Usage, total_usage
+from stepwell.turns import details_of, latest_turn, results_in, seconds_spent, withheld_in
+
+_LAST_WORD = (
+    "No more tool calls can be made. Answer my request now, in my language, from the results"
+    " above, and say what is still missing."
+)
+
+
+async def consult(
+    messages: Sequence[BaseMessage],
+    kit: Kit,
+    spent: Usage,
+    *,
+    stop: StopReason | None = None,
+    is_streamed: bool = True,
+) -> Update:
+    """Add the model's next message. Unless it makes calls, it comes with the turn's outcome.
+
+    With `stop`, the model may only answer, and the turn ends for that reason whatever it does.
+    """
+    request = _request(messages, kit, stop)
+    is_streamed = is_streamed and not kit.only_source
+    exchange = Exchange(request, LiveText(_emit if is_streamed else None))
+    try:
+        reply = await exchange.ask()
+    except ModelError as error:
+        if isinstance(error, OutOfTime) and request.seconds < kit.profile.timeout_seconds:
+            stop = stop or "time_limit"
+        if stop in (None, "answered"):
+            raise ModelError(kit.settings.redact(str(error))) from None
+        reply = Reply()
+    usage = total_usage(spent, exchange.usage)
+    read = {"intent": reply.intent, "keywords": reply.keywords}
+    read = read if messages[-1].type == "human" else {}
+    if reply.calls:
+        reply = replace(reply, text="") if kit.only_source else reply
+        return {"messages": [exchange.message(reply, **read)], "usage": usage, **read}
+    if stop in (None, "answered"):
+        stop = "truncated" if reply.is_cut else "answered"
+    answer, checks = _conclude(reply.text, messages, kit, stop, exchange.withheld)
+    outcome = {**read, **checks, "stop_reason": stop, "usage": usage}
+    is_grounded = bool(results_in(latest_turn(messages))) and not checks["unsupported"]
+    message = exchange.message(Reply(answer), grounded=is_grounded, **outcome)
+    return {"messages": [message], "answer": answer, **outcome}
+
+
+_emit = partial(push_message, state_key=None)
+
+
+def _request(messages: Sequence[BaseMessage], kit: Kit, stop: StopReason | None) -> Request:
+    settings = kit.settings
+    left = max(settings.max_seconds - seconds_spent(latest_turn(messages)), 0)
+    # Past the limit there must still be time to write an answer.
+    grace = max(settings.max_seconds / 4, 5)
+    may_insist = kit.profile.is_held_to_schema and not stop
+    return Request(
+        kit.model,
+        kit.profile,
+        messages,
+        list(kit.schemas.values()),
+        kit.instructions,
+        settings.history_turns,
+        seconds=min(kit.profile.timeout_seconds, left + grace),
+        must_call=bool(kit.only_source) and messages[-1].type == "human",
+        last_word=_LAST_WORD if stop else "",
+        objection=partial(_object, messages, kit, stop),
+        demand=failed_calculation(messages, kit) if may_insist else None,
+    )
+
+
+def _object(
+    messages: Sequence[BaseMessage], kit: Kit, stop: StopReason | None, reply: Reply
+) -> Objection | None:
+    """Give the model one chance to mend a reply that is evidently not backed or not finished."""
+    turn = latest_turn(messages)
+    is_held_to_schema = kit.profile.is_held_to_schema
+    if reply.calls:
+        return unopened_address(reply.calls, turn, kit) if is_held_to_schema else None
+    if is_held_to_schema and not stop and (objection := wrong_fish_tool(turn, kit)):
+        return objection
+    if not kit.only_source:
+        is_open = is_held_to_schema and results_in(turn) and not stop
+        return left_undone(reply.text, messages, kit) if is_open else None
+    if not results_in(turn):
+        return Objection(f"Look it up in {kit.only_source} first. Do not answer from memory.")
+    if _sources(turn, ()) and (strays := _unsupported(reply.text, messages, kit)):
+        return Objection(
+            f"Answer again without {', '.join(strays)}, which the results do not hold."
+        )
+    return None
+
+
+def _conclude(
+    text: str, messages: Sequence[BaseMessage], kit: Kit, stop: StopReason, withheld: Sequence[str]
+) -> tuple[str, Update]:
+    turn = latest_turn(messages)
+    sources = _sources(turn, withheld)
+    unsupported = _unsupported(text, messages, kit) if results_in(turn) else []
+    if not text:
+        text = notices.results_so_far(turn, stop)
+    elif kit.only_source and (unsupported or not sources):
+        text = notices.do_not_know(turn, kit.only_source, has_sources=bool(sources))
+        unsupported = []
+    return text, {"sources": sources, "unsupported": unsupported}
+
+
+def _unsupported(text: str, messages: Sequence[BaseMessage], kit: Kit) -> list[str]:
+    return find_unsupported(text, evidence_in(messages, kit.instructions))
+
+
+def _sources(turn: Sequence[BaseMessage], withheld: Sequence[str]) -> list[Source]:
+    hidden = withheld_in(turn).union(withheld)
+    read = (result for result in results_in(turn) if result.id not in hidden)
+    by_url: dict[str, Source] = {}
+    for source in (source for result in read for source in details_of(result).get("sources", ())):
+        by_url.setdefault(source["url"], source)
+    return list(by_url.values())

@@ -1,0 +1,156 @@
+"""A turn's outcome for a client that speaks another protocol: as fields, and as one text."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self, cast
+from urllib.parse import quote
+
+from langchain_core.messages import AIMessage
+
+from stepwell.runs.records import Json
+from stepwell.runs.to_json import as_text
+from stepwell.state import Source, Usage, total_usage
+from stepwell.turns import is_chinese, text_of
+
+SHOWN_CALL_CHARS = 200
+
+_RULE = "\n\n---\n\n"
+_NOTES = {
+    "sources": ("Sources:", "来源："),
+    "unsupported": ("No tool result supports:", "以下内容没有工具结果支持："),
+    "declined": (
+        "Not run, because this connection cannot ask for approval (the console can):",
+        "此连接无法请求批准（控制台可以），因此未执行：",
+    ),
+    "step_limit": ("Stopped at the step limit.", "已达到步数上限。"),
+    "time_limit": ("Stopped at the time limit.", "已达到时间上限。"),
+    "token_limit": ("Stopped at the token limit.", "已达到用量上限。"),
+    "loop": ("Stopped because the model kept repeating its calls.", "模型一直重复调用，已停止。"),
+    "truncated": ("The model's reply was cut off.", "模型的回复被截断了。"),
+    "interrupted": (
+        "The graph paused for an answer that only the HTTP API can give.",
+        "图已暂停，只能通过 HTTP API 继续。",
+    ),
+}
+_OPENINGS = tuple(text for note in _NOTES.values() for text in note)
+
+
+@dataclass(frozen=True)
+class Answer:
+    """How a turn ended. Any graph's state will do: what it does not hold is left empty."""
+
+    text: str
+    sources: list[Source]
+    unsupported: list[str]
+    stop_reason: str
+    usage: Usage
+    declined: list[str]
+    """The calls that nobody could be asked about."""
+    is_chinese: bool
+
+    @classmethod
+    def of(cls, values: Any, declined: Sequence[str] = ()) -> Self:
+        state: Json = values if isinstance(values, dict) else {}
+        asked, replies = _latest_turn(_listed(state, "messages", lambda m: isinstance(m, dict)))
+        text, stop_reason = state.get("answer"), state.get("stop_reason") or "answered"
+        if paused := state.get("__interrupt__"):
+            text, stop_reason = "\n\n".join(_as_words(i["value"]) for i in paused), "interrupted"
+        elif not isinstance(text, str):
+            text = text_in(replies[-1]) if replies else _as_words(values)
+        return cls(
+            text,
+            [Source(title=s["title"], url=s["url"]) for s in _listed(state, "sources", _is_source)],
+            _listed(state, "unsupported", lambda figure: isinstance(figure, str)),
+            str(stop_reason),
+            _usage(state.get("usage"), replies),
+            list(dict.fromkeys(declined)),
+            is_chinese(asked),
+        )
+
+    def notes(self) -> str:
+        """Markdown to follow the text, with all else that a reader should know. May be empty."""
+        words = {name: note[self.is_chinese] for name, note in _NOTES.items()}
+        lists = {
+            "declined": list(map(escaped, self.declined)),
+            "unsupported": list(map(escaped, self.unsupported)),
+            "sources": list(map(_link, self.sources)),
+        }
+        parts = [words[self.stop_reason]] if self.stop_reason in words else []
+        parts += ["\n- ".join([words[name], *items]) for name, items in lists.items() if items]
+        return _RULE + "\n\n".join(parts) if parts else ""
+
+    def fields(self) -> Json:
+        """The same for a program."""
+        names = ("sources", "unsupported", "stop_reason", "declined", "usage")
+        return {"answer": self.text} | {name: getattr(self, name) for name in names}
+
+
+def without_notes(text: str) -> str:
+    """An answer that a client sent back. A model that saw the notes would start to forge them."""
+    answer, rule, notes = text.rpartition(_RULE)
+    return answer if rule and notes.startswith(_OPENINGS) else text
+
+
+def describe_call(call: Json) -> str:
+    """A tool call on one short line."""
+    line = f"{call.get('name')} {json.dumps(call.get('args', {}), ensure_ascii=False)}"
+    return line if len(line) <= SHOWN_CALL_CHARS else f"{line[:SHOWN_CALL_CHARS]}…"
+
+
+def text_in(message: Json) -> str:
+    """The text of a message in its JSON form."""
+    content = message.get("content") or ""
+    return text_of(AIMessage(content)) if isinstance(content, list) else str(content)
+
+
+def _latest_turn(messages: list[Json]) -> tuple[str, list[Json]]:
+    """The last question and the replies to it. Messages may be in OpenAI's form."""
+    replies: list[Json] = []
+    for message in reversed(messages):
+        role = message.get("role") or message.get("type")
+        if role in ("user", "human"):
+            return text_in(message), replies[::-1]
+        if role in ("assistant", "ai"):
+            replies.append(message)
+    return "", replies[::-1]
+
+
+def _as_words(value: Any) -> str:
+    return value if isinstance(value, str) else as_text(value)
+
+
+def _listed(state: Json, name: str, fits: Callable[[Any], bool]) -> list[Any]:
+    items = state.get(name)
+    return list(filter(fits, items)) if isinstance(items, list) else []
+
+
+def _is_source(item: Any) -> bool:
+    return isinstance(item, dict) and all(isinstance(item.get(k), str) for k in ("title", "url"))
+
+
+def _usage(counted: Any, replies: Sequence[Json]) -> Usage:
+    if isinstance(counted, dict) and counted.keys() >= Usage.__required_keys__:
+        return total_usage(cast(Usage, counted))
+    reported = [reply.get("usage_metadata") or {} for reply in replies]
+    return Usage(
+        model_calls=len(replies),
+        input_tokens=sum(each.get("input_tokens", 0) for each in reported),
+        cached_tokens=sum(
+            each.get("input_token_details", {}).get("cache_read", 0) for each in reported
+        ),
+        output_tokens=sum(each.get("output_tokens", 0) for each in reported),
+    )
+
+
+def escaped(text: str) -> str:
+    """A page's title is a stranger's text, and must not become an image, a link or a tag."""
+    return re.sub(r"[\\`*\[\]<>]", r"\\\g<0>", " ".join(text.split()))
+
+
+def _link(source: Source) -> str:
+    title, url = escaped(source["title"] or source["url"]), source["url"]
+    if not url.lower().startswith(("http://", "https://")):
+        return title
+    return f"[{title}]({quote(url, safe='%/:?#@!$&*+,;=')})"

@@ -1,0 +1,1 @@
+"""How a run is queued, claimed, executed and recovered."""

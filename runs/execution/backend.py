@@ -1,0 +1,48 @@
+"""What the parts of one engine share."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from langgraph.store.base import BaseStore
+
+from stepwell.runs.catalog import Catalog, Graph
+from stepwell.runs.execution.dispatch import Dispatcher
+from stepwell.runs.storage.checkpointer import Checkpointer
+from stepwell.runs.storage.database import Database
+from stepwell.runs.storage.journal import Claim, Journal, Writer
+from stepwell.runs.storage.values.classes import Classes
+from stepwell.runs.storage.values.codec import Encoder
+from stepwell.settings import Settings
+
+Role = Literal["server", "gateway", "command"]
+"""A server executes its project's runs, a gateway executes none, and a command only its own."""
+
+
+@dataclass
+class Backend:
+    settings: Settings
+    role: Role
+    database: Database
+    catalog: Catalog
+    dispatcher: Dispatcher
+    journal: Journal
+    store: Callable[[str], BaseStore]
+    """Gives an owner's store."""
+
+    def forget_prompts(self) -> None:
+        """The embedded model keeps its last prompt on disk, which may be a deleted thread's."""
+        from stepwell.local.cache import forget_prompts
+
+        forget_prompts(self.settings)
+
+    def writer(self, claim: Claim, run: int = 0, last_event: int = 0) -> Writer:
+        return Writer(self.journal, claim, Encoder(self.settings.redact), run, last_event)
+
+    def bind(self, graph: Graph, owner: str, thread: int, writer: Writer | None = None) -> Graph:
+        """A copy of the graph that can reach one thread and one owner's store, and no other."""
+        bound = copy.copy(graph)
+        bound.checkpointer = Checkpointer(self.database.reader, thread, writer, Classes(graph))
+        bound.store = self.store(owner)
+        return bound

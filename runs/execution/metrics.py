@@ -1,0 +1,99 @@
+"""What an operator's Prometheus reads. Each process counts what it executes itself."""
+
+from collections.abc import Callable
+from typing import Any
+
+from langchain_core.messages import AIMessage, ToolMessage
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    generate_latest,
+)
+
+from stepwell.runs.records import Json
+from stepwell.runs.storage.database import Reader
+from stepwell.runs.streaming.modes import Namespace
+
+_SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900)
+_STAGES = ("delayed", "queued", "ready", "claimed")
+
+
+class Metrics:
+    def __init__(self) -> None:
+        # A registry of its own, so that an application can mount the server beside its metrics.
+        self._registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+
+        def seconds(name: str, meaning: str, *labels: str) -> Histogram:
+            return Histogram(name, meaning, labels, registry=registry, buckets=_SECONDS)
+
+        self._runs = seconds("stepwell_run_seconds", "Time to execute a run.", "graph", "status")
+        self._models = seconds("stepwell_model_seconds", "Time for a model's reply.")
+        self._tools = seconds("stepwell_tool_seconds", "Time for a tool call.", "tool", "status")
+        self._tokens = Counter("stepwell_tokens", "Model tokens.", ["kind"], registry=registry)
+        self._depth = Gauge(
+            "stepwell_queue_depth",
+            "Unfinished runs of all the project's processes.",
+            ["stage"],
+            registry=registry,
+        )
+
+    async def render(self, sql: Reader) -> bytes:
+        query = (
+            "SELECT stage, count(*) AS runs FROM runs"
+            f" WHERE stage IS NOT NULL AND {sql.project.owns} GROUP BY stage"
+        )
+        counts = {row["stage"]: row["runs"] for row in await sql.all(query)}
+        for stage in _STAGES:
+            self._depth.labels(stage).set(counts.get(stage, 0))
+        return generate_latest(self._registry)
+
+    def count_run(self, graph_id: str, status: str, seconds: float) -> None:
+        self._runs.labels(graph_id, status).observe(seconds)
+
+    def update_counter(self) -> Callable[[Namespace, Json], None]:
+        """A function that counts the model replies and tool results in one run's updates."""
+        subgraph_nodes: set[str] = set()
+        counted: set[str | None] = set()
+
+        def count(ns: Namespace, updates: Json) -> None:
+            if "__metadata__" in updates:
+                return
+            if ns:
+                subgraph_nodes.update(part.partition(":")[0] for part in ns)
+            for node, update in updates.items():
+                # A subgraph's node returns the whole conversation, which is counted already.
+                if node in subgraph_nodes or not isinstance(update, dict):
+                    continue
+                messages = update.get("messages")
+                for message in messages if isinstance(messages, list) else [messages]:
+                    if isinstance(message, AIMessage | ToolMessage) and message.id not in counted:
+                        counted.update(filter(None, [message.id]))
+                        self._count_message(message)
+
+        return count
+
+    def _count_message(self, message: AIMessage | ToolMessage) -> None:
+        if isinstance(message, ToolMessage):
+            if (seconds := _seconds(message.artifact)) is not None:
+                self._tools.labels(message.name, message.status).observe(seconds)
+            return
+        if (seconds := _seconds(message.response_metadata)) is not None:
+            self._models.observe(seconds)
+        if usage := message.usage_metadata:
+            cached = usage.get("input_token_details", {}).get("cache_read")
+            counts = {
+                "input": usage["input_tokens"],
+                "output": usage["output_tokens"],
+                "cached": cached,
+            }
+            for kind, tokens in counts.items():
+                self._tokens.labels(kind).inc(max(tokens or 0, 0))
+
+
+def _seconds(details: Any) -> float | None:
+    seconds = details.get("seconds") if isinstance(details, dict) else None
+    return seconds if isinstance(seconds, int | float) else None

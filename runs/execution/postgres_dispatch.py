@@ -1,0 +1,166 @@
+"""Delivery by Procrastinate. A job carries a run's key and nothing else.
+
+A run gets its job in the transaction that makes it ready: the one that creates it, or the one that
+ends the run before it. So jobs need no lock to keep a thread in order, a late worker has none to
+free, and the insert wakes the workers. A job that is lost or cut off is replaced by `recover`.
+"""
+
+import asyncio
+import logging
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+from hashlib import sha256
+from typing import Any
+
+from procrastinate import App, PsycopgConnector
+from procrastinate.exceptions import ConnectorException
+from procrastinate.jobs import Job
+from procrastinate.manager import JobManager
+
+from stepwell.runs.execution.dispatch import Execute, LocalDispatcher
+from stepwell.runs.execution.upkeep import keep_doing
+from stepwell.runs.storage.database import Database, Row, Transaction, spawn, stop
+from stepwell.runs.storage.postgres.database import Postgres, PostgresTransaction
+from stepwell.runs.storage.postgres.workspace import PROBE, report_probes
+from stepwell.runs.storage.project import Project
+from stepwell.settings import Settings
+
+logger = logging.getLogger("stepwell.runs")
+
+TASK = "stepwell.execute"
+
+
+def queue_of(project: Project, graph_id: str) -> str:
+    """Each graph of each project has a queue, so a worker is given only runs whose code it has."""
+    return sha256(f"{project.key} {graph_id}".encode()).hexdigest()[:24]
+
+
+class _Manager(JobManager):
+    """A worker with no periodic task never notices that its listener or heartbeat has died."""
+
+    _notified = False
+
+    async def listen_for_jobs(
+        self, *, on_notification: Any, queues: Iterable[str] | None = None
+    ) -> None:
+        async def note(**notification: Any) -> None:
+            self._notified = True
+            await on_notification(**notification)
+
+        task = asyncio.current_task()
+        while task and not task.cancelling():
+            try:
+                await super().listen_for_jobs(on_notification=note, queues=queues)
+            except ConnectorException:
+                await asyncio.sleep(0.2)
+
+    async def update_heartbeat(self, worker_id: int) -> None:
+        with suppress(ConnectorException):
+            await super().update_heartbeat(worker_id)
+
+    async def fetch_job(self, queues: Iterable[str] | None, worker_id: int) -> Job | None:
+        # The worker forgets a notice that comes while it is fetching, and waits for its next poll.
+        while True:
+            self._notified = False
+            job = await super().fetch_job(queues, worker_id)
+            if job or not self._notified:
+                return job
+
+    async def finish_job(self, *arguments: Any, **named: Any) -> None:
+        # The job of a worker that was taken for dead is gone, and one left behind is swept up.
+        with suppress(ConnectorException):
+            await super().finish_job(*arguments, **named)
+
+
+class JobDispatcher:
+    def __init__(self, database: Database, graph_ids: Sequence[str], settings: Settings) -> None:
+        assert isinstance(database, Postgres)
+        self._database = database
+        self._graph_ids = list(graph_ids)
+        self._settings = settings
+        # For the runs that are tied to this process, and for the limit on runs at once.
+        self._local = LocalDispatcher(database, [], settings.concurrent_runs)
+        self._app = App(connector=PsycopgConnector())
+        self._app.job_manager = _Manager(self._app.connector)
+        self._working: list[asyncio.Task[None]] = []
+
+    async def start(self, execute: Execute) -> None:
+        await self._local.start(execute)
+        await self._app.open_async(self._database.pool)
+        self._app.task(name=TASK)(self._local.execute)
+        if self._graph_ids:
+            report = partial(report_probes, self._database, self._settings.workspace)
+            answer = keep_doing(self._database.signals, PROBE, report, 3600)
+            self._working = [spawn(self._work()), spawn(answer)]
+
+    async def stop(self) -> None:
+        await self._local.stop()
+        # With the database away, the worker's goodbye would hold up the drain.
+        with suppress(TimeoutError):
+            await asyncio.wait_for(stop(*self._working), 2)
+
+    async def _work(self) -> None:
+        """Procrastinate's worker stops when a fetch fails. The runs that it started go on."""
+        timeout = self._settings.worker_timeout_seconds
+        task = asyncio.current_task()
+        while task and not task.cancelling():
+            with suppress(ConnectorException):
+                await self._app.run_worker_async(
+                    queues=[
+                        queue_of(self._database.project, graph_id) for graph_id in self._graph_ids
+                    ],
+                    concurrency=self._settings.concurrent_runs,
+                    fetch_job_polling_interval=1,
+                    abort_job_polling_interval=3600,
+                    update_heartbeat_interval=timeout / 5,
+                    stalled_worker_timeout=timeout,
+                    shutdown_graceful_timeout=0,
+                    delete_jobs="always",
+                    install_signal_handlers=False,
+                )
+            if not task.cancelling():
+                logger.warning("The worker lost the database, and is starting again.")
+                await asyncio.sleep(0.2)
+
+    async def submit(self, sql: Transaction, run: Row) -> None:
+        if run["worker"] is not None:
+            await self._local.submit(sql, run)
+            return
+        assert isinstance(sql, PostgresTransaction)
+        job = Job(
+            queue=queue_of(self._database.project, run["graph_id"]),
+            lock=None,
+            queueing_lock=None,
+            task_name=TASK,
+            task_kwargs={"run": run["id"]},
+        )
+        try:
+            await self._app.job_manager.defer_job_async(job, connection=await sql.flush())
+        except ConnectorException as error:
+            # The transaction knows what to do about the driver's own errors.
+            raise error.__cause__ or error from None
+
+    async def recover(self) -> None:
+        await self._local.recover()
+        if not self._graph_ids:
+            return
+        await self._database.all(
+            "DELETE FROM procrastinate_jobs WHERE status = 'doing' AND NOT EXISTS ("
+            " SELECT 1 FROM procrastinate_workers AS workers WHERE workers.id = worker_id"
+            " AND last_heartbeat > now() - make_interval(secs => ?))",
+            self._settings.worker_timeout_seconds,
+        )
+        lost = await self._database.all(
+            "SELECT id, graph_id, worker FROM runs WHERE id IN ("
+            " SELECT id FROM runs WHERE stage = 'ready' AND worker IS NULL"
+            f" AND {self._database.project.owns}"
+            " EXCEPT SELECT CAST(args ->> 'run' AS BIGINT) FROM procrastinate_jobs) ORDER BY id"
+        )
+
+        async def work(sql: Transaction) -> None:
+            for run in lost:
+                await self.submit(sql, run)
+
+        if lost:
+            await self._database.write(work)

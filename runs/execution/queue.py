@@ -1,0 +1,223 @@
+"""Every change of a run's stage.
+
+    delayed → queued → ready ⇄ claimed → (ended)
+
+At most one run of a thread is ready or claimed, and only a ready run is ever delivered. That is
+what keeps a thread's runs in order, whatever the dispatcher does. Each function here works inside
+the caller's transaction, on a thread whose row is locked.
+"""
+
+import uuid
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from stepwell.runs.errors import Conflict, NotFound, TooMany
+from stepwell.runs.execution import resumes
+from stepwell.runs.execution.backend import Backend
+from stepwell.runs.records import CancelAction, RunSpec, RunStatus, expiry, timestamp
+from stepwell.runs.requests.specs import dump_spec
+from stepwell.runs.storage.database import Reader, Row, Transaction
+from stepwell.runs.storage.history import undo_turn
+from stepwell.runs.storage.thread_rows import add_thread, find_thread, lock_thread, merge_metadata
+from stepwell.runs.streaming.feeds import last_logged
+from stepwell.runs.streaming.signals import CLOCK, STOP, run_topic, thread_topic
+from stepwell.runs.to_json import as_text
+
+BRIEF = "id, thread, graph_id, status, stage, worker, turn, cancel"
+"""The columns of a run that are enough to move it on."""
+
+
+def new_id() -> str:
+    return str(uuid.uuid4())
+
+
+@dataclass(frozen=True)
+class Order:
+    """A checked request. Its ids are chosen beforehand, so that placing it again is harmless."""
+
+    owner: str
+    thread_id: str | None
+    graph_id: str
+    spec: RunSpec
+    run_id: str = field(default_factory=new_id)
+
+
+async def unfinished(sql: Reader, thread: int) -> list[Row]:
+    query = f"SELECT {BRIEF} FROM runs WHERE thread = ? AND stage IS NOT NULL"
+    return sorted(await sql.all(query, thread), key=lambda run: run["id"])
+
+
+async def due(sql: Reader, thread: int) -> list[Row]:
+    """The unfinished runs, without those that are scheduled for later."""
+    return [run for run in await unfinished(sql, thread) if run["stage"] != "delayed"]
+
+
+class Queue:
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._settings = backend.settings
+        self.tied_to = backend.database.worker if backend.role == "command" else None
+        """The only worker that may execute the runs placed here, if there is one."""
+
+    async def check_room(self, sql: Transaction, owner: str, wanted: int = 1) -> None:
+        query = (
+            "SELECT count(*) AS value FROM runs"
+            f" WHERE stage IN ('delayed', 'queued', 'ready') AND owner = ? AND {sql.project.owns}"
+        )
+        limit = self._settings.max_queued_runs
+        if await sql.value(query, owner) + wanted > limit:
+            raise TooMany(f"No more than {limit} runs may wait: try again when some have ended.")
+
+    async def place(self, sql: Transaction, order: Order) -> Row:
+        """Add a run to its thread, by its multitask strategy, and return its row."""
+        query = "SELECT * FROM runs WHERE run_id = ?"
+        if sql.repeated and (placed := await sql.one(query, order.run_id)):
+            return placed
+        spec, now = order.spec, timestamp()
+        thread = await self._thread_for(sql, order)
+        is_resume = resumes.answer_in(spec) is not None
+        spec = replace(spec, answering=await resumes.bind(sql, thread, spec) if is_resume else None)
+        busy = await self._make_way(sql, thread, spec)
+        stage = "delayed" if spec.after_seconds else "queued" if busy else "ready"
+        run = await sql.add(
+            "runs",
+            **{"run_id": order.run_id, "owner": order.owner, "graph_id": order.graph_id},
+            **{"thread": thread["id"], "thread_id": thread["thread_id"], "spec": dump_spec(spec)},
+            **{"status": "pending", "stage": stage, "attempt": 0, "strikes": 0, "last_event": 0},
+            start_at=timestamp(spec.after_seconds) if spec.after_seconds else None,
+            project=sql.project.key,
+            worker=self.tied_to,
+            created_at=now,
+            updated_at=now,
+        )
+        named = {"graph_id": order.graph_id, "assistant_id": spec.assistant_id}
+        await sql.update(
+            "threads",
+            thread["id"],
+            status="busy" if busy or stage == "ready" else thread["resting"],
+            metadata=await merge_metadata(sql, thread, named),
+            config=as_text({k: v for k, v in spec.config.items() if k != "metadata"}),
+            updated_at=now,
+        )
+        if stage == "ready":
+            await self._backend.dispatcher.submit(sql, run)
+        elif stage == "delayed":
+            sql.signal(CLOCK)
+        return run
+
+    async def _thread_for(self, sql: Transaction, order: Order) -> Row:
+        owner, thread_id, spec = order.owner, order.thread_id, order.spec
+        if thread_id is None:
+            return await add_thread(sql, owner, new_id(), {}, hidden=spec.on_completion == "delete")
+        thread = await find_thread(sql, owner, thread_id, lock=True)
+        if thread is None and spec.if_not_exists == "create":
+            await add_thread(sql, owner, thread_id, {})
+            thread = await find_thread(sql, owner, thread_id, lock=True)
+        if thread is None:
+            raise NotFound(f"There is no thread {thread_id!r}.")
+        where = spec.checkpoint or {}
+        if "checkpoint_id" in where and not await sql.one(
+            "SELECT 1 FROM checkpoints WHERE thread = ? AND ns = ? AND checkpoint_id = ?",
+            *(thread["id"], where.get("checkpoint_ns", ""), where["checkpoint_id"]),
+        ):
+            raise NotFound(f"Thread {thread_id} has no checkpoint {where['checkpoint_id']!r}.")
+        return thread
+
+    async def _make_way(self, sql: Transaction, thread: Row, spec: RunSpec) -> bool:
+        """Apply the strategy, and return whether a run is still ahead."""
+        strategy = spec.multitask_strategy
+        if strategy == "enqueue":
+            return bool(thread["status"] == "busy")
+        runs = await due(sql, thread["id"])
+        if strategy == "reject":
+            if runs:
+                raise Conflict(f"Thread {thread['thread_id']} already has a run under way.")
+            return False
+        for run in runs:
+            await self.cancel(sql, thread, run, strategy)
+        return any(run["stage"] == "claimed" for run in runs)
+
+    async def cancel(
+        self, sql: Transaction, thread: Row, run: Row, action: CancelAction, why: str | None = None
+    ) -> None:
+        """End a waiting run, or ask a claimed one to stop. The caller then calls `advance`."""
+        if run["cancel"] != "rollback":
+            await sql.update("runs", run["id"], cancel=action, cancel_reason=why)
+        if run["stage"] == "claimed":
+            sql.signal(STOP)
+        elif "rollback" in (action, run["cancel"]):
+            await self.erase(sql, thread, run)
+        else:
+            await self.end(sql, run, "interrupted", last_event=await last_logged(sql, run["id"]))
+
+    async def end(
+        self, sql: Transaction, run: Row, status: RunStatus, news: Any = None, **columns: Any
+    ) -> None:
+        await sql.update(
+            "runs",
+            run["id"],
+            **{"status": status, "stage": None, "start_at": None, "worker": None},
+            events_expire_at=timestamp(self._settings.event_retention_seconds),
+            updated_at=timestamp(),
+            **columns,
+        )
+        sql.signal(run_topic(run["id"]), news)
+
+    async def erase(self, sql: Transaction, thread: Row, run: Row) -> None:
+        """Delete a run. One that has not ended takes all that it wrote with it."""
+        if run["stage"] and run["turn"] is not None:
+            await undo_turn(sql, thread["id"], run["turn"])
+        await sql.run("DELETE FROM events WHERE run = ?", run["id"])
+        await sql.run("DELETE FROM runs WHERE id = ?", run["id"])
+        sql.signal(run_topic(run["id"]))
+
+    async def release(self, sql: Transaction, run: Row, worker: str | None = None) -> None:
+        """Revoke a run's claim and offer it again, to one worker or to any."""
+        await sql.update("runs", run["id"], stage="ready", status="pending", worker=worker)
+        await sql.update("threads", run["thread"], claim=None)
+        await self._backend.dispatcher.submit(sql, {**run, "worker": worker})
+
+    async def advance(self, sql: Transaction, thread: Row, **columns: Any) -> None:
+        """Make the thread's next run ready, and store the thread's status with the columns."""
+        query = (
+            f"SELECT {BRIEF} FROM runs WHERE thread = ? AND stage IN ('claimed', 'queued', 'ready')"
+        )
+        head = await sql.one(f"{query} ORDER BY stage = 'queued', id LIMIT 1", thread["id"])
+        if head is not None and head["stage"] == "queued":
+            await sql.update("runs", head["id"], stage="ready")
+            await self._backend.dispatcher.submit(sql, head)
+        if head is None or head["stage"] != "claimed":
+            columns["claim"] = None
+        expires_at = expiry(thread["ttl_minutes"])
+        if thread["hidden"]:
+            # A stateless run's thread stays as long as a client may rejoin the run.
+            expires_at = timestamp(self._settings.event_retention_seconds)
+        await sql.update(
+            "threads",
+            thread["id"],
+            status="busy" if head is not None else columns.get("resting", thread["resting"]),
+            updated_at=timestamp(),
+            expires_at=expires_at,
+            **columns,
+        )
+        sql.signal(thread_topic(thread["id"]))
+
+    async def rescue(self, sql: Transaction, key: int, dead: set[str]) -> None:
+        """Free a thread's runs from dead workers.
+
+        A server's runs go to another server. A command's are ended: they belong to its folder and
+        its user, who can carry on with `stepwell resume`.
+        """
+        thread = await lock_thread(sql, key)
+        if thread is None:
+            return
+        for run in await unfinished(sql, key):
+            if run["worker"] not in dead:
+                continue
+            if run["worker"].startswith("command"):
+                action: CancelAction = run["cancel"] or "interrupt"
+                await self.cancel(sql, thread, {**run, "stage": "ready"}, action, "abandoned")
+            else:
+                await self.release(sql, run)
+        await self.advance(sql, thread)
+        sql.signal(STOP)

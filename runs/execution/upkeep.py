@@ -1,0 +1,168 @@
+"""What a process does besides answering: rescue runs, keep time, and expire old data.
+
+It runs beside the runs and takes none of their slots, so a full process still does it.
+"""
+
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from stepwell.runs.errors import Unavailable
+from stepwell.runs.execution.backend import Backend
+from stepwell.runs.execution.queue import Queue
+from stepwell.runs.records import timestamp
+from stepwell.runs.storage.database import Row, Transaction
+from stepwell.runs.storage.project import WHOLE_DATABASE
+from stepwell.runs.storage.thread_rows import lock_thread, remove_thread
+from stepwell.runs.streaming.signals import Signals
+
+logger = logging.getLogger("stepwell.runs")
+
+BATCH_ROWS = 100
+# Finding old threads reads them all, and giving space back rewrites part of the file.
+SLOW_CHORE_SECONDS = 60
+
+
+async def keep_doing(
+    signals: Signals, topic: str, chore: Callable[[], Awaitable[float | None]], seconds: float
+) -> None:
+    """Do a chore now, on each signal, and at the latest after `seconds` or what it returns."""
+    with signals.watch(topic) as watch:
+        pause = 0.0
+        while not signals.closed:
+            await watch.changed(pause)
+            pause = seconds
+            try:
+                pause = min(seconds, await chore() or seconds)
+            except Unavailable as error:
+                logger.warning("%s", error)
+            except Exception:
+                logger.exception("Upkeep failed, and will be tried again.")
+
+
+async def rescue_runs(backend: Backend, queue: Queue, thread: int | None = None) -> None:
+    """Free the runs of dead workers, on one thread or on all of the project's."""
+    database = backend.database
+    ours = database.project.owns if thread is None else database.project.sees
+    query = f"SELECT thread, worker FROM runs WHERE stage IS NOT NULL AND worker <> ? AND {ours}"
+    rows = await database.reader.all(query, database.worker)
+    rows = [row for row in rows if thread in (None, row["thread"])]
+    # Asked second: a worker that starts between the two questions must not look dead.
+    dead = {row["worker"] for row in rows} - await database.living() if rows else set()
+    if dead:
+        await _free(backend, queue, [row for row in rows if row["worker"] in dead])
+        logger.info(
+            "Runs were taken from dead workers.", extra={"facts": {"workers": sorted(dead)}}
+        )
+
+
+async def give_up_own_runs(backend: Backend, queue: Queue) -> None:
+    """End the runs that a departing command has not started, which nobody else may execute."""
+    database = backend.database
+    query = "SELECT thread, worker FROM runs WHERE stage IS NOT NULL AND worker = ?"
+    with suppress(Unavailable):
+        if runs := await database.reader.all(query, database.worker):
+            await _free(backend, queue, runs)
+
+
+async def _free(backend: Backend, queue: Queue, runs: list[Row]) -> None:
+    workers = {run["worker"] for run in runs}
+
+    async def work(sql: Transaction) -> None:
+        for thread in sorted({run["thread"] for run in runs}):
+            await queue.rescue(sql, thread, workers)
+
+    await backend.database.write(work)
+
+
+async def start_delayed_runs(backend: Backend, queue: Queue) -> None:
+    ours = backend.database.project.owns
+    query = f"SELECT id, thread FROM runs WHERE stage = 'delayed' AND start_at <= ? AND {ours}"
+    due = await backend.database.reader.all(query, timestamp())
+
+    async def work(sql: Transaction) -> None:
+        for run in sorted(due, key=lambda run: (run["thread"], run["id"])):
+            if thread := await lock_thread(sql, run["thread"]):
+                query = "UPDATE runs SET stage = 'queued' WHERE id = ? AND stage = 'delayed'"
+                await sql.run(query, run["id"])
+                await queue.advance(sql, thread)
+
+    if due:
+        await backend.database.write(work)
+
+
+async def seconds_to_next_start(backend: Backend, since: str) -> float | None:
+    """The wait for the first cron or delayed run that was not yet due at the given time."""
+    sql, ours = backend.database.reader, backend.database.project.owns
+    times = [
+        await sql.value(
+            f"SELECT min(due_at) AS value FROM crons WHERE due_at > ? AND {ours}", since
+        ),
+        await sql.value(
+            f"SELECT min(start_at) AS value FROM runs WHERE stage = 'delayed' AND {ours}"
+        ),
+    ]
+    first = min(filter(None, times), default=None)
+    if first is None:
+        return None
+    return max(0.001, (datetime.fromisoformat(first) - datetime.now(UTC)).total_seconds())
+
+
+class Expiry:
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._database = backend.database
+        self._settings = backend.settings
+        self._last_slow = -float("inf")
+
+    async def sweep(self) -> None:
+        """A row's own deadline holds whoever sweeps. This process's retention is for its own."""
+        now = timestamp()
+        await self._in_batches("runs WHERE events_expire_at <= ?", now, self._drop_events)
+        await self._drop_threads("expires_at <= ?", now)
+        if await self._database.reader.one(
+            "SELECT 1 FROM items WHERE expires_at <= ? LIMIT 1", now
+        ):
+            query = "DELETE FROM items WHERE expires_at <= ?"
+            await self._database.write(lambda sql: sql.run(query, now), slow=True)
+        settings = self._settings
+        days = settings.thread_retention_days
+        pause = min(SLOW_CHORE_SECONDS, settings.event_retention_seconds, (days or 1) * 86_400)
+        if time.monotonic() - self._last_slow >= pause:
+            self._last_slow = time.monotonic()
+            if days:
+                project = self._database.project
+                ours = project.sees if project.name == WHOLE_DATABASE else project.owns
+                await self._drop_threads(f"{ours} AND updated_at <= ?", timestamp(-days * 86_400))
+            await self._database.reclaim_space()
+
+    async def _in_batches(
+        self, source: str, time: str, drop: Callable[[Transaction, list[int]], Awaitable[None]]
+    ) -> None:
+        query = f"SELECT id FROM {source} LIMIT {BATCH_ROWS}"
+        while keys := sorted(row["id"] for row in await self._database.scanner.all(query, time)):
+            await self._database.write(lambda sql, keys=keys: drop(sql, keys))  # type: ignore[misc]
+
+    async def _drop_events(self, sql: Transaction, runs: list[int]) -> None:
+        await sql.run("UPDATE runs SET events_expire_at = NULL WHERE id IN ?", runs)
+        await sql.run("DELETE FROM events WHERE run IN ?", runs)
+
+    async def _drop_threads(self, test: str, time: str) -> None:
+        """Delete the threads that pass the test, unless a run or a cron still needs them."""
+        source = (
+            f"threads WHERE {test}"
+            " AND NOT EXISTS (SELECT 1 FROM runs WHERE thread = threads.id AND stage IS NOT NULL)"
+            " AND NOT EXISTS (SELECT 1 FROM crons WHERE thread = threads.id AND due_at IS NOT NULL)"
+        )
+
+        async def drop(sql: Transaction, keys: list[int]) -> None:
+            for key in keys:
+                await lock_thread(sql, key)
+                if thread := await sql.one(f"SELECT * FROM {source} AND id = ?", time, key):
+                    await remove_thread(sql, thread)
+                    if not thread["hidden"]:
+                        sql.after_commit(self._backend.forget_prompts)
+
+        await self._in_batches(source, time, drop)

@@ -1,0 +1,1 @@
+"""What clients create and read: assistants, threads, states, runs, crons and the store."""

@@ -1,0 +1,223 @@
+"""Runs on a schedule."""
+
+import dataclasses
+import json
+import logging
+from datetime import UTC, datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSimError
+
+from stepwell.runs.errors import Conflict, Invalid, NotFound, TooMany
+from stepwell.runs.execution.backend import Backend
+from stepwell.runs.execution.queue import Order, Queue, new_id
+from stepwell.runs.matching import contains, paged
+from stepwell.runs.records import FIRST_PAGE, Cron, Json, Page, RunSpec, stored_time, timestamp
+from stepwell.runs.requests.specs import dump_spec
+from stepwell.runs.resources.assistants import Assistants
+from stepwell.runs.resources.schedule import next_tick
+from stepwell.runs.storage.database import Reader, Row, Transaction
+from stepwell.runs.storage.thread_rows import get_thread, lock_thread
+from stepwell.runs.streaming.signals import CLOCK
+from stepwell.runs.to_json import as_text
+
+logger = logging.getLogger("stepwell.runs")
+
+_SPEC_FIELDS = {field.name for field in dataclasses.fields(RunSpec)}
+_SORT_FIELDS = (
+    "cron_id",
+    "assistant_id",
+    "thread_id",
+    "created_at",
+    "updated_at",
+    "next_run_date",
+    "end_time",
+)
+
+
+def _next_tick(cron: Cron) -> str | None:
+    """The first tick after now. Ticks that were missed while no server was up are not made up."""
+    try:
+        zone = ZoneInfo(cron["timezone"]) if cron["timezone"] else UTC
+    except (KeyError, ValueError, OSError):
+        raise Invalid(f"There is no time zone {cron['timezone']!r}.") from None
+    try:
+        moment = next_tick(cron["schedule"], zone, datetime.now(UTC))
+    except (CronSimError, ValueError) as error:
+        raise Invalid(f"The schedule {cron['schedule']!r} is not valid: {error}.") from None
+    if moment is None:
+        raise Invalid(f"The schedule {cron['schedule']!r} is not valid: it never comes.")
+    tick = stored_time(moment)
+    return None if cron["end_time"] and tick > cron["end_time"] else tick
+
+
+def _end_time(moment: datetime | None) -> str | None:
+    try:
+        return stored_time(moment.replace(tzinfo=moment.tzinfo or UTC)) if moment else None
+    except OverflowError:
+        raise Invalid("The end time is out of range.") from None
+
+
+def _spec(cron: Cron) -> RunSpec:
+    fields: Json = {key: value for key, value in cron["payload"].items() if key in _SPEC_FIELDS}
+    fields["metadata"] = cron["metadata"] | {"cron_id": cron["cron_id"]}
+    fields["on_completion"] = cron["on_run_completed"] or "delete"
+    return RunSpec(**fields)
+
+
+class Crons:
+    def __init__(self, backend: Backend, queue: Queue, assistants: Assistants) -> None:
+        self._database = backend.database
+        self._project = backend.database.project
+        self._one = f"owner = ? AND cron_id = ? AND {self._project.sees}"
+        self._queue = queue
+        self._assistants = assistants
+
+    async def create(
+        self,
+        owner: str,
+        thread_id: str | None,
+        spec: RunSpec,
+        *,
+        schedule: str,
+        timezone: str | None = None,
+        end_time: datetime | None = None,
+        enabled: bool = True,
+    ) -> Cron:
+        """`schedule` has cron's five fields, or six with seconds first."""
+        assistant_id = (await self._assistants.order(owner, thread_id, spec)).spec.assistant_id
+        named = {"assistant_id": assistant_id, "schedule": schedule}
+        now = timestamp()
+        cron: Cron = {
+            "cron_id": new_id(),
+            "assistant_id": assistant_id,
+            "thread_id": thread_id,
+            "schedule": schedule,
+            "timezone": timezone,
+            "end_time": _end_time(end_time),
+            "enabled": enabled,
+            "on_run_completed": None if thread_id else spec.on_completion,
+            "payload": json.loads(dump_spec(spec)) | named,
+            "metadata": spec.metadata,
+            "user_id": owner,
+            "next_run_date": None,
+            "created_at": now,
+            "updated_at": now,
+        }
+
+        async def work(sql: Transaction) -> Cron:
+            thread = await get_thread(sql, owner, thread_id, lock=True) if thread_id else None
+            row = (owner, cron["cron_id"], thread and thread["id"], assistant_id, "")
+            into = "crons (project, owner, cron_id, thread, assistant_id, record)"
+            await sql.insert(into, [(self._project.key, *row)], "DO NOTHING")
+            return await self._schedule(sql, owner, cron)
+
+        return await self._database.write(work)
+
+    async def _schedule(self, sql: Transaction, owner: str, cron: Cron) -> Cron:
+        cron["next_run_date"] = _next_tick(cron)
+        due_at = cron["next_run_date"] if cron["enabled"] else None
+        query = f"UPDATE crons SET project = ?, due_at = ?, record = ? WHERE {self._one}"
+        await sql.run(query, self._project.key, due_at, as_text(cron), owner, cron["cron_id"])
+        sql.signal(CLOCK)
+        return cron
+
+    async def _read(self, sql: Reader, owner: str, cron_id: str, lock: str = "") -> Cron:
+        query = f"SELECT record AS value FROM crons WHERE {self._one}{lock}"
+        record = await sql.value(query, owner, cron_id)
+        if record is None:
+            raise NotFound(f"There is no cron {cron_id!r}.")
+        cron: Cron = json.loads(record)
+        return cron
+
+    async def get(self, owner: str, cron_id: str) -> Cron:
+        return await self._read(self._database.reader, owner, cron_id)
+
+    async def update(self, owner: str, cron_id: str, changes: Json) -> Cron:
+        """Change the given fields of the cron or of its run. Metadata is merged."""
+        before = await self.get(owner, cron_id)
+        await self._assistants.order(owner, None, _spec(_changed(before, changes)))
+
+        async def work(sql: Transaction) -> Cron:
+            if before["thread_id"]:
+                # A cron of format 1 comes to this project together with its thread.
+                await get_thread(sql, owner, before["thread_id"], lock=True)
+            cron = await self._read(sql, owner, cron_id, " FOR UPDATE")
+            return await self._schedule(sql, owner, _changed(cron, changes))
+
+        return await self._database.write(work)
+
+    async def delete(self, owner: str, cron_id: str) -> None:
+        async def work(sql: Transaction) -> None:
+            await self._read(sql, owner, cron_id)
+            await sql.run(f"DELETE FROM crons WHERE {self._one}", owner, cron_id)
+
+        await self._database.write(work)
+
+    async def _matching(
+        self, owner: str, metadata: Json | None = None, **equal: str | bool | None
+    ) -> list[Cron]:
+        with_graph = equal.get("assistant_id")
+        if isinstance(with_graph, str):
+            equal["assistant_id"] = self._assistants.real_id(with_graph)
+        wanted = {key: value for key, value in equal.items() if value is not None}
+        query = f"SELECT record FROM crons WHERE owner = ? AND {self._project.sees}"
+        rows = await self._database.scanner.all(query, owner)
+        crons = (json.loads(row["record"]) for row in rows)
+        return [cron for cron in crons if contains(cron, wanted | {"metadata": metadata or {}})]
+
+    async def search(self, owner: str, page: Page = FIRST_PAGE, **filters: Any) -> list[Cron]:
+        """Filters: `assistant_id`, `thread_id`, `enabled` and `metadata`."""
+        return paged(await self._matching(owner, **filters), page, _SORT_FIELDS)
+
+    async def count(self, owner: str, **filters: Any) -> int:
+        return len(await self._matching(owner, **filters))
+
+    async def fire_due(self) -> None:
+        query = f"SELECT * FROM crons WHERE due_at <= ? AND {self._project.owns} ORDER BY due_at"
+        for row in await self._database.reader.all(query, timestamp()):
+            cron: Cron = json.loads(row["record"])
+            try:
+                order = await self._assistants.order(row["owner"], cron["thread_id"], _spec(cron))
+            except NotFound:
+                continue  # It is for a server that has its graph.
+            except Invalid as error:
+                await self._skip(row, error)
+                continue
+            try:
+                await self._tick(row, order)
+            except (Conflict, NotFound, TooMany) as error:
+                await self._skip(row, error)
+
+    async def _skip(self, row: Row, error: Exception) -> None:
+        facts = {"cron_id": row["cron_id"], "error": type(error).__name__}
+        logger.warning("A cron's tick was skipped.", extra={"facts": facts})
+        await self._tick(row, None)
+
+    async def _tick(self, due: Row, order: Order | None) -> None:
+        """The run and the next tick are one transaction, so of all servers only one fires it."""
+
+        async def work(sql: Transaction) -> None:
+            if due["thread"] is not None:
+                await lock_thread(sql, due["thread"])
+            query = f"SELECT record AS value FROM crons WHERE {self._one} AND due_at = ? FOR UPDATE"
+            if record := await sql.value(query, due["owner"], due["cron_id"], due["due_at"]):
+                await self._schedule(sql, due["owner"], json.loads(record))
+                if order:
+                    await self._queue.check_room(sql, order.owner)
+                    await self._queue.place(sql, order)
+
+        await self._database.write(work)
+
+
+def _changed(cron: Cron, changes: Json) -> Cron:
+    new: Any = cron | {"updated_at": timestamp()}
+    for key in changes.keys() & {"schedule", "timezone", "enabled", "on_run_completed"}:
+        new[key] = changes[key]
+    if "end_time" in changes:
+        new["end_time"] = _end_time(changes["end_time"])
+    new["metadata"] = cron["metadata"] | (changes.get("metadata") or {})
+    for_run = changes.keys() & (_SPEC_FIELDS | {"schedule"}) - {"assistant_id", "metadata"}
+    new["payload"] = cron["payload"] | {key: changes[key] for key in for_run}
+    return new  # type: ignore[no-any-return]

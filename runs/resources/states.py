@@ -1,0 +1,232 @@
+"""A thread's state and history, and edits to them."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from typing import Any
+from weakref import WeakValueDictionary
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.types import PregelTask, StateSnapshot, StateUpdate
+
+from stepwell.errors import StepwellError
+from stepwell.runs.catalog import Graph
+from stepwell.runs.errors import Invalid, NotFound
+from stepwell.runs.execution.attempt import write_claimed
+from stepwell.runs.execution.backend import Backend
+from stepwell.runs.execution.claims import Result, describe_interrupt
+from stepwell.runs.execution.queue import Queue, new_id
+from stepwell.runs.execution.readable import unvalidated
+from stepwell.runs.records import Json, ThreadState
+from stepwell.runs.requests.checks import with_checked_messages
+from stepwell.runs.requests.specs import address, to_command
+from stepwell.runs.storage.database import Row, Transaction
+from stepwell.runs.storage.history import undo_turn
+from stepwell.runs.storage.journal import Claim, Superseded, Writer, insert_batches
+from stepwell.runs.storage.thread_rows import check_not_busy, get_thread, lock_thread
+from stepwell.runs.streaming.modes import checkpoint_of
+from stepwell.scope import current_owner
+
+_EMPTY = StateSnapshot({}, (), {"configurable": {}}, None, None, None, (), ())
+
+
+def _describe(state: StateSnapshot) -> ThreadState:
+    here = checkpoint_of(state.config) if state.created_at else None
+    parent = checkpoint_of(state.parent_config)
+    return {
+        "values": state.values,
+        "next": list(state.next),
+        "tasks": [_describe_task(task) for task in state.tasks],
+        "metadata": state.metadata,  # type: ignore[typeddict-item]
+        "created_at": state.created_at,
+        "checkpoint": here,
+        "parent_checkpoint": parent,
+        "interrupts": [describe_interrupt(interrupt) for interrupt in state.interrupts],
+        "checkpoint_id": here["checkpoint_id"] if here else None,
+        "parent_checkpoint_id": parent["checkpoint_id"] if parent else None,
+    }
+
+
+def _describe_task(task: PregelTask) -> Json:
+    inner = task.state
+    return {
+        "id": task.id,
+        "name": task.name,
+        "path": task.path,
+        "error": task.error,
+        "interrupts": [describe_interrupt(interrupt) for interrupt in task.interrupts],
+        "checkpoint": None if isinstance(inner, StateSnapshot) else checkpoint_of(inner),
+        "state": _describe(inner) if isinstance(inner, StateSnapshot) else None,
+        "result": task.result,
+    }
+
+
+def _config(thread: Row, checkpoint: Json | None = None) -> RunnableConfig:
+    return {"configurable": {"thread_id": thread["thread_id"], **address(checkpoint)}}
+
+
+class States:
+    """A `checkpoint` argument holds any of `checkpoint_id`, `checkpoint_ns`, `checkpoint_map`."""
+
+    def __init__(self, backend: Backend, queue: Queue) -> None:
+        self._backend = backend
+        self._database = backend.database
+        self._queue = queue
+        self._editing: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
+
+    @asynccontextmanager
+    async def _graph(self, thread: Row, writer: Writer | None = None) -> AsyncIterator[Graph]:
+        """The thread's graph. What it raises was caused by the request or the thread's data."""
+        backend, owner = self._backend, thread["owner"]
+        metadata = json.loads(thread["metadata"])
+        graph_id = metadata.get("graph_id")
+        if not isinstance(graph_id, str):
+            raise Invalid(
+                "The thread has no graph yet: start a run, or set graph_id in its metadata."
+            )
+        config = json.loads(thread["config"])
+        config["configurable"] = config.get("configurable", {}) | {
+            "thread_id": thread["thread_id"],
+            "graph_id": graph_id,
+            "assistant_id": metadata.get("assistant_id"),
+        }
+        purpose = "threads.update" if writer else "threads.read"
+        scope = current_owner.set(owner)
+        try:
+            async with backend.catalog.open(
+                graph_id, config, backend.store(owner), purpose
+            ) as graph:
+                yield backend.bind(graph, owner, thread["id"], writer)
+        except StepwellError:
+            raise
+        except Exception as error:
+            raise Invalid(backend.settings.redact(f"{type(error).__name__}: {error}")) from error
+        finally:
+            current_owner.reset(scope)
+
+    async def get(
+        self, owner: str, thread_id: str, checkpoint: Json | None = None, *, subgraphs: bool = False
+    ) -> ThreadState:
+        thread = await get_thread(self._database.reader, owner, thread_id)
+        state = _EMPTY
+        if thread["turn"]:
+            async with self._graph(thread) as graph:
+                config = _config(thread, checkpoint)
+                state = await unvalidated(graph).aget_state(config, subgraphs=subgraphs)
+        _check_found(state, checkpoint)
+        return _describe(state)
+
+    async def history(
+        self,
+        owner: str,
+        thread_id: str,
+        *,
+        limit: int = 10,
+        before: str | None = None,
+        metadata: Json | None = None,
+        checkpoint: Json | None = None,
+    ) -> list[ThreadState]:
+        """States, newest first. `before` is a checkpoint's id."""
+        thread = await get_thread(self._database.reader, owner, thread_id)
+        if not thread["turn"]:
+            return []
+        async with self._graph(thread) as graph:
+            states = unvalidated(graph).aget_state_history(
+                _config(thread, checkpoint),
+                filter=metadata,
+                before=_config(thread, {"checkpoint_id": before}),
+                limit=limit,
+            )
+            return [_describe(state) async for state in states]
+
+    async def update(
+        self,
+        owner: str,
+        thread_id: str,
+        values: Any,
+        *,
+        as_node: str | None = None,
+        checkpoint: Json | None = None,
+    ) -> Json:
+        """Write a checkpoint as if the node had returned the values, and return its address."""
+        return await self._edit(owner, thread_id, [[StateUpdate(values, as_node)]], checkpoint)
+
+    async def seed(self, owner: str, thread_id: str, supersteps: Sequence[Json]) -> None:
+        """Apply steps of the form `{"updates": [{"values", "command", "as_node"}]}`."""
+        steps = [
+            [
+                StateUpdate(
+                    to_command(update["command"])
+                    if update.get("command")
+                    else update.get("values"),  # type: ignore[arg-type]
+                    update.get("as_node"),
+                )
+                for update in step["updates"]
+            ]
+            for step in supersteps
+        ]
+        await self._edit(owner, thread_id, steps, None)
+
+    async def _edit(
+        self, owner: str, thread_id: str, steps: list[list[StateUpdate]], checkpoint: Json | None
+    ) -> Json:
+        """An edit is a turn like a run's, except that a run may take the thread from it."""
+        token = new_id()
+
+        async def claim(sql: Transaction) -> Row:
+            thread = await get_thread(sql, owner, thread_id, lock=True)
+            check_not_busy(thread)
+            await sql.update("threads", thread["id"], claim=token, turn=thread["turn"] + 1)
+            return thread
+
+        async with self._editing.setdefault((owner, thread_id), asyncio.Lock()):
+            if address(checkpoint).get("checkpoint_id"):
+                await self.get(owner, thread_id, checkpoint)
+            thread = await self._database.write(claim)
+            writer = self._backend.writer(Claim(thread["id"], thread["turn"] + 1, token))
+            try:
+                async with self._graph(thread, writer) as graph:
+                    checked = [[_checked(update, graph) for update in step] for step in steps]
+                    config = _config(thread, checkpoint)
+                    made = await unvalidated(graph).abulk_update_state(config, checked)
+                    state = await graph.aget_state(_config(thread))
+            except BaseException:
+                await writer.close()
+                with suppress(Superseded):
+                    undo = partial(_undo_edit, writer.claim)
+                    await write_claimed(self._backend, writer.claim, undo)
+                raise
+            await self._publish(writer, Result.of("success", state, paused=True))
+        return checkpoint_of(made) or {}
+
+    async def _publish(self, writer: Writer, result: Result) -> None:
+        await writer.close()
+        columns, batch = result.thread_columns(writer.encoder), writer.take()
+
+        async def work(sql: Transaction) -> None:
+            thread = await lock_thread(sql, writer.claim.thread)
+            if thread is not None and thread["claim"] == writer.claim.token:
+                await insert_batches(sql, [batch])
+                await self._queue.advance(sql, thread, **columns)
+
+        await self._database.write(work)
+
+
+def _checked(update: StateUpdate, graph: Graph) -> StateUpdate:
+    if update.as_node == "__copy__" and update.values and not isinstance(update.values, list):
+        raise Invalid("A copy takes no values: copy the checkpoint, then update the copy.")
+    return update._replace(values=with_checked_messages(update.values, graph))
+
+
+async def _undo_edit(claim: Claim, sql: Transaction) -> None:
+    thread, turn, _ = claim
+    await undo_turn(sql, thread, turn)
+    await sql.update("threads", thread, claim=None, turn=turn - 1)
+
+
+def _check_found(state: StateSnapshot, checkpoint: Json | None) -> None:
+    wanted = address(checkpoint).get("checkpoint_id")
+    if wanted and state.created_at is None:
+        raise NotFound(f"The thread has no checkpoint {wanted!r}.")

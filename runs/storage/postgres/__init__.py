@@ -1,0 +1,1 @@
+"""PostgreSQL: connections, wake-ups and heartbeats. Needs the `postgres` extra."""

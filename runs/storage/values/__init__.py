@@ -1,0 +1,1 @@
+"""The stored form of a graph's values."""

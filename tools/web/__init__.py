@@ -1,0 +1,1 @@
+"""Tools that reach the web: search, pages, places and weather."""

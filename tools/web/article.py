@@ -1,0 +1,206 @@
+"""The readable text of an HTML page, with the markup that carries meaning written out."""
+
+import re
+import warnings
+from typing import Any
+from urllib.parse import urljoin
+
+from stepwell.errors import ToolError
+from stepwell.tools.web.addresses import MAX_URL_CHARS
+
+Element = Any  # lxml has no types.
+
+# lxml reads these, but refuses a changed text that holds one.
+NOT_XML = re.compile(
+    r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]"
+    r"|&#0*(?:[0-8]|1[124-9]|2\d|3[01]|6553[45])(?!\d);?"
+    r"|&#x0*(?:[0-8bcef]|1[\da-f]|fff[ef])(?![\da-f]);?",
+    re.I,
+)
+RAISED = ("<sup>", "</sup>")
+LOWERED = ("<sub>", "</sub>")
+STRUCK = ("~~", "~~ ")
+BY_TAG = {"sup": RAISED, "sub": LOWERED, "del": STRUCK, "s": STRUCK, "strike": STRUCK}
+BY_TAG |= {"q": ("“", "”"), "rt": ("(", ")"), "msqrt": ("√(", ")")}
+BY_TAG |= {f"h{level}": ("#" * level + " ", "") for level in range(1, 7)}
+BY_STYLE = {
+    re.compile(r"text-decoration[^;]*line-through|(?<!\S)line-through(?!\S)", re.I): STRUCK,
+    re.compile(r"vertical-align: *super", re.I): RAISED,
+    re.compile(r"vertical-align: *sub", re.I): LOWERED,
+}
+# What joins the parts of a MathML element.
+JOINTS = {"mfrac": ["/"], "msup": ["^"], "msub": ["_"], "msubsup": ["_", "^"], "mroot": ["^1/"]}
+SPACES = re.compile(r"[ \t\r\n]+")
+BLOCKS = ("br", "p", "div", "ul", "ol", "li", "dl", "dt", "dd")
+LINE_END = "\u2028"
+# A longer cell lays out a page, and keeps its paragraphs.
+LONGEST_DATA_CELL = 1_000
+
+
+def read_article(html: str, url: str) -> tuple[str, str]:
+    """The page's title and its text."""
+    warnings.filterwarnings("ignore", "SOCKS support")  # For its downloader, which is not used.
+    import trafilatura
+    from trafilatura.settings import Extractor
+
+    # It refuses a fragment, but accepts a document wrapped twice.
+    tree = trafilatura.load_html(f"<html>{NOT_XML.sub(' ', html)}</html>")
+    if tree is not None:
+        title = tree.findtext(".//title") or ""
+        _write_out(tree)
+        links = _mark_links(tree, url)
+        options = Extractor(fast=True, recall=True)
+        # Below this size it falls back on a dump of the page, which a short page does not need.
+        shown = sum(map(_shown_chars, tree.iter()))
+        options.min_extracted_size = min(options.min_extracted_size, shown // 2 + 1)
+        if content := trafilatura.extract(tree, options=options):
+            return title, _with_links(content, links)
+    raise ToolError("The page has no readable text. It may need JavaScript.")
+
+
+def _mark_links(tree: Element, url: str) -> dict[str, str]:
+    """By number, since trafilatura drops whole sections of some pages when it keeps links."""
+    links: dict[str, str] = {}
+    base = _target(url, tree.xpath("string(.//base/@href)")) or url
+    for anchor in tree.xpath(".//a[@href][not(ancestor::pre)]"):
+        target = _target(base, anchor.get("href"))
+        if target not in ("", url) and anchor.text_content().strip():
+            links[number := str(len(links))] = target
+            _wrap(anchor, "⦃", f"⦄{number}⦄")
+    return links
+
+
+def _target(base: str, href: str) -> str:
+    try:
+        target = urljoin(base, href.strip()).partition("#")[0].replace(" ", "%20")
+    except ValueError:
+        return ""
+    return target if re.match("(?i)https?://", target) and len(target) <= MAX_URL_CHARS else ""
+
+
+def _with_links(content: str, links: dict[str, str]) -> str:
+    def spell(link: re.Match[str]) -> str:
+        return f"[{link[1]}]({links[link[2]]})" if link[2] in links else ""
+
+    return re.sub(r"⦃([^⦃⦄]*)⦄(\d+)⦄|⦃|⦄\d+⦄", spell, content)
+
+
+def _write_out(tree: Element) -> None:
+    """As text: trafilatura's Markdown escapes what a page says, and its fallbacks drop markup."""
+    _fold_spaces(tree)
+    for formula in tree.xpath(".//math[not(@alttext or .//annotation)]"):
+        _flatten_formula(formula)
+    for element in tree.xpath(".//rp"):
+        element.drop_tree()
+    for element in list(tree.iter("*")):
+        style = f"{element.get('style', '')} {element.get('class', '')}"
+        styled = (marks for pattern, marks in BY_STYLE.items() if pattern.search(style))
+        marks = BY_TAG.get(element.tag) or next(styled, None)
+        if marks and element.text_content().strip():
+            _wrap(element, *marks)
+            if element.tag in ("rt", "del", "s", "strike"):
+                element.tag = "span"
+    for element in tree.iter("time", "label", "output"):
+        element.tag = "span"
+    for listing in tree.iter("ol"):
+        _number(listing)
+    for cell in [each for each in tree.iter("td", "th") if each.find(".//table") is None]:
+        _name_pictures(cell)
+        _join_lines(cell)
+    _part_numbers(tree)
+
+
+def _shown_chars(element: Element) -> int:
+    text = "" if element.tag in ("script", "style", "title") else element.text or ""
+    return len(text.strip()) + len((element.tail or "").strip())
+
+
+def _fold_spaces(tree: Element) -> None:
+    verbatim = {inner for block in tree.iter("pre", "code") for inner in block.iter()}
+    for element in tree.iter("*"):
+        if element.text and element not in verbatim:
+            element.text = SPACES.sub(" ", element.text)
+        if element.tail and element.getparent() not in verbatim:
+            element.tail = SPACES.sub(" ", element.tail)
+
+
+def _wrap(element: Element, before: str, after: str) -> None:
+    element.text = before + (element.text or "")
+    if len(element):
+        element[-1].tail = (element[-1].tail or "") + after
+    else:
+        element.text += after
+
+
+def _flatten_formula(formula: Element) -> None:
+    for element in reversed(list(formula.iter(*JOINTS))):
+        for part in element:
+            if not re.fullmatch(r"[\w.]+", part.text_content().strip()):
+                _wrap(part, "(", ")")
+        for part, joint in zip(element, JOINTS[element.tag], strict=False):
+            part.tail = joint
+        if element.tag == "mfrac":
+            _wrap(element, "(", ")")
+    for root in formula.iter("msqrt"):
+        _wrap(root, *BY_TAG["msqrt"])
+    text, tail = formula.text_content(), formula.tail
+    formula.clear()
+    formula.tag, formula.text, formula.tail = "span", text, tail
+
+
+def _number(listing: Element) -> None:
+    items = listing.findall("li")
+    step = -1 if "reversed" in listing.attrib else 1
+    number = _whole(listing.get("start"), len(items) if step < 0 else 1)
+    for item in items:
+        number = _whole(item.get("value"), number)
+        if item.text_content().strip():
+            first = item[0] if len(item) and not (item.text or "").strip() else item
+            _wrap(first if first.tag == "p" else item, f"{number}. ", "")
+        number += step
+
+
+def _whole(written: str | None, default: int) -> int:
+    return int(written) if written and re.fullmatch(r"-?[0-9]{1,9}", written) else default
+
+
+def _name_pictures(cell: Element) -> None:
+    """A tick or a flag is often all that a cell holds."""
+    if not cell.text_content().strip():
+        names = cell.xpath(".//img/@alt | .//*[not(self::img)]/@aria-label")
+        cell.text = " ".join(names)
+
+
+def _join_lines(cell: Element) -> None:
+    """A row is one line, and a space would make 12 and 345 one figure."""
+    lines = list(cell.iter(*BLOCKS))
+    if not lines or len(cell.text_content()) > LONGEST_DATA_CELL or cell.find(".//pre") is not None:
+        return
+    for line in lines:
+        _wrap(line, LINE_END, LINE_END)
+        line.tag = "span"
+    has_text = is_due = False
+    for text in cell.xpath(".//text()"):
+        written = ""
+        for piece in re.split(f"({LINE_END})", text):
+            if piece == LINE_END:
+                is_due = has_text
+            elif piece.strip():
+                written += f"; {piece.lstrip()}" if is_due else piece
+                has_text, is_due = True, False
+            elif not is_due:
+                written += piece
+        setattr(text.getparent(), "tail" if text.is_tail else "text", written)
+
+
+def _part_numbers(tree: Element) -> None:
+    """A style sheet sets such figures apart, as in <span>19</span><span>99</span>."""
+    for element in tree.xpath(".//*[self::span or self::small or self::ins][not(ancestor::pre)]"):
+        previous = element.getprevious()
+        if previous is None:
+            before = element.getparent().text if element.tag != "span" or element.attrib else ""
+        else:
+            is_alike = (previous.tag, previous.attrib) == (element.tag, element.attrib)
+            before = previous.tail or ("" if is_alike else previous.text_content())
+        if (before or "")[-1:].isdigit() and element.text_content()[:1].isdigit():
+            _wrap(element, " ", "")

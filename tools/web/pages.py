@@ -1,0 +1,99 @@
+"""`read_page`: the readable text of a web page."""
+
+import asyncio
+import contextlib
+import re
+from collections.abc import Sequence
+
+import httpx2
+from langchain_core.messages import BaseMessage
+from pydantic import Field, NonNegativeInt
+
+from stepwell.errors import PassingToolError, ToolError
+from stepwell.settings import Settings
+from stepwell.text import decode, storable
+from stepwell.tools.contract import Args, Conduct, Effect, Impact, Result, Tool
+from stepwell.tools.shapes import Arguments, page_of, shorten
+from stepwell.tools.web import addresses
+from stepwell.tools.web.article import read_article
+from stepwell.tools.web.http import Reply, fetch
+from stepwell.tools.web.provenance import Origin, origin_of
+
+MOST_REDIRECTS = 10
+PLAIN_TEXT = re.compile(r"text/|application/(.+\+)?(json|xml)")
+
+
+class Visit(Arguments):
+    url: str = Field(max_length=addresses.MAX_URL_CHARS)
+    offset: NonNegativeInt = 0
+
+
+def make_tool(settings: Settings) -> Tool:
+    async def read_page(url: str, offset: int = 0) -> Result:
+        final_url, reply = await _download(addresses.parse_url(url), settings.private_hosts)
+        title, text = await asyncio.to_thread(_extract, reply, str(final_url))
+        source = {"title": shorten(title, 150) or final_url.host, "url": str(final_url)}
+        return page_of(text, offset, {"sources": [source]}, settings.tool_result_chars)
+
+    return Tool(
+        name="read_page",
+        description="Read a web page that the user or a search gave.",
+        args_schema=Visit,
+        coroutine=read_page,
+        # A site gets nothing but a URL that was vetted, so it has none of the model's text to echo.
+        conduct=Conduct(main_field="content", vet=_vet, is_independent=True),
+    )
+
+
+def _vet(args: Args, messages: Sequence[BaseMessage]) -> Impact | None:
+    url = addresses.parse_url(written := str(args["url"]))
+    origin = origin_of(url, written, messages, "read_page")
+    if origin is Origin.MODEL:
+        raise ToolError("Only a URL that the user gave or a tool found can be opened.")
+    if origin is Origin.OUTSIDE:
+        return None
+    warning = f"The model may have written this link. Opening it sends all of it to {url.host}."
+    return Impact(Effect.CHANGES, warning=warning)
+
+
+async def _download(url: httpx2.URL, private_hosts: Sequence[str]) -> tuple[httpx2.URL, Reply]:
+    for _ in range(MOST_REDIRECTS + 1):
+        reply = await _request(url, await addresses.resolve(url, private_hosts))
+        if reply.status in (301, 302, 303, 307, 308) and "location" in reply.headers:
+            url = addresses.parse_url(reply.headers["location"], url)
+        elif reply.status >= 300:
+            raise ToolError(f"{url.host} did not give the page (HTTP {reply.status}).")
+        else:
+            return url, reply
+    raise ToolError(f"The page redirects more than {MOST_REDIRECTS} times.")
+
+
+async def _request(url: httpx2.URL, checked: list[str]) -> Reply:
+    """Connect to a checked address itself: a second look-up could give another answer."""
+    if len(checked) > 1:
+        with contextlib.suppress(PassingToolError):
+            return await _request(url, checked[:1])
+    return await fetch(
+        url.host,
+        url.copy_with(host=checked[-1]),
+        # The pool knows a connection by its address, and must not lend it to another host there.
+        headers={"Host": url.netloc.decode(), "Connection": "close"},
+        extensions={"sni_hostname": url.raw_host.decode()},
+        follow_redirects=False,
+    )
+
+
+def _extract(reply: Reply, url: str) -> tuple[str, str]:
+    """The page's title and its text."""
+    from w3lib import encoding
+
+    declared = reply.headers.get("content-type", "text/html")
+    kind = declared.partition(";")[0].strip().lower()
+    if not PLAIN_TEXT.match(kind):
+        raise ToolError(f"The page is not text, but {shorten(kind, 60)}.")
+    in_header = encoding.http_content_type_encoding(declared)
+    if in_header or encoding.html_body_declared_encoding(reply.body):
+        _, text = encoding.html_to_unicode(declared, reply.body)
+    else:
+        text = decode(reply.body)
+    return read_article(storable(text), url) if "html" in kind else ("", text)

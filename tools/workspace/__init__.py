@@ -1,0 +1,1 @@
+"""Tools that work inside the workspace: files and the shell."""
