@@ -71,6 +71,8 @@ class Conduct:
     URLs in `sources` or the text in `content`. Links there may be opened without asking."""
     find_outcome: Callable[[Args], Result | None] | None = None
     """After a crash, in a worker thread: the call's result if its work is evidently done."""
+    only_reads: bool = False
+    """True where the impact is judged from the arguments, and its effect is always to read."""
 
 
 @dataclass
@@ -88,6 +90,8 @@ class Tool(StructuredTool):
     """A LangChain tool that declares its conduct."""
 
     conduct: Conduct = Conduct()
+    lacks: str = ""
+    """The setting that it cannot work without, if that is not set. It is then withheld."""
 
 
 def conduct_of(tool: BaseTool) -> Conduct:

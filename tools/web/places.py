@@ -53,6 +53,7 @@ def make_tool(settings: Settings) -> Tool:
         args_schema=PlaceSearch,
         coroutine=search_places,
         conduct=Conduct(is_independent=True),
+        lacks="" if settings.serpapi_api_key else "SERPAPI_API_KEY",
     )
 
 

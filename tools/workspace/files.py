@@ -47,7 +47,8 @@ class Listing(Arguments):
 def make_tools(settings: Settings) -> list[Tool]:
     files = _Files(settings)
     reads = _explained(files.judge_read)
-    read = Conduct(reads, main_field="content")
+    read = Conduct(reads, "content", only_reads=True)
+    browse = Conduct(reads, "files", only_reads=True)
     write = Conduct(
         _explained(files.judge_write), "path", figures_in="content", find_outcome=files.find_written
     )
@@ -56,7 +57,7 @@ def make_tools(settings: Settings) -> list[Tool]:
         _tool("read_file", "Read a text file.", Reading, files.read, read),
         _tool("write_file", "Save text to a file.", Writing, files.write, write),
         _tool("copy_file", "Copy a file.", Copying, files.copy, copy),
-        _tool("list_files", "List the files.", Listing, files.browse, Conduct(reads, "files")),
+        _tool("list_files", "List the files.", Listing, files.browse, browse),
     ]
 
 
