@@ -7,17 +7,16 @@ import threading
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from langgraph._internal._runnable import RunnableCallable
-from langgraph.graph import START, StateGraph
+from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
-from langgraph.pregel._write import ChannelWrite, ChannelWriteTupleEntry
 from langgraph.runtime import Runtime
 from langgraph.types import Checkpointer
 
 from stepwell.graphs.delegation import mark_delegated
+from stepwell.langgraph_internals import DurableGraph, RunnableCallable, write_with_input
 from stepwell.nodes.calls.stored import is_blocking_run
 from stepwell.nodes.kit import Kit, LazyKit
-from stepwell.state import Update, blank_outcome, total_usage
+from stepwell.state import Context, Input, Output, State, Update, blank_outcome, total_usage
 
 Node = Callable[[Any, Kit], Coroutine[Any, Any, Update]]
 
@@ -45,11 +44,8 @@ def router(choose: Callable[[Any], Any]) -> RunnableCallable:
     return RunnableCallable(choose, choose_here, name=choose.__name__, trace=False)
 
 
-class DurableGraph(CompiledStateGraph[Any, Any, Any, Any]):
-    """Stores each step before it starts the next, whoever supplies the checkpointer.
-
-    LangGraph's default lets the two overlap, so a crash could repeat a call with side effects.
-    """
+class AgentGraph(DurableGraph[State, Context, Input, Output]):
+    """Marks the input that a parent graph's model wrote."""
 
     def stream(self, input: Any, *args: Any, **options: Any) -> Any:
         return super().stream(mark_delegated(input), *args, **options)
@@ -57,24 +53,18 @@ class DurableGraph(CompiledStateGraph[Any, Any, Any, Any]):
     def astream(self, input: Any, *args: Any, **options: Any) -> Any:
         return super().astream(mark_delegated(input), *args, **options)
 
-    def _defaults(self, *args: Any, **options: Any) -> Any:
-        *others, checkpointer, store, cache, durability = super()._defaults(*args, **options)
-        if checkpointer and durability == "async":
-            durability = "sync"
-        return *others, checkpointer, store, cache, durability
-
 
 def compile_durably(
-    graph: StateGraph[Any, Any, Any, Any], name: str, checkpointer: Checkpointer
-) -> CompiledStateGraph[Any, Any, Any, Any]:
+    graph: StateGraph[State, Context, Input, Output], name: str, checkpointer: Checkpointer
+) -> CompiledStateGraph[State, Context, Input, Output]:
     compiled = graph.compile(checkpointer, name=name)
-    compiled.__class__ = DurableGraph
-    # With the input, since a first node that fails writes nothing, and a node for it costs a step.
-    compiled.nodes[START].writers.append(ChannelWrite((ChannelWriteTupleEntry(_clear_outcome),)))
+    compiled.__class__ = AgentGraph
+    # Not in the first node, which writes nothing if it fails.
+    write_with_input(compiled, _clear_outcome)
     return compiled
 
 
-def _clear_outcome(graph_input: object) -> list[tuple[str, Any]]:
+def _clear_outcome(graph_input: object) -> list[tuple[str, object]]:
     # LangGraph draws a graph by calling its writers with None, and hashes what they write.
     if graph_input is None:
         return []

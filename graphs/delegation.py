@@ -5,8 +5,8 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, convert_to_messages
 from langchain_core.runnables.config import var_child_runnable_config
-from langgraph._internal._constants import CONFIG_KEY_READ
 
+from stepwell.langgraph_internals import CONFIG_KEY_READ
 from stepwell.tools.web.provenance import as_delegated
 from stepwell.turns import waiting_calls
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from langchain_core.messages import BaseMessage, RemoveMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.config import get_config
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
+from stepwell.langgraph_internals import CONFIG_KEY_CHECKPOINTER
 from stepwell.nodes.calls.stored import is_blocking_run
 from stepwell.turns import calls_of, paired
 

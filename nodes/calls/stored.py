@@ -11,17 +11,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._constants import (
+from langgraph.config import get_config
+from langgraph.errors import GraphInterrupt
+
+from stepwell.langgraph_internals import (
     CONFIG_KEY_CHECKPOINTER,
     CONFIG_KEY_RESUME_MAP,
     CONFIG_KEY_SCRATCHPAD,
     CONFIG_KEY_TASK_ID,
     NO_WRITES,
     RESUME,
+    TaskStatus,
+    read_task_statuses,
 )
-from langgraph.config import get_config
-from langgraph.errors import GraphInterrupt
-from langgraph.pregel._task_status import TaskStatus, read_task_statuses
 
 is_blocking_run: ContextVar[bool] = ContextVar("is_blocking_run", default=False)
 """Its nodes run on a loop of our own, where a checkpointer's async methods may not work."""

@@ -1,0 +1,91 @@
+"""Every private name of LangGraph and its SDK that Stepwell uses, and why no public one will do.
+
+Check each of them when LangGraph's version bound is raised.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+# Where a running task's config holds its checkpointer, its id, the answers to its interrupts, its
+# graph's state, and the stream and runtime of a parent graph. Also two markers in stored writes.
+from langgraph._internal._constants import (
+    CONFIG_KEY_CHECKPOINTER,
+    CONFIG_KEY_READ,
+    CONFIG_KEY_RESUME_MAP,
+    CONFIG_KEY_RUNTIME,
+    CONFIG_KEY_SCRATCHPAD,
+    CONFIG_KEY_STREAM,
+    CONFIG_KEY_TASK_ID,
+    NO_WRITES,
+    RESUME,
+)
+
+# A node with a blocking and an async form, which is neither traced nor sent to a worker thread.
+from langgraph._internal._runnable import RunnableCallable
+from langgraph.graph import START
+from langgraph.graph.state import CompiledStateGraph
+
+# The callbacks behind the `messages` and `tools` stream modes, to catch events as they are emitted.
+from langgraph.pregel._messages import StreamMessagesHandler
+
+# Tells from a checkpoint's writes whether a task has finished, or waits at an interrupt.
+from langgraph.pregel._task_status import TaskStatus, read_task_statuses
+from langgraph.pregel._tools import StreamToolCallHandler
+from langgraph.pregel._write import ChannelWrite, ChannelWriteTupleEntry
+from langgraph.typing import ContextT, InputT, OutputT, StateT
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
+    from langgraph.store.base import BaseStore
+    from langgraph_sdk.runtime import AccessContext
+
+__all__ = [
+    "CONFIG_KEY_CHECKPOINTER",
+    "CONFIG_KEY_READ",
+    "CONFIG_KEY_RESUME_MAP",
+    "CONFIG_KEY_RUNTIME",
+    "CONFIG_KEY_SCRATCHPAD",
+    "CONFIG_KEY_STREAM",
+    "CONFIG_KEY_TASK_ID",
+    "NO_WRITES",
+    "RESUME",
+    "DurableGraph",
+    "RunnableCallable",
+    "StreamMessagesHandler",
+    "StreamToolCallHandler",
+    "TaskStatus",
+    "read_task_statuses",
+    "server_runtime",
+    "write_with_input",
+]
+
+
+class DurableGraph(CompiledStateGraph[StateT, ContextT, InputT, OutputT]):
+    """Stores each step before it starts the next, whoever supplies the checkpointer.
+
+    LangGraph's default lets the two overlap, so a crash could repeat a call with side effects.
+    Only `_defaults` knows whether a run has a checkpointer, which may be a parent graph's.
+    """
+
+    def _defaults(self, *args: Any, **options: Any) -> Any:
+        *others, checkpointer, store, cache, durability = super()._defaults(*args, **options)
+        if checkpointer and durability == "async":
+            durability = "sync"
+        return *others, checkpointer, store, cache, durability
+
+
+def write_with_input(
+    graph: CompiledStateGraph[StateT, ContextT, InputT, OutputT],
+    writes: "Callable[[object], Sequence[tuple[str, object]]]",
+) -> None:
+    """Write to the state together with each input. A node for that would cost a step."""
+    graph.nodes[START].writers.append(ChannelWrite((ChannelWriteTupleEntry(writes),)))
+
+
+def server_runtime(purpose: "AccessContext", store: "BaseStore", context: object) -> object:
+    """What a graph factory is given. The SDK's public `ServerRuntime` is only a union of these."""
+    from langgraph_sdk.runtime import _ExecutionRuntime, _ReadRuntime
+
+    if purpose == "threads.create_run":
+        return _ExecutionRuntime(access_context=purpose, store=store, context=context)
+    return _ReadRuntime(access_context=purpose, store=store)
