@@ -1,11 +1,9 @@
 """The graphs that are served: the built-in ones, or those of a `langgraph.json`."""
 
 import importlib
-import importlib.util
 import inspect
 import json
 import os
-import re
 import sys
 import traceback
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -14,11 +12,9 @@ from contextlib import (
     AbstractContextManager,
     AsyncExitStack,
     asynccontextmanager,
-    suppress,
 )
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
 from typing import Any, NamedTuple
 
 from langchain_core.runnables import RunnableConfig
@@ -26,6 +22,7 @@ from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 from langgraph.store.base import BaseStore
 
+from stepwell import importer
 from stepwell.environment import export_file
 from stepwell.errors import SettingsError
 from stepwell.runs.errors import Invalid, NotFound
@@ -144,7 +141,9 @@ def _cure(error: BaseException, folder: Path) -> str:
         return f"fix line {error.lineno} of {error.filename}"
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         file = Path(frame.filename)
-        is_library = frame.filename == __file__ or "site-packages" in file.parts
+        is_library = (
+            frame.filename in (__file__, importer.__file__) or "site-packages" in file.parts
+        )
         if file.is_relative_to(folder) and not is_library:
             return f"fix line {frame.lineno} of {file}"
     return 'check the graph and its entry in "graphs"'
@@ -155,7 +154,7 @@ def _load(target: str, config: GraphConfig) -> Source:
     if not where or not variable.isidentifier():
         raise ValueError("write it as ./file.py:variable or package.module:variable.")
     if where.endswith(".py"):
-        module = _import_file((config.folder / where).resolve(strict=True), config)
+        module = importer.import_project_file(Path(where), config.folder, config.import_paths)
     else:
         module = importlib.import_module(where)
     source: Source = getattr(module, variable)
@@ -164,25 +163,6 @@ def _load(target: str, config: GraphConfig) -> Source:
     if isinstance(source, StateGraph):
         source.validate()
     return source
-
-
-def _import_file(file: Path, config: GraphConfig) -> ModuleType:
-    """Import a file under the name that its neighbours use for it, so it is loaded only once."""
-    for root in filter(file.is_relative_to, config.import_paths):
-        name = ".".join(file.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
-        spec = None
-        with suppress(ImportError, ValueError):
-            spec = importlib.util.find_spec(name)
-        if spec and spec.origin and Path(spec.origin).resolve() == file:
-            return importlib.import_module(name)
-    # Stored state names its classes by module, so this name must not depend on the machine.
-    name = "graph_" + re.sub(r"\W", "_", os.path.relpath(file, config.folder.resolve()))
-    if getattr(sys.modules.get(name), "__file__", None) != str(file):
-        spec = importlib.util.spec_from_file_location(name, file)
-        assert spec and spec.loader
-        sys.modules[name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(sys.modules[name])
-    return sys.modules[name]
 
 
 class Catalog:
