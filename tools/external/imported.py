@@ -1,20 +1,16 @@
 """The user's own tools, and those of langchain-community. Everything here blocks."""
 
 import difflib
-import importlib
-import importlib.util
 import inspect
-import sys
 import warnings
-import zlib
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from langchain_core.tools import BaseTool, BaseToolkit, StructuredTool
 from pydantic import ValidationError
 
 from stepwell.errors import SettingsError
+from stepwell.importer import import_local_module, import_lone_file
 from stepwell.settings import Settings
 
 
@@ -30,7 +26,8 @@ def import_tools(entry: str) -> list[BaseTool]:
             f"STEPWELL_EXTRA_TOOLS has {entry}: write it as module:name or file.py:name."
         )
     try:
-        module = _load_file(Path(place)) if place.endswith(".py") else _load_module(place)
+        is_file = place.endswith(".py")
+        module = import_lone_file(Path(place)) if is_file else import_local_module(place)
         return _as_tools(getattr(module, name))
     except (Exception, SystemExit) as error:  # The user's code may raise anything.
         raise SettingsError(
@@ -64,33 +61,6 @@ def unknown_name(variable: str, name: str, known: list[str]) -> SettingsError:
     close = difflib.get_close_matches(name, known, n=1)
     advice = f"did you mean {close[0]}?" if close else f"choose from {', '.join(known[:20])}."
     return SettingsError(f"{variable} has {name}, which is not a tool: {advice}")
-
-
-def _load_module(name: str) -> ModuleType:
-    _make_importable(Path.cwd())
-    return importlib.import_module(name)
-
-
-def _load_file(path: Path) -> ModuleType:
-    path = path.expanduser().resolve()
-    # Named after its whole path, so that a user's `tools.py` or `json.py` shadows nothing.
-    name = f"stepwell_user_{path.stem}_{zlib.crc32(bytes(path)):x}"
-    if name not in sys.modules:
-        spec = importlib.util.spec_from_file_location(name, path)
-        assert spec and spec.loader
-        _make_importable(path.parent)
-        sys.modules[name] = module = importlib.util.module_from_spec(spec)
-        try:
-            spec.loader.exec_module(module)
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return sys.modules[name]
-
-
-def _make_importable(folder: Path) -> None:
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
 
 
 def _as_tools(thing: Any) -> list[BaseTool]:
