@@ -5,8 +5,8 @@ import difflib
 import importlib
 import logging
 import threading
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 from langchain_core.tools import BaseTool
 
@@ -14,13 +14,8 @@ from stepwell.environment import share_environment
 from stepwell.errors import SettingsError
 from stepwell.settings import Settings, variable_name
 from stepwell.tools import calculator, fishbase
-from stepwell.tools.contract import Effect, Impact, conduct_of, read_only
-from stepwell.tools.external.imported import (
-    Unavailable,
-    community_tools,
-    import_tools,
-    unknown_name,
-)
+from stepwell.tools.contract import Effect, Impact, Tool, conduct_of, read_only
+from stepwell.tools.external.imported import Withheld, community_tools, import_tools, unknown_name
 from stepwell.tools.external.mcp_config import read_servers
 from stepwell.tools.names import adopted, is_listed, origin_of
 from stepwell.tools.web import pages, places, search, weather
@@ -44,46 +39,26 @@ class Toolbox:
     """One sentence for each name in the settings that has no effect on these tools."""
 
 
-@dataclass
-class _Additions:
-    """The tools from outside."""
-
-    tools: list[BaseTool] = field(default_factory=list)
-    withheld: dict[str, str] = field(default_factory=dict)
-
-    def add(self, origin: str, tools: Iterable[BaseTool]) -> None:
-        self.tools += [adopted(tool, origin) for tool in tools]
-
-    def withhold(self, origin: str, reason: Unavailable) -> None:
-        self.withheld[origin] = str(reason)
-        logger.warning("The tools of %s are not offered: %s", origin, reason)
-
-
 async def load_toolbox(settings: Settings) -> Toolbox:
-    built_in, added = await asyncio.to_thread(lambda: (_built_in(settings), _imported(settings)))
-    for_good = len(added.withheld)
-    if settings.mcp_config:
-        await _add_servers(settings, added, {tool.name for tool in built_in})
-    _check_names(settings, built_in, added)
-    offered = {
-        tool.name: tool
-        for tool in built_in
-        if (settings.tools is None or is_listed(tool, settings.tools))
-        and not is_listed(tool, settings.disabled_tools)
-    }
-    withheld = {}
-    if not settings.serpapi_api_key and "search_places" in offered:
-        del offered["search_places"]
-        withheld["search_places"] = "it needs SERPAPI_API_KEY"
+    built_in = await asyncio.to_thread(_built_in, settings)
+    imported, lacking = await asyncio.to_thread(_imported, settings)
+    served, down = await _served(settings, {tool.name for tool in (*built_in, *imported)})
+    added, withheld = [*imported, *served], lacking | down
+    for origin, reason in withheld.items():
+        logger.warning("The tools of %s are not offered: %s", origin, reason)
+    _check_names(settings, built_in, added, withheld)
+    wanted = [t for t in built_in if settings.tools is None or is_listed(t, settings.tools)]
+    own = [read_only(t) if is_listed(t, settings.read_only_tools) else t for t in added]
     # A tool of the user's own takes the place of a built-in one with its name.
-    for tool in added.tools:
-        if not is_listed(tool, settings.disabled_tools):
-            is_read_only = is_listed(tool, settings.read_only_tools)
-            offered[tool.name] = read_only(tool) if is_read_only else tool
-            withheld.pop(tool.name, None)
-    tools, withheld = list(offered.values()), withheld | added.withheld
+    chosen = {t.name: t for t in (*wanted, *own) if not is_listed(t, settings.disabled_tools)}
+    tools = []
+    for tool in chosen.values():
+        if isinstance(tool, Tool) and tool.lacks:
+            withheld[tool.name] = f"it needs {tool.lacks}"
+        else:
+            tools.append(tool)
     idle = _report_idle(settings, ("tools", "read_only_tools", "auto_approve"), tools, withheld)
-    return Toolbox(tools, withheld, len(added.withheld) > for_good, idle)
+    return Toolbox(tools, withheld, bool(down), idle)
 
 
 def toolbox_of(tools: list[BaseTool], settings: Settings) -> Toolbox:
@@ -104,23 +79,26 @@ def _built_in(settings: Settings) -> list[BaseTool]:
     ]
 
 
-def _imported(settings: Settings) -> _Additions:
-    added = _Additions()
+def _imported(settings: Settings) -> tuple[list[BaseTool], dict[str, str]]:
+    """The user's Python and community tools, and why some are withheld."""
+    tools, withheld = [], {}
     with _importing:
         if settings.extra_tools or settings.community_tools:
             share_environment()
         for entry in dict.fromkeys(settings.extra_tools):
-            added.add(entry, import_tools(entry))
+            tools += [adopted(tool, entry) for tool in import_tools(entry)]
         for name in dict.fromkeys(settings.community_tools):
             try:
-                added.add(name, community_tools(name, settings))
-            except Unavailable as reason:
-                added.withhold(name, reason)
-    return added
+                tools += [adopted(tool, name) for tool in community_tools(name, settings)]
+            except Withheld as reason:
+                withheld[name] = str(reason)
+    return tools, withheld
 
 
-async def _add_servers(settings: Settings, added: _Additions, taken: set[str]) -> None:
-    assert settings.mcp_config
+async def _served(settings: Settings, taken: set[str]) -> tuple[list[BaseTool], dict[str, str]]:
+    """The tools of MCP servers, and why some servers are withheld."""
+    if not settings.mcp_config:
+        return [], {}
     servers = await asyncio.to_thread(read_servers, settings.mcp_config)
     try:
         mcp = await asyncio.to_thread(importlib.import_module, "stepwell.tools.external.mcp")
@@ -131,37 +109,39 @@ async def _add_servers(settings: Settings, added: _Additions, taken: set[str]) -
         *(mcp.server_tools(name, server, seconds) for name, server in servers.items()),
         return_exceptions=True,
     )
+    tools, down = [], {}
     for name, listing in zip(servers, listings, strict=True):
-        if isinstance(listing, Unavailable):
-            added.withhold(name, listing)
+        if isinstance(listing, Withheld):
+            down[name] = str(listing)
         elif isinstance(listing, BaseException):
             raise listing
         else:
             # The user cannot rename a server's tools, and a server must not replace one of ours.
-            taken |= {tool.name for tool in added.tools}
             own = (adopted(tool, name) for tool in listing)
-            added.add(
-                name, (adopted(t, name, f"{name}_{t.name}") if t.name in taken else t for t in own)
-            )
+            tools += [adopted(t, name, f"{name}_{t.name}") if t.name in taken else t for t in own]
+            taken |= {tool.name for tool in tools}
+    return tools, down
 
 
-def _check_names(settings: Settings, built_in: list[BaseTool], added: _Additions) -> None:
-    names = [tool.name for tool in added.tools]
+def _check_names(
+    settings: Settings, built_in: list[BaseTool], added: list[BaseTool], withheld: Collection[str]
+) -> None:
+    names = [tool.name for tool in added]
     if twins := {name for name in names if names.count(name) > 1}:
         raise SettingsError(f"Two of your own tools are named {min(twins)}; rename one of them.")
-    tools = [*built_in, *added.tools]
-    known = [*(tool.name for tool in tools), *map(origin_of, added.tools), *added.withheld]
+    tools = [*built_in, *added]
+    known = [*(tool.name for tool in tools), *map(origin_of, added), *withheld]
     folded = [name.casefold() for name in known]
     for setting in ("tools", "disabled_tools", "read_only_tools", "auto_approve"):
-        for name in _entries(settings, setting, added.withheld):
+        for name in _entries(settings, setting, withheld):
             # Where tools may come from a withheld server or from code, only a near miss counts.
-            is_closed = not added.withheld and setting != "auto_approve"
-            is_wrong = is_closed or difflib.get_close_matches(name.casefold(), folded, cutoff=0.85)
+            knows_all = not withheld and setting != "auto_approve"
+            is_wrong = knows_all or difflib.get_close_matches(name.casefold(), folded, cutoff=0.85)
             if is_wrong and not any(is_listed(tool, [name]) for tool in tools):
                 raise unknown_name(variable_name(setting), name, known)
     for tool in built_in:
-        impact = conduct_of(tool).impact
-        reads = tool.name in ("read_file", "list_files") or impact == Impact(Effect.READS)
+        conduct = conduct_of(tool)
+        reads = conduct.only_reads or conduct.impact == Impact(Effect.READS)
         if not reads and tool.name not in names and is_listed(tool, settings.read_only_tools):
             raise SettingsError(
                 f"{tool.name} is not read-only: to skip its approval, use STEPWELL_AUTO_APPROVE."
@@ -188,6 +168,6 @@ def _report_idle(
 
 
 def _entries(settings: Settings, setting: str, withheld: Iterable[str]) -> Iterator[str]:
-    """The setting's names, but for what is withheld, which is reported already."""
+    """The setting's names, except those that are withheld and so reported already."""
     passed_over = {name.casefold() for name in ("none", *withheld)}
     return (name for name in getattr(settings, setting) or () if name.casefold() not in passed_over)

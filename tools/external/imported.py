@@ -4,7 +4,6 @@ import difflib
 import inspect
 import warnings
 from pathlib import Path
-from typing import Any
 
 from langchain_core.tools import BaseTool, BaseToolkit, StructuredTool
 from pydantic import ValidationError
@@ -14,7 +13,7 @@ from stepwell.importer import import_local_module, import_lone_file
 from stepwell.settings import Settings
 
 
-class Unavailable(Exception):
+class Withheld(Exception):
     """A tool that is rightly named cannot be offered. The message says why."""
 
 
@@ -54,7 +53,7 @@ def community_tools(name: str, settings: Settings) -> list[BaseTool]:
             return load_tools([found], None, None, True, **keys)
         return _as_tools(getattr(classes, found))
     except Exception as error:  # A missing key or package, in each tool's own way.
-        raise Unavailable(settings.redact(_reason(error))) from None
+        raise Withheld(settings.redact(_reason(error))) from None
 
 
 def unknown_name(variable: str, name: str, known: list[str]) -> SettingsError:
@@ -63,7 +62,7 @@ def unknown_name(variable: str, name: str, known: list[str]) -> SettingsError:
     return SettingsError(f"{variable} has {name}, which is not a tool: {advice}")
 
 
-def _as_tools(thing: Any) -> list[BaseTool]:
+def _as_tools(thing: object) -> list[BaseTool]:
     if inspect.isclass(thing) and issubclass(thing, BaseTool | BaseToolkit):
         thing = thing()
     if isinstance(thing, BaseTool):

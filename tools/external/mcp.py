@@ -6,7 +6,6 @@ import contextvars
 import json
 import sys
 from collections.abc import AsyncIterator
-from typing import Any
 
 import httpx2
 from langchain_core.tools import BaseTool
@@ -17,8 +16,8 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
 from stepwell.errors import PassingToolError, ToolError
-from stepwell.tools.external.imported import Unavailable
-from stepwell.tools.external.mcp_config import Server
+from stepwell.tools.external.imported import Withheld
+from stepwell.tools.external.mcp_config import ServerEntry
 
 MOST_LISTING_PAGES = 100
 STDIO_FIELDS = {"command", "args", "env", "cwd"}
@@ -32,16 +31,16 @@ class RemoteTool(BaseTool):
 
     remote_name: str
     server_name: str
-    server: Any
+    server: ServerEntry
 
-    def _run(self, /, **arguments: Any) -> str:
+    def _run(self, /, **arguments: object) -> str:
         return asyncio.run(self._arun(**arguments))
 
-    async def _arun(self, /, **arguments: Any) -> str:
+    async def _arun(self, /, **arguments: object) -> str:
         link = _link_to(self.server)
         try:
             result = await (await link.client()).call_tool(self.remote_name, arguments)
-        except (ConnectionClosedError, SessionNotFoundError, Unavailable):
+        except (ConnectionClosedError, SessionNotFoundError, Withheld):
             link.close()
             gone = f"The MCP server {self.server_name} went away, so the outcome is unknown."
             raise PassingToolError(gone) from None
@@ -58,7 +57,7 @@ class RemoteTool(BaseTool):
         return [("name", self.name)]  # The server's entry holds keys.
 
 
-async def server_tools(name: str, server: Server, timeout_seconds: float) -> list[BaseTool]:
+async def server_tools(name: str, server: ServerEntry, timeout_seconds: float) -> list[BaseTool]:
     link = _link_to(server)
     listed: list[types.Tool] = []
     try:
@@ -71,7 +70,7 @@ async def server_tools(name: str, server: Server, timeout_seconds: float) -> lis
                     break
     except (TimeoutError, MCPError) as error:
         link.close()
-        raise Unavailable(f"it did not list its tools ({_reason(error)})") from None
+        raise Withheld(f"it did not list its tools ({_reason(error)})") from None
     return [
         RemoteTool(
             name=tool.name,
@@ -91,7 +90,7 @@ class _Link:
     It ends with its loop. After a failure, the next call makes a new one.
     """
 
-    def __init__(self, server: Server, key: tuple[asyncio.AbstractEventLoop, str]) -> None:
+    def __init__(self, server: ServerEntry, key: tuple[asyncio.AbstractEventLoop, str]) -> None:
         self._key = key
         self._settled = asyncio.Event()
         self._client: Client | None = None
@@ -101,7 +100,7 @@ class _Link:
     async def client(self) -> Client:
         await self._settled.wait()
         if not self._client:
-            raise Unavailable(self._failure)
+            raise Withheld(self._failure)
         return self._client
 
     def close(self) -> None:
@@ -109,7 +108,7 @@ class _Link:
             del _links[self._key]
             self._task.cancel()
 
-    async def _hold(self, server: Server) -> None:
+    async def _hold(self, server: ServerEntry) -> None:
         try:
             async with _connect(server) as self._client:
                 self._settled.set()
@@ -125,7 +124,7 @@ class _Link:
                 del _links[self._key]
 
 
-def _link_to(server: Server) -> _Link:
+def _link_to(server: ServerEntry) -> _Link:
     key = (asyncio.get_running_loop(), server.model_dump_json())
     if key not in _links:
         _links[key] = _Link(server, key)
@@ -133,12 +132,12 @@ def _link_to(server: Server) -> _Link:
 
 
 @contextlib.asynccontextmanager
-async def _connect(server: Server) -> AsyncIterator[Client]:
+async def _connect(server: ServerEntry) -> AsyncIterator[Client]:
     async with contextlib.AsyncExitStack() as stack:
         if server.command:
             # The SDK passes on a few harmless variables and the entry's own, so no key of ours.
             command = StdioServerParameters(**server.model_dump(include=STDIO_FIELDS))
-            transport: Any = stdio_client(command, errlog=sys.__stderr__ or sys.stderr)
+            transport = stdio_client(command, errlog=sys.__stderr__ or sys.stderr)
         else:
             timeout = httpx2.Timeout(30, read=None)
             http = await asyncio.to_thread(

@@ -3,9 +3,9 @@
 import json
 import re
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError, model_validator
 
 from stepwell.environment import DOUBTFUL, read_environment, read_variables
 from stepwell.errors import SettingsError
@@ -14,7 +14,7 @@ from stepwell.text import NotText, certain_text
 VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
 
 
-class Server(BaseModel):
+class ServerEntry(BaseModel):
     """One entry. Fields that only other clients know are ignored."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
@@ -34,7 +34,7 @@ class Server(BaseModel):
         return self
 
 
-def read_servers(path: Path) -> dict[str, Server]:
+def read_servers(path: Path) -> dict[str, ServerEntry]:
     """The servers that are switched on, with each `${VARIABLE}` filled in. Blocks."""
     try:
         config = json.loads(certain_text(path.read_bytes()))
@@ -56,16 +56,16 @@ def read_servers(path: Path) -> dict[str, Server]:
     }
 
 
-def _parse(name: str, entry: Any, path: Path) -> Server:
+def _parse(name: str, entry: JsonValue, path: Path) -> ServerEntry:
     try:
-        return Server.model_validate(entry)
+        return ServerEntry.model_validate(entry)
     except ValidationError as error:
         first = error.errors()[0]
         reason = ": ".join([*map(str, first["loc"]), first["msg"].removeprefix("Value error, ")])
         raise SettingsError(f"The server {name} in {path} is not valid: {reason}.") from None
 
 
-def _filled(value: Any, environment: dict[str, str]) -> Any:
+def _filled(value: JsonValue, environment: dict[str, str]) -> JsonValue:
     def look_up(match: re.Match[str]) -> str:
         found = environment.get(match[1]) or environment.get(match[1].upper()) or match[2]
         if found is None:
