@@ -86,10 +86,49 @@ class Progress:
 current_progress: ContextVar[Progress] = ContextVar("current_progress")
 
 
+@dataclass(frozen=True)
+class Example:
+    """A request, and the calls that meet it. It is shown only where all its tools are offered."""
+
+    request: str
+    keywords: Sequence[str]
+    calls: Sequence[tuple[str, Mapping[str, object]]]
+    """Each call's tool and arguments."""
+    rank: int = 100
+    """Examples are shown in this order. A small model copies most from the last ones."""
+    answer: str = ""
+    """The reply, where no call is to be made."""
+
+
+@dataclass(frozen=True)
+class Nudge:
+    """Tells a small model to call a tool next. It is ignored unless that tool only reads."""
+
+    tool: str
+    english: str
+    chinese: str = ""
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What helps a small model to use a tool. Other models get none of it."""
+
+    examples: Sequence[Example] = ()
+    figures_in: str | None = None
+    """The argument where it is apt to guess a figure that an earlier call will give."""
+    for_stray_figure: Nudge | None = None
+    """Set by a tool that works figures out, for an answer with a figure that no result holds."""
+    for_call: Callable[[Args], Nudge | None] = lambda args: None
+    """Where a call's arguments show that another tool was meant."""
+    for_result: Callable[[str], Nudge | None] = lambda text: None
+    """Where a result's text points to another tool, which the model did not go on to call."""
+
+
 class Tool(StructuredTool):
     """A LangChain tool that declares its conduct."""
 
     conduct: Conduct = Conduct()
+    hints: Hints = Hints()
     lacks: str = ""
     """The setting that it cannot work without, if that is not set. It is then withheld."""
 
