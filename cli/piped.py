@@ -89,9 +89,8 @@ def _text(data: bytes, country: str) -> str:
         found = read_text(data, country)
     except NotText as error:
         raise UsageError(f"The input {error}: send text, in UTF-8.") from None
-    if found.is_guessed and found.rival:
-        names = f"{found.encoding} or {found.rival}"
-        raise UsageError(f"The input has an ambiguous encoding ({names}): send it in UTF-8.")
+    if found.is_ambiguous:
+        raise UsageError("The input's encoding is ambiguous: send it in UTF-8.")
     if found.note:
         tell(f"In the input, {found.note}.", "yellow")
     return storable(found.text).replace("\r\n", "\n").rstrip()

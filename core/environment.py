@@ -11,7 +11,7 @@ from dotenv import dotenv_values
 from dotenv.parser import Binding, parse_stream
 
 from stepwell.errors import SettingsError
-from stepwell.text import NotText, read_text
+from stepwell.text import NotText, examine, read_text
 
 logger = logging.getLogger(__name__)
 
@@ -71,7 +71,9 @@ def _text_of(path: Path) -> str:
         raise SettingsError(f"{path} cannot be read ({error.strerror}); check its owner.") from None
     except NotText as error:
         raise SettingsError(f"{path} {error}: save it as UTF-8.") from None
-    if found.is_guessed and found.rival:
+    lines = (line for line in data.splitlines() if not line.isascii())
+    is_partly_utf8 = found.is_guessed and not all(examine(line).is_guessed for line in lines)
+    if found.is_ambiguous or is_partly_utf8:
         # Doubt about a comment does no harm, so the bytes are marked and each line is judged.
         return re.sub("[^\0-\x7f]", "\ufffd", data.decode("latin-1"))
     return found.text

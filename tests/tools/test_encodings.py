@@ -39,18 +39,14 @@ def file(workspace):
     ("text", "encoding"),
     [
         *((CHINESE, name) for name in ("utf-8", "utf-8-sig", "gbk", "utf-16", "utf-32")),
-        pytest.param(rows("长沙"), "gbk", id="one word"),
-        pytest.param("1,a product\n" * 900 + "2,苹果\n", "gbk", id="late"),
-        ("你好", "gbk"),
         (CHINESE + "𠮷😀", "gb18030"),
         ("臺灣是一個美麗的島嶼。", "big5"),
-        *((JAPANESE, name) for name in ("cp932", "euc_jp", "iso2022_jp")),
+        *((JAPANESE, name) for name in ("cp932", "euc_jp")),
         (KOREAN, "euc_kr"),
         (POLISH, "cp1250"),
         (TURKISH, "cp1254"),
         ("Привет, мир! Как дела сегодня?", "cp1251"),
         ("Größe: 5 €, naïve Café\n", "cp1252"),
-        ("A informação e a ação são boas.\n", "cp1252"),
         ("°C", "utf-8"),
         ("", "utf-8"),
     ],
@@ -71,6 +67,9 @@ async def test_a_file_is_read_and_written_back_as_it_was_saved(
 @pytest.mark.parametrize(
     ("word", "encoding", "locale", "question"),
     [
+        ("informação", "cp1252", "C", ""),
+        ("长沙", "gbk", "zh_CN.UTF-8", ""),
+        ("苹果", "gbk", "C", "读一下这个文件"),
         ("香港", "big5", "zh_TW.UTF-8", ""),
         ("香港", "big5", "en_US.UTF-8", "請讀這個檔案"),
         ("서울", "euc_kr", "ko_KR.UTF-8", "读一下这个文件"),
@@ -86,15 +85,8 @@ async def test_the_locale_or_else_the_question_decides_a_single_word(
     assert result["content"] == rows(word) == file.read_text(result["encoding"])
 
 
-async def test_a_name_that_overrules_a_guess_is_told_of_it(file):
-    file.write_bytes(CHINESE.encode("gbk"))
-    assert "also fit gbk" in (await read(encoding="latin-1"))["note"]
-    assert "note" not in await read(encoding="cp936")
-
-
-async def test_a_word_that_is_also_valid_utf8_is_pointed_out(file):
+async def test_a_name_overrules_bytes_that_are_utf8_by_chance(file):
     file.write_bytes(rows("太原").encode("gbk"))
-    assert "also fit gbk" in (await read(question="读一下这个文件"))["note"]
     assert (await read(encoding="GB2312"))["content"] == rows("太原")
     await overwrite("北京")
     assert file.read_bytes() == "北京".encode("gbk")
@@ -110,7 +102,7 @@ async def test_a_word_that_is_also_valid_utf8_is_pointed_out(file):
         ("UTF-16LE", "utf-16-le"),
         ("utf-16", "utf-16"),
         ("utf-8-sig", "utf-8-sig"),
-        ("UTF8", "utf-8-sig"),
+        ("gbk", "utf-8-sig"),
     ],
 )
 async def test_a_named_encoding_holds_for_later_pages_and_for_a_write(file, name, codec):
@@ -124,9 +116,8 @@ async def test_a_named_encoding_holds_for_later_pages_and_for_a_write(file, name
 @pytest.mark.parametrize(
     ("data", "name", "words"),
     [
-        (CHINESE.encode("gbk"), "utf-8", "not in utf-8; it looks like gbk"),
-        (CHINESE.encode(), "latin-1", "looks like utf-8"),
-        (CHINESE.encode("utf-16"), "gbk", "looks like utf-16-le"),
+        (CHINESE.encode("gbk"), "utf-8", "not valid utf-8, first in line 1"),
+        (CHINESE.encode() + b"\xe9 x", "utf-8", "first in line 3"),
         *((b"a", name, "use a name such as") for name in ("klingon", "base64", "idna", "a\0")),
         (CHINESE.encode("utf-16-le"), None, "utf-16-le with no byte-order mark"),
         ("hi".encode("utf-16-be"), None, "utf-16-be with no byte-order mark"),
@@ -142,11 +133,12 @@ async def test_what_would_be_garbled_is_refused(file, data, name, words):
 
 
 @pytest.mark.parametrize("text", [CHINESE, "Größe "])
-async def test_damaged_utf8_stays_utf8_and_says_so(file, text):
+async def test_a_stray_byte_in_utf8_is_never_passed_over_in_silence(file, text):
     file.write_bytes(text.encode() + b"\xe9 x")
+    assert "is a guess" in (await read())["note"]
+    file.write_bytes(text.encode("utf-8-sig") + b"\xe9 x")
     result = await read()
-    assert result["content"] == f"{text}\ufffd x"
-    assert "1 place" in result["note"]
+    assert result["content"] == f"{text}\ufffd x" and "not valid utf-8" in result["note"]
 
 
 @pytest.mark.parametrize(
@@ -196,6 +188,14 @@ async def test_a_commands_output_is_read_like_a_file(file, encoding, lines_befor
     result = await use("run_shell", command="cat a.txt")
     assert result["output"].endswith(CHINESE) and "\ufeff" not in result["output"]
     assert result.get("guessed_encoding") == ("gbk" if encoding == "gbk" else None)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs cat")
+@pytest.mark.parametrize("start", ["", "a", "ab"])
+async def test_output_that_is_cut_inside_a_character_stays_utf8(file, start):
+    file.write_bytes((start + "南京" * 50_000).encode())
+    result = await use("run_shell", command="cat a.txt")
+    assert result["output"].startswith(f"{start}南京") and "guessed_encoding" not in result
 
 
 async def test_a_tools_bytes_are_read_like_a_file(play):

@@ -100,7 +100,14 @@ def test_a_projects_file_is_checked_like_the_folders_and_yields_to_the_environme
         read_config("langgraph.json")
 
 
-def test_english_around_a_gbk_value_does_not_make_it_western():
+def test_a_stray_byte_does_not_garble_a_utf8_value():
+    Path(".env").write_bytes("STEPWELL_HOME_LOCATION=北京市海淀区\n".encode() + b"# caf\xe9\n")
+    with pytest.raises(SettingsError, match=r"Line 1 of \.env .* ambiguous"):
+        load_settings()
+
+
+def test_english_around_a_gbk_value_does_not_make_it_western(monkeypatch):
+    monkeypatch.setenv("LC_ALL", "zh_CN.UTF-8")
     others = "# some comment about this setting\nOTHER_NAME=value\n" * 5
     Path(".env").write_bytes(f"{others}STEPWELL_HOME_LOCATION=北京海淀\n".encode("gbk"))
     assert load_settings().home_location == "北京海淀"

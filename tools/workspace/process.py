@@ -19,7 +19,7 @@ from stepwell.tools.shapes import size_of, start_of
 GAP = "\n[… output left out …]\n"
 
 
-class Output:
+class StreamEnds:
     """The start and the end of a stream, which may be endless."""
 
     def __init__(self, keep_bytes: int) -> None:
@@ -41,7 +41,8 @@ class Output:
         with self._lock:
             first, last, is_whole = self._start, self._end, self._total_bytes == len(self._start)
         # A plain start says nothing of the end, whose first line may begin inside a character.
-        found = examine(last.partition(b"\n")[2] if first.isascii() and not is_whole else first)
+        sample = last.partition(b"\n")[2] if first.isascii() and not is_whole else first
+        found = examine(sample, is_whole=is_whole)
         pieces = (piece.removeprefix(found.mark) for piece in (first, last))
         start, end = (storable(piece.decode(found.encoding, "replace")) for piece in pieces)
         guess = found.encoding if found.is_guessed else ""
@@ -53,7 +54,7 @@ class Output:
 
 class Process:
     def __init__(self, keep_bytes: int) -> None:
-        self.output, self.errors = Output(keep_bytes), Output(keep_bytes)
+        self.output, self.errors = StreamEnds(keep_bytes), StreamEnds(keep_bytes)
         self._child: subprocess.Popen[bytes] | None = None
         self._is_stopped = False
 
