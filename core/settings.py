@@ -95,6 +95,7 @@ class Settings(BaseModel):
     model_url: Url | None = None
     model_key: Key | None = None
     call_style: Annotated[Literal["native", "plan"] | None, Lowered] = None
+    small_model: bool | None = None
     thinking: bool = False
     max_output_tokens: PositiveInt | None = None
     context_tokens: Annotated[int, Field(ge=2048)] | None = None

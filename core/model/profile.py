@@ -1,6 +1,6 @@
 """Which model the settings name, and what a request to it may look like."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
@@ -21,14 +21,24 @@ class Profile:
     context_tokens: int
     output_tokens: int | None
     timeout_seconds: float
+    is_small: bool = False
+    """Whether it gets the examples and nudges that a small model needs. They are made for plans."""
 
     @property
     def is_held_to_schema(self) -> bool:
-        """Such a model is usually a small one."""
         return (self.style, self.json_mode) == ("plan", "schema")
 
 
 def profile_for(settings: Settings, *, is_own_model: bool = False) -> Profile:
+    profile = _provider_profile(settings, is_own_model=is_own_model)
+    is_embedded = settings.provider == "embedded" and not is_own_model
+    is_small = is_embedded if settings.small_model is None else settings.small_model
+    if is_small and settings.call_style != "native":
+        return replace(profile, style="plan", is_small=True)
+    return profile
+
+
+def _provider_profile(settings: Settings, *, is_own_model: bool) -> Profile:
     style, context, output = (
         settings.call_style,
         settings.context_tokens,
