@@ -10,7 +10,7 @@ import re
 from stepwell.errors import ToolError
 from stepwell.tools.calculator import dates, numbers, times
 from stepwell.tools.calculator.parser import Parser
-from stepwell.tools.contract import Conduct, Result, Tool
+from stepwell.tools.contract import Conduct, Example, Hints, Nudge, Result, Tool
 from stepwell.tools.shapes import Arguments
 
 MAX_CHARS = 4_000
@@ -21,6 +21,33 @@ PLAIN = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans(
 )
 RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 CURRENCY = re.compile("[$¥€£]")
+
+HINTS = Hints(
+    [
+        Example(
+            "How many days are left until 17 May 2031?",
+            ["days"],
+            [("calculate", {"expression": "2031-05-17 - today"})],
+            rank=70,
+        ),
+        Example(
+            "What is 12% of 85?", ["12%"], [("calculate", {"expression": "85 * 12%"})], rank=70
+        ),
+        Example(
+            "64 的平方加上 18，再打九折是多少？",
+            ["九折"],
+            [("calculate", {"expression": "(64^2 + 18) * 0.9"})],
+            rank=70,
+        ),
+    ],
+    figures_in="expression",
+    for_stray_figure=Nudge(
+        "calculate",
+        "Never guess or work out a figure. Look up any that is missing, then call calculate with a"
+        " formula of numbers and + - * / only.",
+        "不要猜数字，也不要心算。缺少的先查，再调用 calculate，算式里只写数字和加减乘除。",
+    ),
+)
 
 
 class Calculation(Arguments):
@@ -37,9 +64,8 @@ def make_tool() -> Tool:
         " also on dates: 2025-03-09 - 2024-12-25, today + 6 weeks.",
         args_schema=Calculation,
         coroutine=calculate,
-        conduct=Conduct(
-            main_field="result", figures_in="expression", takes_formula=True, is_independent=True
-        ),
+        hints=HINTS,
+        conduct=Conduct(main_field="result", takes_formula=True, is_independent=True),
     )
 
 

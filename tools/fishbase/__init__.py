@@ -8,11 +8,46 @@ from typing import Any
 
 from stepwell.errors import ToolError
 from stepwell.settings import Settings
-from stepwell.tools.contract import Conduct, Result, Tool
+from stepwell.tools.contract import Conduct, Example, Hints, Nudge, Result, Tool
 from stepwell.tools.fishbase.arguments import FindArguments, LookupArguments
 from stepwell.tools.fishbase.results import SYNC, Topic
 from stepwell.tools.fishbase.site import Site
 from stepwell.tools.fishbase.spelling import tidy
+
+_FIND_THEM = Nudge("find_fish", "Call find_fish.", "请调用 find_fish。")
+LOOKUP_HINTS = Hints(
+    [
+        Example(
+            "带鱼最重有多少斤？",
+            ["带鱼"],
+            [("lookup_fish", {"name": "带鱼", "topic": "size"})],
+            rank=60,
+        )
+    ],
+    for_result=lambda text: _FIND_THEM if "find_fish" in text else None,
+)
+FIND_HINTS = Hints(
+    [
+        Example(
+            "Which reef fishes of Fiji grow past 2 m?",
+            ["Fiji"],
+            [("find_fish", {"country": "Fiji", "habitat": "reef", "min_length_cm": 200})],
+            rank=65,
+        ),
+        Example(
+            "日本的海鱼里哪种最长？",
+            ["日本"],
+            [("find_fish", {"country": "Japan", "habitat": "marine", "sort": "longest"})],
+            rank=65,
+        ),
+        Example(
+            "巴西有哪些受威胁的鱼？",
+            ["巴西"],
+            [("find_fish", {"country": "巴西", "threat": "受威胁"})],
+            rank=65,
+        ),
+    ],
+)
 
 
 def make_tools(settings: Settings) -> list[Tool]:
@@ -35,6 +70,7 @@ def make_tools(settings: Settings) -> list[Tool]:
             description="FishBase facts on one fish that the user named, in any language.",
             args_schema=LookupArguments,
             coroutine=lookup_fish,
+            hints=LOOKUP_HINTS,
             conduct=Conduct(main_field="name", is_independent=True),
         ),
         Tool(
@@ -43,6 +79,7 @@ def make_tools(settings: Settings) -> list[Tool]:
             " Give only the filters asked for.",
             args_schema=FindArguments,
             coroutine=find_fish,
+            hints=FIND_HINTS,
             conduct=Conduct(main_field="total", is_independent=True),
         ),
     ]

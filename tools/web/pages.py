@@ -12,7 +12,7 @@ from pydantic import Field, NonNegativeInt
 from stepwell.errors import PassingToolError, ToolError
 from stepwell.settings import Settings
 from stepwell.text import decode, storable
-from stepwell.tools.contract import Args, Conduct, Effect, Impact, Result, Tool
+from stepwell.tools.contract import Args, Conduct, Effect, Example, Hints, Impact, Result, Tool
 from stepwell.tools.shapes import Arguments, page_of, shorten
 from stepwell.tools.web import addresses
 from stepwell.tools.web.article import read_article
@@ -21,6 +21,23 @@ from stepwell.tools.web.provenance import Origin, origin_of
 
 MOST_REDIRECTS = 10
 PLAIN_TEXT = re.compile(r"text/|application/(.+\+)?(json|xml)")
+
+HINTS = Hints(
+    [
+        Example(
+            "What does https://example.org/faq say?",
+            ["faq"],
+            [("read_page", {"url": "https://example.org/faq"})],
+            rank=30,
+        ),
+        Example(
+            "http://a.example/t 上写了什么？",
+            ["网页"],
+            [("read_page", {"url": "http://a.example/t"})],
+            rank=30,
+        ),
+    ],
+)
 
 
 class Visit(Arguments):
@@ -40,6 +57,7 @@ def make_tool(settings: Settings) -> Tool:
         description="Read a web page that the user or a search gave.",
         args_schema=Visit,
         coroutine=read_page,
+        hints=HINTS,
         # A site gets nothing but a URL that was vetted, so it has none of the model's text to echo.
         conduct=Conduct(main_field="content", vet=_vet, is_independent=True),
     )

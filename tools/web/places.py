@@ -8,7 +8,7 @@ from pydantic import Field
 
 from stepwell.errors import ToolError
 from stepwell.settings import Settings
-from stepwell.tools.contract import Conduct, Result, Tool
+from stepwell.tools.contract import Conduct, Example, Hints, Result, Tool
 from stepwell.tools.shapes import Arguments, shorten, size_of
 from stepwell.tools.web.serpapi import ask_serpapi
 
@@ -19,6 +19,30 @@ NO_PLACE = re.compile(
     re.IGNORECASE,
 )
 PLACE_IN_QUERY = re.compile(r"(.+?) (?:in|near|around) ([A-Z].*|me$)")
+
+HINTS = Hints(
+    [
+        Example(
+            "西安钟楼附近哪儿有好吃的面馆？",
+            ["面馆"],
+            [("search_places", {"query": "面馆", "near": "西安钟楼"})],
+            rank=80,
+        ),
+        Example(
+            "Where can I find a good bakery in Porto?",
+            ["bakery"],
+            [("search_places", {"query": "bakery", "near": "Porto"})],
+            rank=80,
+        ),
+        Example(
+            "I'm in the mood for tacos.",
+            ["tacos"],
+            [("search_places", {"query": "tacos"})],
+            rank=80,
+        ),
+        Example("突然想喝奶茶了", ["奶茶"], [("search_places", {"query": "奶茶"})], rank=80),
+    ],
+)
 
 
 class PlaceSearch(Arguments):
@@ -52,6 +76,7 @@ def make_tool(settings: Settings) -> Tool:
         " Give near only if the user named a place.",
         args_schema=PlaceSearch,
         coroutine=search_places,
+        hints=HINTS,
         conduct=Conduct(is_independent=True),
         lacks="" if settings.serpapi_api_key else "SERPAPI_API_KEY",
     )

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from stepwell.errors import ToolError
 from stepwell.settings import DEEPSEEK_URL, Settings
-from stepwell.tools.contract import Conduct, Result, Tool
+from stepwell.tools.contract import Conduct, Example, Hints, Nudge, Result, Tool
 from stepwell.tools.language import language_of
 from stepwell.tools.shapes import Arguments
 from stepwell.tools.web.digest import MOST_PAGES, digest_google, with_pages
@@ -18,6 +18,34 @@ from stepwell.tools.web.serpapi import ask_serpapi
 
 DEEPSEEK_QUERY_CHARS = 128
 WIKIPEDIA_QUERY_CHARS = 300
+
+_OPEN_IT = Nudge("read_page", "Open that address with read_page.", "请用 read_page 打开这个网址。")
+HINTS = Hints(
+    [
+        Example(
+            "Look up how deep Lake Baikal is.",
+            ["Baikal"],
+            [("web_search", {"query": "Lake Baikal depth"})],
+            rank=20,
+        ),
+        Example(
+            "Who is the mayor of Lyon now?",
+            ["Lyon"],
+            [("web_search", {"query": "Lyon mayor"})],
+            rank=20,
+        ),
+        Example("查一下现在的金价", ["金价"], [("web_search", {"query": "今日金价"})], rank=20),
+        Example(
+            "Check today's price of oil.",
+            ["oil"],
+            [("web_search", {"query": "oil price today"})],
+            rank=90,
+        ),
+    ],
+    for_call=lambda args: (
+        _OPEN_IT if str(args.get("query")).startswith(("http://", "https://")) else None
+    ),
+)
 
 
 class Search(Arguments):
@@ -51,6 +79,7 @@ def make_tool(settings: Settings, *, deepseek_url: str = DEEPSEEK_URL) -> Tool:
         ),
         args_schema=Search,
         coroutine=web_search,
+        hints=HINTS,
         conduct=Conduct(is_independent=True),
     )
 

@@ -9,7 +9,7 @@ from pydantic import Field
 from stepwell.errors import ToolError
 from stepwell.per_loop import PerLoop
 from stepwell.settings import Settings
-from stepwell.tools.contract import Conduct, Result, Tool
+from stepwell.tools.contract import Conduct, Example, Hints, Result, Tool
 from stepwell.tools.shapes import Arguments
 from stepwell.tools.web.geocoding import ask_open_meteo, find_place
 from stepwell.tools.web.namesakes import full_name, is_country
@@ -43,6 +43,31 @@ WMO_CODES = {
     95: "thunderstorm", 96: "strong thunderstorm", 99: "severe thunderstorm",
 }  # fmt: skip
 
+HINTS = Hints(
+    [
+        Example(
+            "Add up the temperatures in Oslo and Rome.",
+            ["Oslo", "Rome", "sum"],
+            [
+                ("get_weather", {"city": "Oslo"}),
+                ("get_weather", {"city": "Rome"}),
+                ("calculate", {"expression": "{{call1}} + {{call2}}"}),
+            ],
+            rank=10,
+        ),
+        Example(
+            "查下利马的气温，算算离 25 度差多少，记到 gap.txt",
+            ["利马", "相减", "gap.txt"],
+            [
+                ("get_weather", {"city": "利马"}),
+                ("calculate", {"expression": "25 - {{call1}}"}),
+                ("write_file", {"path": "gap.txt", "content": "{{call2}}"}),
+            ],
+            rank=10,
+        ),
+    ],
+)
+
 
 class Forecast(Arguments):
     city: str = Field(max_length=200)
@@ -75,6 +100,7 @@ def make_tool(settings: Settings) -> Tool:
         description="Current weather and forecast for one city.",
         args_schema=Forecast,
         coroutine=get_weather,
+        hints=HINTS,
         conduct=Conduct(main_field="temperature", is_independent=True),
     )
 

@@ -14,7 +14,7 @@ from stepwell.errors import ToolError
 from stepwell.scope import current_call
 from stepwell.settings import Settings
 from stepwell.text import Decoded, NotText, read_text, storable
-from stepwell.tools.contract import Args, Conduct, Effect, Impact, Result, Tool
+from stepwell.tools.contract import Args, Conduct, Effect, Example, Hints, Impact, Result, Tool
 from stepwell.tools.shapes import Arguments, page_of, size_of
 from stepwell.tools.workspace.encodings import NEW_FILE, Encodings, country_of, encode_like, form_of
 from stepwell.tools.workspace.folder import UNFINISHED, Workspace, pinned, store
@@ -22,6 +22,35 @@ from stepwell.tools.workspace.folder import UNFINISHED, Workspace, pinned, store
 T = TypeVar("T")
 
 MAX_READ_BYTES = 20 * 2**20
+
+HINTS = {
+    "read_file": Hints(
+        [
+            Example(
+                "Halve the product of the numbers in x.txt and y.txt.",
+                ["x.txt", "y.txt", "product", "half"],
+                [
+                    ("read_file", {"path": "x.txt"}),
+                    ("read_file", {"path": "y.txt"}),
+                    ("calculate", {"expression": "({{call1}} * {{call2}}) / 2"}),
+                ],
+                rank=15,
+            )
+        ]
+    ),
+    "list_files": Hints([Example("看看目录里有什么", ["目录"], [("list_files", {})], rank=45)]),
+    "write_file": Hints(
+        [
+            Example(
+                "Put a line of thanks to Ana in card.txt",
+                ["card.txt"],
+                [("write_file", {"path": "card.txt", "content": "Thank you for your help, Ana!"})],
+                rank=50,
+            )
+        ],
+        figures_in="content",
+    ),
+}
 
 
 class Reading(Arguments):
@@ -49,9 +78,7 @@ def make_tools(settings: Settings) -> list[Tool]:
     reads = _explained(files.judge_read)
     read = Conduct(reads, "content", only_reads=True)
     browse = Conduct(reads, "files", only_reads=True)
-    write = Conduct(
-        _explained(files.judge_write), "path", figures_in="content", find_outcome=files.find_written
-    )
+    write = Conduct(_explained(files.judge_write), "path", find_outcome=files.find_written)
     copy = Conduct(_explained(files.judge_copy), "path", find_outcome=files.find_copied)
     return [
         _tool("read_file", "Read a text file.", Reading, files.read, read),
@@ -67,7 +94,14 @@ def _tool(
     async def call(**args: Any) -> Result:
         return await asyncio.to_thread(_explained(run), **args)
 
-    return Tool(name=name, description=description, args_schema=schema, coroutine=call, conduct=how)
+    return Tool(
+        name=name,
+        description=description,
+        args_schema=schema,
+        coroutine=call,
+        hints=HINTS.get(name, Hints()),
+        conduct=how,
+    )
 
 
 def _explained(function: Callable[..., T]) -> Callable[..., T]:

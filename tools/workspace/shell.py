@@ -13,7 +13,16 @@ from pydantic import Field
 
 from stepwell.errors import ToolError
 from stepwell.settings import Settings
-from stepwell.tools.contract import Conduct, Impact, Progress, Result, Tool, current_progress
+from stepwell.tools.contract import (
+    Conduct,
+    Example,
+    Hints,
+    Impact,
+    Progress,
+    Result,
+    Tool,
+    current_progress,
+)
 from stepwell.tools.shapes import Arguments, size_of
 from stepwell.tools.workspace import sandbox
 from stepwell.tools.workspace.folder import Workspace
@@ -30,6 +39,17 @@ UNBUFFERED = {"PYTHONUNBUFFERED": "1"}
 
 # A command can take minutes, and must not hold up the few threads that everything else shares.
 _threads = ThreadPoolExecutor(64, "shell")
+
+HINTS = Hints(
+    [
+        Example(
+            "用命令看看 a.csv 占多大空间",
+            ["a.csv"],
+            [("run_shell", {"command": "du -h a.csv"})],
+            rank=40,
+        )
+    ]
+)
 
 
 class Command(Arguments):
@@ -71,6 +91,7 @@ def make_tool(settings: Settings) -> Tool:
         + (" No network." if bubblewrap else ""),
         args_schema=Command,
         coroutine=run_shell,
+        hints=HINTS,
         conduct=Conduct(
             impact if bubblewrap else replace(impact, warning=UNCONFINED, needs_person=True),
             main_field="output",
