@@ -20,7 +20,7 @@ from stepwell.api.routes import assistants, crons, runs, states, store, system, 
 from stepwell.errors import SettingsError
 from stepwell.runs.catalog import load_graphs, read_config
 from stepwell.runs.engine import Engine
-from stepwell.runs.execution.backend import Role
+from stepwell.runs.execution.services import Role
 from stepwell.settings import Settings, load_settings
 
 DESCRIPTION = """\

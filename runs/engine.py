@@ -15,10 +15,10 @@ from stepwell.runs import projects
 from stepwell.runs.catalog import Catalog, Source, load_graphs
 from stepwell.runs.errors import Unavailable
 from stepwell.runs.execution import upkeep
-from stepwell.runs.execution.backend import Backend, Role
 from stepwell.runs.execution.dispatch import Dispatcher, LocalDispatcher
 from stepwell.runs.execution.executor import Executor
 from stepwell.runs.execution.queue import Queue
+from stepwell.runs.execution.services import Role, Services
 from stepwell.runs.records import timestamp
 from stepwell.runs.resources.assistants import Assistants
 from stepwell.runs.resources.crons import Crons
@@ -80,8 +80,8 @@ class Engine:
             self.project = database.project.name
             self._assemble(database)
             if self._role != "command":
-                await self._settle_in()
-            await self._backend.dispatcher.start(self._executor.execute)
+                await self._prepare_to_serve()
+            await self._services.dispatcher.start(self._executor.execute)
             self._chores = self._start_chores()
             self._stack = stack.pop_all()
         return self
@@ -90,7 +90,7 @@ class Engine:
         async with self._stack:
             await self.drain()
 
-    async def _settle_in(self) -> None:
+    async def _prepare_to_serve(self) -> None:
         for name in self.settings.api_keys:
             try:
                 await asyncio.to_thread(key_folders.reserve, self.settings.workspace, name)
@@ -98,17 +98,17 @@ class Engine:
                 # A project with no file tools may well run on a disk that it cannot write to.
                 logger.warning("The folder of key %s could not be set apart: %s", name, error)
         if self._role == "server":
-            await projects.adopt_work(self._backend)
+            await projects.adopt_work(self._services)
         if hint := await self.point_to_other_projects():
             logger.info("%s", hint)
 
     async def point_to_other_projects(self) -> str | None:
         """A sentence for the operator, if their threads may be in another project."""
-        return await projects.point_to_others(self._backend.database)
+        return await projects.point_to_others(self._services.database)
 
     async def project_names(self) -> list[str]:
         """The projects that have data in the database."""
-        return [row["name"] for row in await projects.with_data(self._backend.database.scanner)]
+        return [row["name"] for row in await projects.with_data(self._services.database.scanner)]
 
     def _assemble(self, database: Database) -> None:
         if self._role != "command":
@@ -117,16 +117,16 @@ class Engine:
             self._metrics = Metrics()
         dispatcher = self._choose_dispatcher(database)
         store = partial(Store, database, loop=asyncio.get_running_loop())
-        self._backend = backend = Backend(
+        self._services = services = Services(
             self.settings, self._role, database, self._catalog, dispatcher, Journal(database), store
         )
-        self._queue = queue = Queue(backend)
-        self._executor = Executor(backend, queue, self._metrics)
-        self.states = States(backend, queue)
-        self.threads = Threads(backend, self.states)
-        self.assistants = Assistants(backend, self.threads)
-        self.runs = Runs(backend, queue, self.assistants, self.states)
-        self.crons = Crons(backend, queue, self.assistants)
+        self._queue = queue = Queue(services)
+        self._executor = Executor(services, queue, self._metrics)
+        self.states = States(services, queue)
+        self.threads = Threads(services, self.states)
+        self.assistants = Assistants(services, self.threads)
+        self.runs = Runs(services, queue, self.assistants, self.states)
+        self.crons = Crons(services, queue, self.assistants)
 
     def _choose_dispatcher(self, database: Database) -> Dispatcher:
         served = self.graph_ids if self._role == "server" else []
@@ -141,37 +141,37 @@ class Engine:
         return LocalDispatcher(database, served, self.settings.concurrent_runs)
 
     def _start_chores(self) -> list[asyncio.Task[None]]:
-        backend = self._backend
+        services = self._services
         chores: dict[str, Callable[[], Awaitable[float | None]]] = {
             STOP: self._executor.check_claims,
             READY: self._recover,
-            "expiry": upkeep.Expiry(backend).sweep,
+            "expiry": upkeep.Expiry(services).sweep,
         }
         if self._role != "command":
-            chores[CLOCK] = self._keep_time
+            chores[CLOCK] = self._start_due_runs
         seconds = min(2, self.settings.worker_timeout_seconds / 5)
         return [
-            spawn(upkeep.keep_doing(backend.database.signals, topic, chore, seconds))
+            spawn(upkeep.keep_doing(services.database.signals, topic, chore, seconds))
             for topic, chore in chores.items()
         ]
 
     async def rescue(self) -> None:
         """Free the runs of dead processes now. A server does this by itself; a command does not."""
-        await upkeep.rescue_runs(self._backend, self._queue)
+        await upkeep.rescue_runs(self._services, self._queue)
 
     async def _recover(self) -> None:
         if self._role != "command":
             await self.rescue()
-        await self._backend.dispatcher.recover()
+        await self._services.dispatcher.recover()
 
-    async def _keep_time(self) -> float | None:
+    async def _start_due_runs(self) -> float | None:
         began = timestamp()
-        await upkeep.start_delayed_runs(self._backend, self._queue)
+        await upkeep.start_delayed_runs(self._services, self._queue)
         await self.crons.fire_due()
-        return await upkeep.seconds_to_next_start(self._backend, began)
+        return await upkeep.seconds_to_next_start(self._services, began)
 
     def store(self, owner: str) -> BaseStore:
-        return self._backend.store(owner)
+        return self._services.store(owner)
 
     async def drain(self) -> None:
         """Start no more runs and let those under way finish; then fail the open streams.
@@ -182,16 +182,16 @@ class Engine:
         await asyncio.shield(self._draining)
 
     async def _drain(self) -> None:
-        backend, executor = self._backend, self._executor
+        services, executor = self._services, self._executor
         executor.draining = True
-        await backend.dispatcher.stop()
+        await services.dispatcher.stop()
         if self._role == "command":
             await executor.drain(0, then="interrupt")
-            await upkeep.give_up_own_runs(backend, self._queue)
+            await upkeep.give_up_own_runs(services, self._queue)
         else:
             await executor.drain(self.settings.drain_seconds, then="shutdown")
         await stop(*self._chores)
-        backend.database.signals.close()
+        services.database.signals.close()
 
     async def check_ready(self) -> None:
         """Raise `Unavailable` unless this process should be sent new work."""
@@ -199,10 +199,10 @@ class Engine:
             raise Unavailable("The server is stopping.")
         try:
             async with asyncio.timeout(READY_TIMEOUT_SECONDS):
-                await self._backend.database.reader.one("SELECT 1 FROM migrations")
+                await self._services.database.reader.one("SELECT 1 FROM migrations")
         except TimeoutError:
             raise Unavailable("The database does not answer.") from None
 
     async def metrics(self) -> bytes:
         """The metrics in Prometheus's text format. A command has none."""
-        return await self._metrics.render(self._backend.database.reader) if self._metrics else b""
+        return await self._metrics.render(self._services.database.reader) if self._metrics else b""

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Sequence
 
-from stepwell.runs.execution.backend import Backend
+from stepwell.runs.execution.services import Services
 from stepwell.runs.storage.checkpointer import Checkpointer
 from stepwell.runs.storage.database import Database, Reader, Row, Transaction
 from stepwell.runs.storage.project import ANY_GRAPH, WHOLE_DATABASE, graph_key, is_gone
@@ -29,13 +29,13 @@ async def enter(database: Database, graph_ids: Sequence[str]) -> None:
     project.inherit(sorted(keys - {project.key}))
 
 
-async def adopt_work(backend: Backend) -> None:
+async def adopt_work(services: Services) -> None:
     """Take the unfinished runs and active crons of format 1 that this server's graphs fit."""
-    project = backend.database.project
+    project = services.database.project
     if not project.inherited:
         return
-    graphs = {graph_key(graph_id): graph_id for graph_id in backend.catalog.ids}
-    sql, left = backend.database.reader, project.inherited
+    graphs = {graph_key(graph_id): graph_id for graph_id in services.catalog.ids}
+    sql, left = services.database.reader, project.inherited
     query = "SELECT thread, graph_id FROM runs WHERE stage IS NOT NULL AND project IN ?"
     if project.name != WHOLE_DATABASE:
         # A killed command's thread is left for `stepwell resume`, in whichever folder that was.
@@ -46,7 +46,7 @@ async def adopt_work(backend: Backend) -> None:
     threads = {
         thread
         for thread, graph_id in wanted
-        if thread and graph_id in graphs.values() and await _fits(backend, thread, graph_id)
+        if thread and graph_id in graphs.values() and await _fits(services, thread, graph_id)
     }
 
     async def work(sql: Transaction) -> None:
@@ -59,13 +59,13 @@ async def adopt_work(backend: Backend) -> None:
         )
 
     if wanted:
-        await backend.database.write(work)
+        await services.database.write(work)
 
 
-async def _fits(backend: Backend, thread: int, graph_id: str) -> bool:
+async def _fits(services: Services, thread: int, graph_id: str) -> bool:
     """Many graphs are called `agent`, but one that has none of a thread's nodes is another."""
-    graph = backend.catalog.fixed(graph_id)
-    saver = Checkpointer(backend.database.reader, thread, None)
+    graph = services.catalog.fixed(graph_id)
+    saver = Checkpointer(services.database.reader, thread, None)
     saved = await saver.aget_tuple({"configurable": {"thread_id": ""}})
     if graph is None or saved is None:
         return True

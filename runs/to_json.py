@@ -73,7 +73,7 @@ def dumps(value: Any, default: Callable[[Any], Any] = simplify) -> bytes:
         raise ValueError("A value holds itself, or is nested too deeply: keep it flat.") from None
 
 
-def plain(value: Any) -> Any:
+def jsonable(value: Any) -> Any:
     """The value as a client would read it: dicts, lists and scalars."""
     return json.loads(dumps(value))
 

@@ -24,7 +24,7 @@ from stepwell.api.http.fields import (
 from stepwell.api.http.replies import EventStream, JsonReply, frames, page_reply
 from stepwell.api.routes.runs import LastEventId
 from stepwell.runs.records import IfExists, Thread, ThreadStatus
-from stepwell.runs.to_json import plain
+from stepwell.runs.to_json import jsonable
 
 router = APIRouter(prefix="/threads", tags=["Threads"])
 
@@ -148,7 +148,7 @@ async def search_threads(body: ThreadSearch, caller: Caller) -> Response:
     )
     rows = selected(threads, body.select)
     if body.extract:
-        for row, thread in zip(rows, plain(threads), strict=True):
+        for row, thread in zip(rows, jsonable(threads), strict=True):
             row["extracted"] = {name: _follow(thread, path) for name, path in body.extract.items()}
     return page_reply(rows, body.limit, body.offset)
 

@@ -13,7 +13,7 @@ from stepwell.runs.conversation.answers import Answer, describe_call, text_in
 from stepwell.runs.engine import Engine
 from stepwell.runs.errors import Conflict, NotFound, Unavailable
 from stepwell.runs.records import Json, Outcome, Run, RunSpec, StreamMode
-from stepwell.runs.to_json import plain
+from stepwell.runs.to_json import jsonable
 
 MOST_REFUSALS = 25
 """The built-in graphs stop at their step limit first. Another graph might ask for ever."""
@@ -92,7 +92,7 @@ class Conversation:
     async def paused(self) -> Paused | None:
         """The approvals that the thread waits for."""
         thread = await self.engine.threads.get(self.owner, self.thread_id)
-        return _approvals(plain([*itertools.chain(*thread["interrupts"].values())]))
+        return _approvals(jsonable([*itertools.chain(*thread["interrupts"].values())]))
 
     async def _take_turn(self, values: Json | None, replies: Json | None, title: str) -> Events:
         run_id = None
@@ -186,7 +186,7 @@ def state_of(outcome: Outcome, cure: str) -> Any:
         raise StepwellError(f"The run failed with {cause}: {cure}.")
     if outcome.status != "success":
         raise Conflict(f"Another client cancelled the run: {cure}.")
-    return plain(outcome.values)
+    return jsonable(outcome.values)
 
 
 def _approvals(interrupts: list[Json] | None) -> Paused | None:

@@ -13,8 +13,8 @@ from langgraph.types import StateSnapshot
 
 from stepwell.runs.catalog import Graph
 from stepwell.runs.execution import resumes
-from stepwell.runs.execution.backend import Backend
-from stepwell.runs.execution.readable import FailedRun, try_reading, unvalidated
+from stepwell.runs.execution.services import Services
+from stepwell.runs.execution.state_repair import StateRepair, try_reading, unvalidated
 from stepwell.runs.requests import specs
 from stepwell.runs.requests.checks import with_checked_messages
 from stepwell.runs.storage import history
@@ -28,7 +28,7 @@ from stepwell.runs.streaming.modes import Repeats
 from stepwell.scope import current_owner
 
 
-async def write_claimed(backend: Backend, claim: Claim, change: Work[None]) -> None:
+async def write_claimed(services: Services, claim: Claim, change: Work[None]) -> None:
     """Change a thread's history, if the claim on it still holds."""
 
     async def work(sql: Transaction) -> None:
@@ -37,46 +37,46 @@ async def write_claimed(backend: Backend, claim: Claim, change: Work[None]) -> N
             raise Superseded
         await change(sql)
 
-    await backend.database.write_patiently(work)
+    await services.database.write_patiently(work)
 
 
-async def has_started(backend: Backend, run: Row) -> bool:
+async def has_started(services: Services, run: Row) -> bool:
     """Whether the thread's last checkpoint is this run's, so that its input is taken in."""
-    saver = Checkpointer(backend.database.reader, run["thread"])
+    saver = Checkpointer(services.database.reader, run["thread"])
     head = await saver.aget_tuple({"configurable": {"thread_id": run["thread_id"]}})
     return head is not None and head.metadata.get("run_id") == run["run_id"]
 
 
 class Attempt:
-    def __init__(self, backend: Backend, run: Row, claim: Claim) -> None:
+    def __init__(self, services: Services, run: Row, claim: Claim) -> None:
         self.run = run
         self.spec = specs.load_spec(run["spec"])
-        self.writer = backend.writer(claim, run["id"], run["last_event"])
-        self.capture = Capture(self.spec, self.writer, backend.settings.redact)
+        self.writer = services.writer(claim, run["id"], run["last_event"])
+        self.capture = Capture(self.spec, self.writer, services.settings.redact)
         self.control = RunControl()
-        self._backend = backend
-        self._sql = backend.database.reader
-        self._write = partial(write_claimed, backend, claim)
+        self._services = services
+        self._sql = services.database.reader
+        self._write = partial(write_claimed, services, claim)
         self._graph: Graph | None = None
         self._has_ended_well = False
         self._head: RunnableConfig = {"configurable": {"thread_id": run["thread_id"]}}
 
     async def drive(self) -> None:
         """Run the graph until it ends, pauses or fails."""
-        run, spec, backend = self.run, self.spec, self._backend
+        run, spec, services = self.run, self.spec, self._services
         current_owner.set(run["owner"])
         ids = {name: run[name] for name in ("thread_id", "run_id", "graph_id")}
         config = specs.graph_config(spec, run["owner"], **ids)
-        store = backend.store(run["owner"])
-        opening = backend.catalog.open(
+        store = services.store(run["owner"])
+        opening = services.catalog.open(
             run["graph_id"], config, store, "threads.create_run", spec.context
         )
         async with opening as source:
-            self._graph = graph = backend.bind(source, run["owner"], run["thread"], self.writer)
+            self._graph = graph = services.bind(source, run["owner"], run["thread"], self.writer)
             again = run["attempt"] > 1
             assert isinstance(graph.checkpointer, Checkpointer)
-            graph.checkpointer.is_blank = run["turn"] == 1 and not again
-            started = again and await has_started(backend, run)
+            graph.checkpointer.is_blank = run["revision"] == 1 and not again
+            started = again and await has_started(services, run)
             if again:
                 await self._recall_events(started=started)
             if not started:
@@ -92,8 +92,8 @@ class Attempt:
 
     async def _recall_events(self, *, started: bool) -> None:
         sql, claim = self._sql, self.writer.claim
-        query = "SELECT DISTINCT ns FROM checkpoints WHERE thread = ? AND turn = ?"
-        namespaces = [row["ns"] for row in await sql.all(query, claim.thread, claim.turn)]
+        query = "SELECT DISTINCT ns FROM checkpoints WHERE thread = ? AND revision = ?"
+        namespaces = [row["ns"] for row in await sql.all(query, claim.thread, claim.revision)]
         self.capture.repeats, last = Repeats(ns for ns in namespaces if ns or started), 0
         while page := await read_log(sql, self.run["id"], last):
             for batch in page:
@@ -119,7 +119,7 @@ class Attempt:
     async def _first_input(self, graph: Graph, *, again: bool) -> Any:
         spec, claim = self.spec, self.writer.claim
         if spec.input is not None:
-            if not spec.checkpoint and claim.turn > 1:
+            if not spec.checkpoint and claim.revision > 1:
                 await self._close_last_step(graph)
             return with_checked_messages(spec.input, graph)
         await self._offer_refused_results()
@@ -128,7 +128,7 @@ class Attempt:
         command = specs.to_command(spec.command)
         command = dataclasses.replace(command, update=with_checked_messages(command.update, graph))
         if again:
-            await self._write(lambda sql: history.undo_command(sql, claim.thread, claim.turn))
+            await self._write(lambda sql: history.undo_command(sql, claim.thread, claim.revision))
         if command.resume is None:
             return command
         assert isinstance(graph.checkpointer, Checkpointer)
@@ -141,15 +141,15 @@ class Attempt:
 
         A step whose nodes refuse their input is closed too, or LangGraph could not drop it.
         """
-        if await history.loose_results(self._sql, self.run["thread"]) or (
-            self.run["resting"] == "error" and not await try_reading(graph, self._head)
+        if await history.unmerged_results(self._sql, self.run["thread"]) or (
+            self.run["end_status"] == "error" and not await try_reading(graph, self._head)
         ):
             await unvalidated(graph).aupdate_state(self._head, None, as_node=END)
 
     async def _offer_refused_results(self) -> None:
         """The step goes on, so its finished nodes must not run again. A reducer may be mended."""
         thread = self.run["thread"]
-        if tasks := await history.loose_results(self._sql, thread, REFUSED_SLOT):
+        if tasks := await history.unmerged_results(self._sql, thread, REFUSED_SLOT):
             await self._write(lambda sql: history.mark_refused(sql, thread, tasks, False))
 
     async def _stream(self, graph: Graph, graph_input: Any, config: RunnableConfig) -> None:
@@ -184,5 +184,5 @@ class Attempt:
         await self.writer.submit().durable()
         if self._has_ended_well:
             return await unvalidated(self._graph).aget_state(self._head)
-        failed = FailedRun(self._sql, self.writer, self._write)
+        failed = StateRepair(self._sql, self.writer, self._write)
         return await failed.read_state(self._graph, self._head)

@@ -6,8 +6,8 @@ from typing import Any, Self
 from langgraph.types import StateSnapshot
 
 from stepwell.runs.execution.attempt import Attempt
-from stepwell.runs.execution.backend import Backend
 from stepwell.runs.execution.queue import Queue
+from stepwell.runs.execution.services import Services
 from stepwell.runs.records import Failure, Json, Outcome, RunStatus, timestamp
 from stepwell.runs.storage.database import Row, Transaction, Work
 from stepwell.runs.storage.history import progress_mark
@@ -20,7 +20,7 @@ from stepwell.runs.to_json import as_text, dumps
 _LOCKED = "FROM threads JOIN runs ON runs.thread = threads.id WHERE runs.id = ? FOR UPDATE"
 
 
-class NeedsQuiet(Exception):
+class MustRunAlone(Exception):
     """This is the run's last attempt, and no other run's last attempt may share the process."""
 
 
@@ -65,11 +65,11 @@ class Result:
         failed = self.failure and not _is_refused_resume(self.failure)
         waiting = self.paused or self.interrupts
         columns: Json = {
-            "resting": "error" if failed else "interrupted" if waiting else "idle",
+            "end_status": "error" if failed else "interrupted" if waiting else "idle",
             "error": as_text(self.failure) if failed else None,
         }
         if self.values:
-            columns["output"] = encoder.encode_apart(self.values[0])
+            columns["output"] = encoder.encode_output(self.values[0])
             columns["interrupts"] = as_text(self.interrupts)
             columns["state_updated_at"] = timestamp()
         return columns
@@ -86,45 +86,45 @@ def describe_interrupt(interrupt: Any) -> Json:
 
 
 async def claim_run(
-    sql: Transaction, backend: Backend, key: int, token: str, *, alone: bool
+    sql: Transaction, services: Services, key: int, token: str, *, alone: bool
 ) -> Row | None:
     """Take a ready run and its thread, and return the run's row. None if it is not to be had."""
-    run = await sql.one(f"SELECT runs.*, claim, resting, threads.turn AS last_turn {_LOCKED}", key)
+    query = f"SELECT runs.*, claim, end_status, threads.revision + 1 AS next_revision {_LOCKED}"
+    run = await sql.one(query, key)
     if run is None or run["claim"] == token:
         return run
-    worker = backend.database.worker
+    worker = services.database.worker
     if run["stage"] != "ready" or run["worker"] not in (None, worker):
         return None
-    changes: Json = {"attempt": run["attempt"] + 1, "strikes": 1, "turn": run["last_turn"] + 1}
-    if run["turn"] is not None:
-        changes |= await _count_strikes(sql, run)
-        if not alone and changes["strikes"] == backend.settings.max_run_attempts:
-            raise NeedsQuiet
-    changes |= {"stage": "claimed", "status": "running", "worker": worker}
+    changes: Json = {"attempts_at_step": 1, "revision": run["next_revision"]}
+    if run["revision"] is not None:
+        changes = await _count_attempts(sql, run)
+        if not alone and changes["attempts_at_step"] == services.settings.max_run_attempts:
+            raise MustRunAlone
+    changes.update(attempt=run["attempt"] + 1, stage="claimed", status="running", worker=worker)
     await sql.update("runs", key, updated_at=timestamp(), **changes)
-    await sql.update("threads", run["thread"], claim=token, turn=changes["turn"])
+    await sql.update("threads", run["thread"], claim=token, revision=changes["revision"])
     sql.signal(thread_topic(run["thread"]))
     return {**run, **changes}
 
 
-async def _count_strikes(sql: Transaction, run: Row) -> Json:
-    """Strikes are the attempts that began at one point, so a run that gets on is never failed."""
+async def _count_attempts(sql: Transaction, run: Row) -> Json:
+    """Only attempts that began at one point count, so a run that gets further is never failed."""
     progress = await progress_mark(sql, run["thread"])
-    earlier = run["strikes"] if progress == run["progress"] else min(run["strikes"], 1)
-    last_event = await last_logged(sql, run["id"])
+    earlier = run["attempts_at_step"]
     return {
-        "turn": run["turn"],
+        "revision": run["revision"],
         "progress": progress,
-        "strikes": earlier + 1,
-        "last_event": last_event,
+        "attempts_at_step": (earlier if progress == run["progress"] else min(earlier, 1)) + 1,
+        "last_event": await last_logged(sql, run["id"]),
     }
 
 
 async def _lock_claimed(sql: Transaction, attempt: Attempt) -> tuple[Row, Row] | None:
     """The attempt's thread and run, if its claim still holds."""
     key = attempt.run["id"]
-    of_run = "runs.id, thread, graph_id, stage, runs.turn, cancel"
-    row = await sql.one(f"SELECT {of_run}, claim, hidden, resting, ttl_minutes {_LOCKED}", key)
+    of_run = "runs.id, thread, graph_id, stage, runs.revision, cancel"
+    row = await sql.one(f"SELECT {of_run}, claim, hidden, end_status, ttl_minutes {_LOCKED}", key)
     if row is None or row["claim"] != attempt.writer.claim.token:
         sql.signal(run_topic(key))
         return None
@@ -140,13 +140,13 @@ def _last_batch(attempt: Attempt) -> Batch:
 
 
 def give_back(queue: Queue, attempt: Attempt) -> Work[None]:
-    """Offer the run again. An orderly stop is no strike against it."""
+    """Offer the run again. An orderly stop does not count as a failed attempt."""
     batch = _last_batch(attempt)
 
     async def work(sql: Transaction) -> None:
         if locked := await _lock_claimed(sql, attempt):
             await insert_batches(sql, [batch])
-            await sql.update("runs", batch.run, strikes=0)
+            await sql.update("runs", batch.run, attempts_at_step=0)
             await queue.release(sql, locked[1], queue.tied_to)
 
     return work
@@ -156,7 +156,7 @@ def record_result(queue: Queue, attempt: Attempt, result: Result) -> Work[None]:
     """End the run, with its last events and its thread's new values, and ready the next."""
     encoder, outcome = attempt.writer.encoder, result.outcome
     columns = result.thread_columns(encoder)
-    output = encoder.encode_apart(outcome.values) if result.interrupts else columns.get("output")
+    output = encoder.encode_output(outcome.values) if result.interrupts else columns.get("output")
     batch = _last_batch(attempt)
     if result.failure:
         batch.events.append(("error", dumps(result.failure)))

@@ -14,10 +14,10 @@ from langgraph.errors import EmptyInputError, GraphDrained
 
 from stepwell.runs.errors import Disconnected, Unavailable
 from stepwell.runs.execution.attempt import Attempt
-from stepwell.runs.execution.backend import Backend
-from stepwell.runs.execution.claims import NeedsQuiet, Result, claim_run, give_back, record_result
-from stepwell.runs.execution.enclosure import Enclosure, Exited, prepare_loop
+from stepwell.runs.execution.claims import MustRunAlone, Result, claim_run, give_back, record_result
 from stepwell.runs.execution.queue import Queue, new_id
+from stepwell.runs.execution.run_tasks import Exited, RunTasks, prepare_loop
+from stepwell.runs.execution.services import Services
 from stepwell.runs.records import Failure
 from stepwell.runs.storage.database import Work, spawn
 from stepwell.runs.storage.journal import Claim, Superseded
@@ -48,7 +48,7 @@ class _Active:
     graph_task: asyncio.Task[None] | None = None
     stop: str | None = None
     token: str = field(default_factory=new_id)
-    enclosure: Enclosure = field(default_factory=Enclosure)
+    run_tasks: RunTasks = field(default_factory=RunTasks)
 
     def halt(self, why: str) -> None:
         # Only once: a second cancel would cut short LangGraph's saving of finished tasks.
@@ -61,14 +61,14 @@ class _Active:
 
 
 class Executor:
-    def __init__(self, backend: Backend, queue: Queue, metrics: "Metrics | None") -> None:
+    def __init__(self, services: Services, queue: Queue, metrics: "Metrics | None") -> None:
         self.draining = False
-        self._backend = backend
-        self._database = backend.database
+        self._services = services
+        self._database = services.database
         self._queue = queue
         self._metrics = metrics
         self._active: dict[str, _Active] = {}
-        self._quiet = asyncio.Lock()
+        self._last_attempt = asyncio.Lock()
         prepare_loop()
 
     async def execute(self, run: int) -> None:
@@ -83,9 +83,9 @@ class Executor:
         try:
             try:
                 await self._claim_and_run(active, alone=False)
-            except NeedsQuiet:
+            except MustRunAlone:
                 # One at a time, so that a run which kills the process takes no other with it.
-                async with self._quiet:
+                async with self._last_attempt:
                     await self._claim_and_run(active, alone=True)
         except Unavailable as error:
             logger.warning("A run must wait. %s", error)
@@ -97,14 +97,14 @@ class Executor:
     async def _claim_and_run(self, active: _Active, *, alone: bool) -> None:
         if self.draining:
             return
-        backend, started = self._backend, time.monotonic()
+        services, started = self._services, time.monotonic()
         run = await self._database.write_patiently(
-            lambda sql: claim_run(sql, backend, active.run, active.token, alone=alone)
+            lambda sql: claim_run(sql, services, active.run, active.token, alone=alone)
         )
         if run is None:
             return
         active.attempt = attempt = Attempt(
-            backend, run, Claim(run["thread"], run["turn"], active.token)
+            services, run, Claim(run["thread"], run["revision"], active.token)
         )
         attempt.writer.on_error = lambda: active.halt("lost")
         if self._metrics:
@@ -121,12 +121,12 @@ class Executor:
             self._report(attempt, result, error, time.monotonic() - started)
 
     async def _drive(self, active: _Active, attempt: Attempt) -> BaseException | None:
-        limit = self._backend.settings.max_run_attempts
-        if attempt.run["strikes"] > limit:
+        limit = self._services.settings.max_run_attempts
+        if attempt.run["attempts_at_step"] > limit:
             return TooManyAttempts(f"The process died {limit} times while executing this run.")
         if active.stop:
             return asyncio.CancelledError()
-        active.graph_task = task = active.enclosure.start(attempt.drive())
+        active.graph_task = task = active.run_tasks.start(attempt.drive())
         await asyncio.wait([task])
         if task.cancelled():
             return attempt.writer.error or asyncio.CancelledError("A node cancelled itself.")
@@ -153,7 +153,7 @@ class Executor:
             logger.warning("A run was deleted or taken from this process.", extra={"facts": facts})
             return None
         if result is None:
-            await self._insist(give_back(self._queue, attempt))
+            await self._write_until_stored(give_back(self._queue, attempt))
             return None
         return await self._record(attempt, result)
 
@@ -174,7 +174,7 @@ class Executor:
             with self._database.signals.holding(
                 run_topic(attempt.run["id"]), Ending(result.outcome, stored=False)
             ):
-                await self._insist(work)
+                await self._write_until_stored(work)
         return result
 
     async def _result(
@@ -183,7 +183,7 @@ class Executor:
         capture = attempt.capture
         if error is None and capture.values and not capture.paused:
             return Result("success", capture.values)
-        state = await active.enclosure.start(attempt.read_state())
+        state = await active.run_tasks.start(attempt.read_state())
         if error is None:
             return Result.of("success", state, paused=capture.paused)
         if active.stop:
@@ -194,10 +194,10 @@ class Executor:
         message = NO_INPUT if isinstance(error, EmptyInputError) else str(error)
         return {
             "error": type(_raised(error)).__name__,
-            "message": self._backend.settings.redact(message),
+            "message": self._services.settings.redact(message),
         }
 
-    async def _insist(self, work: Work[None]) -> None:
+    async def _write_until_stored(self, work: Work[None]) -> None:
         while True:
             try:
                 return await self._database.write_patiently(work)
@@ -266,7 +266,7 @@ async def _halt(active: _Active, why: str, *, patient: bool) -> None:
         active.attempt.control.request_drain()
         # Twice: a node's result counts only once its router, in a thread too, has chosen.
         for _ in range(2):
-            if active.stop is None and await active.enclosure.finish_threads():
+            if active.stop is None and await active.run_tasks.finish_threads():
                 await asyncio.wait([active.graph_task], timeout=GRACE_SECONDS)
     active.halt(why)
 

@@ -13,17 +13,17 @@ from typing import Any
 
 from stepwell.runs.errors import Conflict, NotFound, TooMany
 from stepwell.runs.execution import resumes
-from stepwell.runs.execution.backend import Backend
+from stepwell.runs.execution.services import Services
 from stepwell.runs.records import CancelAction, RunSpec, RunStatus, expiry, timestamp
 from stepwell.runs.requests.specs import dump_spec
 from stepwell.runs.storage.database import Reader, Row, Transaction
-from stepwell.runs.storage.history import undo_turn
+from stepwell.runs.storage.history import undo_revision
 from stepwell.runs.storage.thread_rows import add_thread, find_thread, lock_thread, merge_metadata
 from stepwell.runs.streaming.feeds import last_logged
 from stepwell.runs.streaming.signals import CLOCK, STOP, run_topic, thread_topic
 from stepwell.runs.to_json import as_text
 
-BRIEF = "id, thread, graph_id, status, stage, worker, turn, cancel"
+QUEUE_COLUMNS = "id, thread, graph_id, status, stage, worker, revision, cancel"
 """The columns of a run that are enough to move it on."""
 
 
@@ -32,7 +32,7 @@ def new_id() -> str:
 
 
 @dataclass(frozen=True)
-class Order:
+class NewRun:
     """A checked request. Its ids are chosen beforehand, so that placing it again is harmless."""
 
     owner: str
@@ -43,7 +43,7 @@ class Order:
 
 
 async def unfinished(sql: Reader, thread: int) -> list[Row]:
-    query = f"SELECT {BRIEF} FROM runs WHERE thread = ? AND stage IS NOT NULL"
+    query = f"SELECT {QUEUE_COLUMNS} FROM runs WHERE thread = ? AND stage IS NOT NULL"
     return sorted(await sql.all(query, thread), key=lambda run: run["id"])
 
 
@@ -53,10 +53,10 @@ async def due(sql: Reader, thread: int) -> list[Row]:
 
 
 class Queue:
-    def __init__(self, backend: Backend) -> None:
-        self._backend = backend
-        self._settings = backend.settings
-        self.tied_to = backend.database.worker if backend.role == "command" else None
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._settings = services.settings
+        self.tied_to = services.database.worker if services.role == "command" else None
         """The only worker that may execute the runs placed here, if there is one."""
 
     async def check_room(self, sql: Transaction, owner: str, wanted: int = 1) -> None:
@@ -68,45 +68,46 @@ class Queue:
         if await sql.value(query, owner) + wanted > limit:
             raise TooMany(f"No more than {limit} runs may wait: try again when some have ended.")
 
-    async def place(self, sql: Transaction, order: Order) -> Row:
+    async def place(self, sql: Transaction, new_run: NewRun) -> Row:
         """Add a run to its thread, by its multitask strategy, and return its row."""
         query = "SELECT * FROM runs WHERE run_id = ?"
-        if sql.repeated and (placed := await sql.one(query, order.run_id)):
+        if sql.repeated and (placed := await sql.one(query, new_run.run_id)):
             return placed
-        spec, now = order.spec, timestamp()
-        thread = await self._thread_for(sql, order)
+        spec, now = new_run.spec, timestamp()
+        thread = await self._thread_for(sql, new_run)
         is_resume = resumes.answer_in(spec) is not None
         spec = replace(spec, answering=await resumes.bind(sql, thread, spec) if is_resume else None)
-        busy = await self._make_way(sql, thread, spec)
+        busy = await self._apply_strategy(sql, thread, spec)
         stage = "delayed" if spec.after_seconds else "queued" if busy else "ready"
         run = await sql.add(
             "runs",
-            **{"run_id": order.run_id, "owner": order.owner, "graph_id": order.graph_id},
+            **{"run_id": new_run.run_id, "owner": new_run.owner, "graph_id": new_run.graph_id},
             **{"thread": thread["id"], "thread_id": thread["thread_id"], "spec": dump_spec(spec)},
-            **{"status": "pending", "stage": stage, "attempt": 0, "strikes": 0, "last_event": 0},
+            **{"status": "pending", "stage": stage},
+            **{"attempt": 0, "attempts_at_step": 0, "last_event": 0},
             start_at=timestamp(spec.after_seconds) if spec.after_seconds else None,
             project=sql.project.key,
             worker=self.tied_to,
             created_at=now,
             updated_at=now,
         )
-        named = {"graph_id": order.graph_id, "assistant_id": spec.assistant_id}
+        named = {"graph_id": new_run.graph_id, "assistant_id": spec.assistant_id}
         await sql.update(
             "threads",
             thread["id"],
-            status="busy" if busy or stage == "ready" else thread["resting"],
+            status="busy" if busy or stage == "ready" else thread["end_status"],
             metadata=await merge_metadata(sql, thread, named),
             config=as_text({k: v for k, v in spec.config.items() if k != "metadata"}),
             updated_at=now,
         )
         if stage == "ready":
-            await self._backend.dispatcher.submit(sql, run)
+            await self._services.dispatcher.submit(sql, run)
         elif stage == "delayed":
             sql.signal(CLOCK)
         return run
 
-    async def _thread_for(self, sql: Transaction, order: Order) -> Row:
-        owner, thread_id, spec = order.owner, order.thread_id, order.spec
+    async def _thread_for(self, sql: Transaction, new_run: NewRun) -> Row:
+        owner, thread_id, spec = new_run.owner, new_run.thread_id, new_run.spec
         if thread_id is None:
             return await add_thread(sql, owner, new_id(), {}, hidden=spec.on_completion == "delete")
         thread = await find_thread(sql, owner, thread_id, lock=True)
@@ -123,7 +124,7 @@ class Queue:
             raise NotFound(f"Thread {thread_id} has no checkpoint {where['checkpoint_id']!r}.")
         return thread
 
-    async def _make_way(self, sql: Transaction, thread: Row, spec: RunSpec) -> bool:
+    async def _apply_strategy(self, sql: Transaction, thread: Row, spec: RunSpec) -> bool:
         """Apply the strategy, and return whether a run is still ahead."""
         strategy = spec.multitask_strategy
         if strategy == "enqueue":
@@ -165,8 +166,8 @@ class Queue:
 
     async def erase(self, sql: Transaction, thread: Row, run: Row) -> None:
         """Delete a run. One that has not ended takes all that it wrote with it."""
-        if run["stage"] and run["turn"] is not None:
-            await undo_turn(sql, thread["id"], run["turn"])
+        if run["stage"] and run["revision"] is not None:
+            await undo_revision(sql, thread["id"], run["revision"])
         await sql.run("DELETE FROM events WHERE run = ?", run["id"])
         await sql.run("DELETE FROM runs WHERE id = ?", run["id"])
         sql.signal(run_topic(run["id"]))
@@ -175,17 +176,18 @@ class Queue:
         """Revoke a run's claim and offer it again, to one worker or to any."""
         await sql.update("runs", run["id"], stage="ready", status="pending", worker=worker)
         await sql.update("threads", run["thread"], claim=None)
-        await self._backend.dispatcher.submit(sql, {**run, "worker": worker})
+        await self._services.dispatcher.submit(sql, {**run, "worker": worker})
 
     async def advance(self, sql: Transaction, thread: Row, **columns: Any) -> None:
         """Make the thread's next run ready, and store the thread's status with the columns."""
-        query = (
-            f"SELECT {BRIEF} FROM runs WHERE thread = ? AND stage IN ('claimed', 'queued', 'ready')"
+        head = await sql.one(
+            f"SELECT {QUEUE_COLUMNS} FROM runs WHERE thread = ?"
+            " AND stage IN ('claimed', 'queued', 'ready') ORDER BY stage = 'queued', id LIMIT 1",
+            thread["id"],
         )
-        head = await sql.one(f"{query} ORDER BY stage = 'queued', id LIMIT 1", thread["id"])
         if head is not None and head["stage"] == "queued":
             await sql.update("runs", head["id"], stage="ready")
-            await self._backend.dispatcher.submit(sql, head)
+            await self._services.dispatcher.submit(sql, head)
         if head is None or head["stage"] != "claimed":
             columns["claim"] = None
         expires_at = expiry(thread["ttl_minutes"])
@@ -195,7 +197,7 @@ class Queue:
         await sql.update(
             "threads",
             thread["id"],
-            status="busy" if head is not None else columns.get("resting", thread["resting"]),
+            status="busy" if head is not None else columns.get("end_status", thread["end_status"]),
             updated_at=timestamp(),
             expires_at=expires_at,
             **columns,

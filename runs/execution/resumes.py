@@ -69,7 +69,7 @@ async def answers_for(sql: Reader, run: Row, spec: RunSpec, graph: Graph) -> obj
     answer, bound = answer_in(spec), spec.answering
     head = await history.head_of(sql, run["thread"], "")
     asked = await history.questions_at(
-        sql, run["thread"], "", head, only_open=True, before_turn=run["turn"]
+        sql, run["thread"], "", head, only_open=True, before=run["revision"]
     )
     waiting = [question.id for question in asked]
     if bound is None:  # Storage format 1 did not record it.

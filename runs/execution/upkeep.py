@@ -10,8 +10,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from stepwell.runs.errors import Unavailable
-from stepwell.runs.execution.backend import Backend
 from stepwell.runs.execution.queue import Queue
+from stepwell.runs.execution.services import Services
 from stepwell.runs.records import timestamp
 from stepwell.runs.storage.database import Row, Transaction
 from stepwell.runs.storage.project import WHOLE_DATABASE
@@ -42,9 +42,9 @@ async def keep_doing(
                 logger.exception("Upkeep failed, and will be tried again.")
 
 
-async def rescue_runs(backend: Backend, queue: Queue, thread: int | None = None) -> None:
+async def rescue_runs(services: Services, queue: Queue, thread: int | None = None) -> None:
     """Free the runs of dead workers, on one thread or on all of the project's."""
-    database = backend.database
+    database = services.database
     ours = database.project.owns if thread is None else database.project.sees
     query = f"SELECT thread, worker FROM runs WHERE stage IS NOT NULL AND worker <> ? AND {ours}"
     rows = await database.reader.all(query, database.worker)
@@ -52,35 +52,35 @@ async def rescue_runs(backend: Backend, queue: Queue, thread: int | None = None)
     # Asked second: a worker that starts between the two questions must not look dead.
     dead = {row["worker"] for row in rows} - await database.living() if rows else set()
     if dead:
-        await _free(backend, queue, [row for row in rows if row["worker"] in dead])
+        await _free(services, queue, [row for row in rows if row["worker"] in dead])
         logger.info(
             "Runs were taken from dead workers.", extra={"facts": {"workers": sorted(dead)}}
         )
 
 
-async def give_up_own_runs(backend: Backend, queue: Queue) -> None:
+async def give_up_own_runs(services: Services, queue: Queue) -> None:
     """End the runs that a departing command has not started, which nobody else may execute."""
-    database = backend.database
+    database = services.database
     query = "SELECT thread, worker FROM runs WHERE stage IS NOT NULL AND worker = ?"
     with suppress(Unavailable):
         if runs := await database.reader.all(query, database.worker):
-            await _free(backend, queue, runs)
+            await _free(services, queue, runs)
 
 
-async def _free(backend: Backend, queue: Queue, runs: list[Row]) -> None:
+async def _free(services: Services, queue: Queue, runs: list[Row]) -> None:
     workers = {run["worker"] for run in runs}
 
     async def work(sql: Transaction) -> None:
         for thread in sorted({run["thread"] for run in runs}):
             await queue.rescue(sql, thread, workers)
 
-    await backend.database.write(work)
+    await services.database.write(work)
 
 
-async def start_delayed_runs(backend: Backend, queue: Queue) -> None:
-    ours = backend.database.project.owns
+async def start_delayed_runs(services: Services, queue: Queue) -> None:
+    ours = services.database.project.owns
     query = f"SELECT id, thread FROM runs WHERE stage = 'delayed' AND start_at <= ? AND {ours}"
-    due = await backend.database.reader.all(query, timestamp())
+    due = await services.database.reader.all(query, timestamp())
 
     async def work(sql: Transaction) -> None:
         for run in sorted(due, key=lambda run: (run["thread"], run["id"])):
@@ -90,12 +90,12 @@ async def start_delayed_runs(backend: Backend, queue: Queue) -> None:
                 await queue.advance(sql, thread)
 
     if due:
-        await backend.database.write(work)
+        await services.database.write(work)
 
 
-async def seconds_to_next_start(backend: Backend, since: str) -> float | None:
+async def seconds_to_next_start(services: Services, since: str) -> float | None:
     """The wait for the first cron or delayed run that was not yet due at the given time."""
-    sql, ours = backend.database.reader, backend.database.project.owns
+    sql, ours = services.database.reader, services.database.project.owns
     times = [
         await sql.value(
             f"SELECT min(due_at) AS value FROM crons WHERE due_at > ? AND {ours}", since
@@ -111,10 +111,10 @@ async def seconds_to_next_start(backend: Backend, since: str) -> float | None:
 
 
 class Expiry:
-    def __init__(self, backend: Backend) -> None:
-        self._backend = backend
-        self._database = backend.database
-        self._settings = backend.settings
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._database = services.database
+        self._settings = services.settings
         self._last_slow = -float("inf")
 
     async def sweep(self) -> None:
@@ -163,6 +163,6 @@ class Expiry:
                 if thread := await sql.one(f"SELECT * FROM {source} AND id = ?", time, key):
                     await remove_thread(sql, thread)
                     if not thread["hidden"]:
-                        sql.after_commit(self._backend.forget_prompts)
+                        sql.after_commit(self._services.forget_prompts)
 
         await self._in_batches(source, time, drop)

@@ -7,8 +7,8 @@ from typing import Any
 
 from stepwell.runs.catalog import Graph
 from stepwell.runs.errors import Conflict, Invalid, NotFound
-from stepwell.runs.execution.backend import Backend
-from stepwell.runs.execution.queue import Order, new_id
+from stepwell.runs.execution.queue import NewRun, new_id
+from stepwell.runs.execution.services import Services
 from stepwell.runs.matching import check_name, contains, paged
 from stepwell.runs.records import FIRST_PAGE, Assistant, IfExists, Json, Page, RunSpec, timestamp
 from stepwell.runs.requests import specs
@@ -39,21 +39,21 @@ def _new(graph_id: str, assistant_id: str, **given: Any) -> Assistant:
 
 
 class Assistants:
-    def __init__(self, backend: Backend, threads: Threads) -> None:
-        self._backend = backend
-        self._database = backend.database
+    def __init__(self, services: Services, threads: Threads) -> None:
+        self._services = services
+        self._database = services.database
         self._threads = threads
-        self._project = backend.database.project
+        self._project = services.database.project
         self._one = f"{_NAMED} AND {self._project.owns}"
         self._system = [
             _new(
                 graph_id,
                 shared_assistant_id(graph_id),
                 name=graph_id,
-                description=backend.catalog.descriptions.get(graph_id),
+                description=services.catalog.descriptions.get(graph_id),
                 metadata={"created_by": "system"},
             )
-            for graph_id in backend.catalog.ids
+            for graph_id in services.catalog.ids
         ]
         self._shared = {a["graph_id"]: a for a in self._system}
         self._shared |= {a["assistant_id"]: a for a in self._system}
@@ -78,7 +78,7 @@ class Assistants:
 
     def _record(self, row: Row | None, assistant_id: str) -> Assistant:
         if row is None:
-            graphs = ", ".join(self._backend.catalog.ids)
+            graphs = ", ".join(self._services.catalog.ids)
             raise NotFound(
                 f"There is no assistant or graph {assistant_id!r}; the graphs: {graphs}."
             )
@@ -96,15 +96,15 @@ class Assistants:
                 await sql.run(query, self._project.key, owner, assistant_id, row["project"])
         return self._record(row, assistant_id)
 
-    async def order(self, owner: str, thread_id: str | None, spec: RunSpec) -> Order:
+    async def check_run(self, owner: str, thread_id: str | None, spec: RunSpec) -> NewRun:
         """Check a request for a run, and fill it in from its assistant."""
         assistant = await self.get(owner, spec.assistant_id)
         if thread_id is None and (spec.command or {}).get("resume") is not None:
             raise Invalid("A resume needs a thread: send it to the one that was interrupted.")
-        return Order(owner, thread_id, assistant["graph_id"], self._resolve(spec, assistant))
+        return NewRun(owner, thread_id, assistant["graph_id"], self._resolve(spec, assistant))
 
     def _resolve(self, spec: RunSpec, assistant: Assistant) -> RunSpec:
-        catalog = self._backend.catalog
+        catalog = self._services.catalog
         catalog.check(assistant["graph_id"])
         resolved = specs.resolve(spec, assistant)
         check_request(resolved, catalog.fixed(assistant["graph_id"]))
@@ -113,11 +113,11 @@ class Assistants:
     @asynccontextmanager
     async def graph(self, owner: str, assistant_id: str) -> AsyncIterator[Graph]:
         """The assistant's graph, for drawing it or reading its schemas."""
-        order = await self.order(owner, None, RunSpec(assistant_id))
-        config = specs.graph_config(order.spec, owner, graph_id=order.graph_id)
-        store = self._backend.store(owner)
-        async with self._backend.catalog.open(
-            order.graph_id, config, store, "assistants.read"
+        new_run = await self.check_run(owner, None, RunSpec(assistant_id))
+        config = specs.graph_config(new_run.spec, owner, graph_id=new_run.graph_id)
+        store = self._services.store(owner)
+        async with self._services.catalog.open(
+            new_run.graph_id, config, store, "assistants.read"
         ) as g:
             yield g
 

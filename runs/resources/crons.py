@@ -10,8 +10,8 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSimError
 
 from stepwell.runs.errors import Conflict, Invalid, NotFound, TooMany
-from stepwell.runs.execution.backend import Backend
-from stepwell.runs.execution.queue import Order, Queue, new_id
+from stepwell.runs.execution.queue import NewRun, Queue, new_id
+from stepwell.runs.execution.services import Services
 from stepwell.runs.matching import contains, paged
 from stepwell.runs.records import FIRST_PAGE, Cron, Json, Page, RunSpec, stored_time, timestamp
 from stepwell.runs.requests.specs import dump_spec
@@ -67,9 +67,9 @@ def _spec(cron: Cron) -> RunSpec:
 
 
 class Crons:
-    def __init__(self, backend: Backend, queue: Queue, assistants: Assistants) -> None:
-        self._database = backend.database
-        self._project = backend.database.project
+    def __init__(self, services: Services, queue: Queue, assistants: Assistants) -> None:
+        self._database = services.database
+        self._project = services.database.project
         self._one = f"owner = ? AND cron_id = ? AND {self._project.sees}"
         self._queue = queue
         self._assistants = assistants
@@ -86,7 +86,7 @@ class Crons:
         enabled: bool = True,
     ) -> Cron:
         """`schedule` has cron's five fields, or six with seconds first."""
-        assistant_id = (await self._assistants.order(owner, thread_id, spec)).spec.assistant_id
+        assistant_id = (await self._assistants.check_run(owner, thread_id, spec)).spec.assistant_id
         named = {"assistant_id": assistant_id, "schedule": schedule}
         now = timestamp()
         cron: Cron = {
@@ -137,7 +137,7 @@ class Crons:
     async def update(self, owner: str, cron_id: str, changes: Json) -> Cron:
         """Change the given fields of the cron or of its run. Metadata is merged."""
         before = await self.get(owner, cron_id)
-        await self._assistants.order(owner, None, _spec(_changed(before, changes)))
+        await self._assistants.check_run(owner, None, _spec(_changed(before, changes)))
 
         async def work(sql: Transaction) -> Cron:
             if before["thread_id"]:
@@ -177,16 +177,16 @@ class Crons:
     async def fire_due(self) -> None:
         query = f"SELECT * FROM crons WHERE due_at <= ? AND {self._project.owns} ORDER BY due_at"
         for row in await self._database.reader.all(query, timestamp()):
-            cron: Cron = json.loads(row["record"])
+            owner, cron = row["owner"], json.loads(row["record"])
             try:
-                order = await self._assistants.order(row["owner"], cron["thread_id"], _spec(cron))
+                new_run = await self._assistants.check_run(owner, cron["thread_id"], _spec(cron))
             except NotFound:
                 continue  # It is for a server that has its graph.
             except Invalid as error:
                 await self._skip(row, error)
                 continue
             try:
-                await self._tick(row, order)
+                await self._tick(row, new_run)
             except (Conflict, NotFound, TooMany) as error:
                 await self._skip(row, error)
 
@@ -195,7 +195,7 @@ class Crons:
         logger.warning("A cron's tick was skipped.", extra={"facts": facts})
         await self._tick(row, None)
 
-    async def _tick(self, due: Row, order: Order | None) -> None:
+    async def _tick(self, due: Row, new_run: NewRun | None) -> None:
         """The run and the next tick are one transaction, so of all servers only one fires it."""
 
         async def work(sql: Transaction) -> None:
@@ -204,9 +204,9 @@ class Crons:
             query = f"SELECT record AS value FROM crons WHERE {self._one} AND due_at = ? FOR UPDATE"
             if record := await sql.value(query, due["owner"], due["cron_id"], due["due_at"]):
                 await self._schedule(sql, due["owner"], json.loads(record))
-                if order:
-                    await self._queue.check_room(sql, order.owner)
-                    await self._queue.place(sql, order)
+                if new_run:
+                    await self._queue.check_room(sql, new_run.owner)
+                    await self._queue.place(sql, new_run)
 
         await self._database.write(work)
 

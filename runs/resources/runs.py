@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 from stepwell.runs.errors import Conflict, Invalid, NotFound, Unavailable
 from stepwell.runs.execution.attempt import has_started
-from stepwell.runs.execution.backend import Backend
-from stepwell.runs.execution.queue import BRIEF, Order, Queue, due, unfinished
+from stepwell.runs.execution.queue import QUEUE_COLUMNS, NewRun, Queue, due, unfinished
+from stepwell.runs.execution.services import Services
 from stepwell.runs.execution.upkeep import rescue_runs
 from stepwell.runs.records import (
     FIRST_PAGE,
@@ -50,29 +50,29 @@ def _record(row: Row, spec: RunSpec | None = None) -> Run:
 class Runs:
     """Where a method takes `thread_id`, None means a stateless run, or a run of any thread."""
 
-    def __init__(self, backend: Backend, queue: Queue, assistants: Assistants, states: States):
-        self._backend = backend
-        self._database = backend.database
+    def __init__(self, services: Services, queue: Queue, assistants: Assistants, states: States):
+        self._services = services
+        self._database = services.database
         self._queue = queue
         self._assistants = assistants
         self._states = states
 
     async def create(self, owner: str, thread_id: str | None, spec: RunSpec) -> Run:
         """Queue a run. Once this returns, the run survives a crash."""
-        order = await self._assistants.order(owner, thread_id, spec)
-        if thread_id is not None and self._backend.role == "command":
+        new_run = await self._assistants.check_run(owner, thread_id, spec)
+        if thread_id is not None and self._services.role == "command":
             await self._check_not_stuck(owner, thread_id, spec)
-        return (await self._place(owner, [order]))[0]
+        return (await self._place(owner, [new_run]))[0]
 
     async def create_batch(self, owner: str, specs: Sequence[RunSpec]) -> list[Run]:
         """Queue stateless runs: all of them, or none."""
-        orders = [await self._assistants.order(owner, None, spec) for spec in specs]
-        return await self._place(owner, orders)
+        new_runs = [await self._assistants.check_run(owner, None, spec) for spec in specs]
+        return await self._place(owner, new_runs)
 
-    async def _place(self, owner: str, orders: list[Order]) -> list[Run]:
+    async def _place(self, owner: str, new_runs: list[NewRun]) -> list[Run]:
         async def work(sql: Transaction) -> list[Run]:
-            await self._queue.check_room(sql, owner, len(orders))
-            return [_record(await self._queue.place(sql, order), order.spec) for order in orders]
+            await self._queue.check_room(sql, owner, len(new_runs))
+            return [_record(await self._queue.place(sql, new), new.spec) for new in new_runs]
 
         return await self._database.write(work)
 
@@ -81,7 +81,7 @@ class Runs:
         thread = await find_thread(self._database.reader, owner, thread_id)
         if thread is None or thread["status"] != "busy":
             return
-        await rescue_runs(self._backend, self._queue, thread["id"])
+        await rescue_runs(self._services, self._queue, thread["id"])
         waiting = any(
             run["worker"] is None for run in await due(self._database.reader, thread["id"])
         )
@@ -108,7 +108,7 @@ class Runs:
 
         async def work(sql: Transaction) -> None:
             thread = await lock_thread(sql, found["thread"])
-            run = await sql.one(f"SELECT {BRIEF} FROM runs WHERE id = ?", found["id"])
+            run = await sql.one(f"SELECT {QUEUE_COLUMNS} FROM runs WHERE id = ?", found["id"])
             if run is not None and run["stage"] == "claimed":
                 raise Conflict(f"Run {run_id} is under way: cancel it first.")
             if run is not None:
@@ -252,22 +252,22 @@ class Runs:
         """
         sql = self._database.reader
         key = (await get_thread(sql, owner, thread_id))["id"]
-        await rescue_runs(self._backend, self._queue, key)
+        await rescue_runs(self._services, self._queue, key)
         if taken := await self._database.write(lambda tx: self._take_over(tx, key, stream_mode)):
             return taken
         thread = await get_thread(sql, owner, thread_id)
         query = "SELECT * FROM runs WHERE thread = ? AND stage IS NULL ORDER BY id DESC LIMIT 1"
         last = await sql.one(query, key)
-        if last is None or (last["status"] == "success" and thread["resting"] != "interrupted"):
+        if last is None or (last["status"] == "success" and thread["end_status"] != "interrupted"):
             return None
         spec = specs.load_spec(last["spec"])
-        if spec.command is not None or await has_started(self._backend, last):
+        if spec.command is not None or await has_started(self._services, last):
             spec = dataclasses.replace(spec, input=None, command=None, checkpoint=None)
         spec = dataclasses.replace(
             spec, stream_mode=stream_mode, multitask_strategy="reject", after_seconds=0
         )
-        self._backend.catalog.check(last["graph_id"])
-        return (await self._place(owner, [Order(owner, thread_id, last["graph_id"], spec)]))[0]
+        self._services.catalog.check(last["graph_id"])
+        return (await self._place(owner, [NewRun(owner, thread_id, last["graph_id"], spec)]))[0]
 
     async def _take_over(
         self, sql: Transaction, thread: int, stream_mode: Sequence[StreamMode]
@@ -279,7 +279,7 @@ class Runs:
             return None
         if run["worker"] is not None:
             raise Conflict(f"Thread {run['thread_id']} is being run by another process.")
-        self._backend.catalog.check(run["graph_id"])
+        self._services.catalog.check(run["graph_id"])
         spec = specs.load_spec(run["spec"])
         spec = dataclasses.replace(spec, stream_mode=sorted({*spec.stream_mode, *stream_mode}))
         await sql.update("runs", run["id"], spec=specs.dump_spec(spec))

@@ -15,15 +15,15 @@ from stepwell.errors import StepwellError
 from stepwell.runs.catalog import Graph
 from stepwell.runs.errors import Invalid, NotFound
 from stepwell.runs.execution.attempt import write_claimed
-from stepwell.runs.execution.backend import Backend
 from stepwell.runs.execution.claims import Result, describe_interrupt
 from stepwell.runs.execution.queue import Queue, new_id
-from stepwell.runs.execution.readable import unvalidated
+from stepwell.runs.execution.services import Services
+from stepwell.runs.execution.state_repair import unvalidated
 from stepwell.runs.records import Json, ThreadState
 from stepwell.runs.requests.checks import with_checked_messages
 from stepwell.runs.requests.specs import address, to_command
 from stepwell.runs.storage.database import Row, Transaction
-from stepwell.runs.storage.history import undo_turn
+from stepwell.runs.storage.history import undo_revision
 from stepwell.runs.storage.journal import Claim, Superseded, Writer, insert_batches
 from stepwell.runs.storage.thread_rows import check_not_busy, get_thread, lock_thread
 from stepwell.runs.streaming.modes import checkpoint_of
@@ -70,16 +70,16 @@ def _config(thread: Row, checkpoint: Json | None = None) -> RunnableConfig:
 class States:
     """A `checkpoint` argument holds any of `checkpoint_id`, `checkpoint_ns`, `checkpoint_map`."""
 
-    def __init__(self, backend: Backend, queue: Queue) -> None:
-        self._backend = backend
-        self._database = backend.database
+    def __init__(self, services: Services, queue: Queue) -> None:
+        self._services = services
+        self._database = services.database
         self._queue = queue
         self._editing: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
 
     @asynccontextmanager
     async def _graph(self, thread: Row, writer: Writer | None = None) -> AsyncIterator[Graph]:
         """The thread's graph. What it raises was caused by the request or the thread's data."""
-        backend, owner = self._backend, thread["owner"]
+        services, owner = self._services, thread["owner"]
         metadata = json.loads(thread["metadata"])
         graph_id = metadata.get("graph_id")
         if not isinstance(graph_id, str):
@@ -95,14 +95,14 @@ class States:
         purpose = "threads.update" if writer else "threads.read"
         scope = current_owner.set(owner)
         try:
-            async with backend.catalog.open(
-                graph_id, config, backend.store(owner), purpose
+            async with services.catalog.open(
+                graph_id, config, services.store(owner), purpose
             ) as graph:
-                yield backend.bind(graph, owner, thread["id"], writer)
+                yield services.bind(graph, owner, thread["id"], writer)
         except StepwellError:
             raise
         except Exception as error:
-            raise Invalid(backend.settings.redact(f"{type(error).__name__}: {error}")) from error
+            raise Invalid(services.settings.redact(f"{type(error).__name__}: {error}")) from error
         finally:
             current_owner.reset(scope)
 
@@ -111,7 +111,7 @@ class States:
     ) -> ThreadState:
         thread = await get_thread(self._database.reader, owner, thread_id)
         state = _EMPTY
-        if thread["turn"]:
+        if thread["revision"]:
             async with self._graph(thread) as graph:
                 config = _config(thread, checkpoint)
                 state = await unvalidated(graph).aget_state(config, subgraphs=subgraphs)
@@ -130,7 +130,7 @@ class States:
     ) -> list[ThreadState]:
         """States, newest first. `before` is a checkpoint's id."""
         thread = await get_thread(self._database.reader, owner, thread_id)
-        if not thread["turn"]:
+        if not thread["revision"]:
             return []
         async with self._graph(thread) as graph:
             states = unvalidated(graph).aget_state_history(
@@ -172,20 +172,20 @@ class States:
     async def _edit(
         self, owner: str, thread_id: str, steps: list[list[StateUpdate]], checkpoint: Json | None
     ) -> Json:
-        """An edit is a turn like a run's, except that a run may take the thread from it."""
+        """An edit is a revision like a run's, except that a run may take the thread from it."""
         token = new_id()
 
         async def claim(sql: Transaction) -> Row:
             thread = await get_thread(sql, owner, thread_id, lock=True)
             check_not_busy(thread)
-            await sql.update("threads", thread["id"], claim=token, turn=thread["turn"] + 1)
+            await sql.update("threads", thread["id"], claim=token, revision=thread["revision"] + 1)
             return thread
 
         async with self._editing.setdefault((owner, thread_id), asyncio.Lock()):
             if address(checkpoint).get("checkpoint_id"):
                 await self.get(owner, thread_id, checkpoint)
             thread = await self._database.write(claim)
-            writer = self._backend.writer(Claim(thread["id"], thread["turn"] + 1, token))
+            writer = self._services.writer(Claim(thread["id"], thread["revision"] + 1, token))
             try:
                 async with self._graph(thread, writer) as graph:
                     checked = [[_checked(update, graph) for update in step] for step in steps]
@@ -196,7 +196,7 @@ class States:
                 await writer.close()
                 with suppress(Superseded):
                     undo = partial(_undo_edit, writer.claim)
-                    await write_claimed(self._backend, writer.claim, undo)
+                    await write_claimed(self._services, writer.claim, undo)
                 raise
             await self._publish(writer, Result.of("success", state, paused=True))
         return checkpoint_of(made) or {}
@@ -221,9 +221,9 @@ def _checked(update: StateUpdate, graph: Graph) -> StateUpdate:
 
 
 async def _undo_edit(claim: Claim, sql: Transaction) -> None:
-    thread, turn, _ = claim
-    await undo_turn(sql, thread, turn)
-    await sql.update("threads", thread, claim=None, turn=turn - 1)
+    thread, revision, _ = claim
+    await undo_revision(sql, thread, revision)
+    await sql.update("threads", thread, claim=None, revision=revision - 1)
 
 
 def _check_found(state: StateSnapshot, checkpoint: Json | None) -> None:

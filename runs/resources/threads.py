@@ -6,8 +6,8 @@ from contextlib import aclosing, suppress
 from typing import Any, Literal
 
 from stepwell.runs.errors import Conflict, Invalid, NotFound
-from stepwell.runs.execution.backend import Backend
 from stepwell.runs.execution.queue import new_id
+from stepwell.runs.execution.services import Services
 from stepwell.runs.matching import check_sort, contains
 from stepwell.runs.records import (
     FIRST_PAGE,
@@ -24,7 +24,7 @@ from stepwell.runs.storage import history, thread_rows
 from stepwell.runs.storage.database import Row, Transaction
 from stepwell.runs.storage.thread_rows import add_thread, check_not_busy, get_thread
 from stepwell.runs.storage.values.codec import Decoder
-from stepwell.runs.to_json import plain
+from stepwell.runs.to_json import jsonable
 
 _SORT_FIELDS = ("thread_id", "status", "created_at", "updated_at", "state_updated_at")
 # With fewer threads than this under a label, it is quicker to fetch them all and sort them than to
@@ -37,9 +37,9 @@ MAX_FILTER_KEYS = 20
 
 
 class Threads:
-    def __init__(self, backend: Backend, states: States) -> None:
-        self._backend = backend
-        self._database = backend.database
+    def __init__(self, services: Services, states: States) -> None:
+        self._services = services
+        self._database = services.database
         self._states = states
 
     async def _values(self, row: Row) -> Any:
@@ -125,12 +125,12 @@ class Threads:
 
         async def work(sql: Transaction) -> None:
             await thread_rows.remove_thread(sql, await get_thread(sql, owner, thread_id, lock=True))
-            sql.after_commit(self._backend.forget_prompts)
+            sql.after_commit(self._services.forget_prompts)
 
         await self._database.write(work, slow=await self._is_long(owner, thread_id))
 
     async def _is_long(self, owner: str, thread_id: str) -> bool:
-        return bool((await get_thread(self._database.reader, owner, thread_id))["turn"] > 20)
+        return bool((await get_thread(self._database.reader, owner, thread_id))["revision"] > 20)
 
     async def copy(self, owner: str, thread_id: str) -> Thread:
         """A new thread with the same metadata, state and history, and no runs."""
@@ -141,9 +141,9 @@ class Threads:
             metadata = json.loads(source["metadata"])
             target = await add_thread(sql, owner, key, metadata, source["ttl_minutes"])
             if target is not None:
-                same = ("resting", "turn", "config", "interrupts", "error", "output")
+                same = ("end_status", "revision", "config", "interrupts", "error", "output")
                 copied = {column: source[column] for column in same}
-                await sql.update("threads", target["id"], status=source["resting"], **copied)
+                await sql.update("threads", target["id"], status=source["end_status"], **copied)
                 await history.copy_history(sql, source["id"], target["id"])
 
         await self._database.write(work, slow=await self._is_long(owner, thread_id))
@@ -258,7 +258,7 @@ class Threads:
             for row in rows:
                 with suppress(NotFound):
                     if contains(json.loads(row["metadata"]), metadata or {}) and (
-                        not values or contains(plain(await self._values(row)), values)
+                        not values or contains(jsonable(await self._values(row)), values)
                     ):
                         yield row
             start, size = start + size, min(size * 2, _MAX_SCAN_ROWS)

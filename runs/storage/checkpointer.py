@@ -28,7 +28,7 @@ from stepwell.runs.storage.database import Reader, Row, T
 from stepwell.runs.storage.journal import Writer
 from stepwell.runs.storage.values.classes import Classes
 from stepwell.runs.storage.values.codec import Decoder
-from stepwell.runs.to_json import plain
+from stepwell.runs.to_json import jsonable
 
 COMMAND_TASK = "00000000-0000-0000-0000-000000000000"
 """The task that LangGraph files a command's writes under."""
@@ -159,24 +159,24 @@ class Checkpointer(BaseCheckpointSaver[int]):
 
     async def _read_writes(self, checkpoints: list[Row]) -> dict[tuple[str, str], list[Row]]:
         rows = await self._sql.all(
-            "SELECT ns, checkpoint_id, task_id, slot, turn, path, data FROM writes"
+            "SELECT ns, checkpoint_id, task_id, slot, revision, path, data FROM writes"
             " WHERE thread = ? AND ns IN ? AND checkpoint_id IN ? AND slot <= 0",
             self._thread,
             list({row["ns"] for row in checkpoints}),
             [row["checkpoint_id"] for row in checkpoints],
         )
-        # A later turn adds rows and changes none, so that it can be rolled back. A task's first
+        # A later revision adds rows and changes none, so that it can be rolled back. A task's first
         # result stands; of its errors, interrupts and answers, and of commands, the last does.
         chosen: dict[tuple[str, str, str, int], Row] = {}
-        for row in sorted(rows, key=lambda row: row["turn"]):
+        for row in sorted(rows, key=lambda row: row["revision"]):
             key = (row["ns"], row["checkpoint_id"], row["task_id"], row["slot"])
             if key not in chosen or row["slot"] or row["task_id"] == COMMAND_TASK:
                 chosen[key] = row
         for key in [key for key in chosen if key[3] == RESUME_SLOT]:
             asked = chosen.get((*key[:3], INTERRUPT_SLOT))
-            is_replaced = self.takes_new_answers and asked and asked["turn"] < chosen[key]["turn"]
+            is_last = asked and asked["revision"] < chosen[key]["revision"]
             # An answer that is left with its command would go to the step's next question too.
-            if is_replaced or key[2] == COMMAND_TASK:
+            if (self.takes_new_answers and is_last) or key[2] == COMMAND_TASK:
                 del chosen[key]
         writes: dict[tuple[str, str], list[Row]] = {}
         for row in sorted(chosen.values(), key=lambda r: (r["path"], r["task_id"], r["slot"])):
@@ -271,7 +271,8 @@ async def _fail(error: Exception) -> None:
 
 
 async def _matches(row: Row, wanted: dict[str, Any], decoder: Decoder) -> bool:
-    return contains(plain(await decoder.load(unpack_checkpoint(row["data"])[1])), plain(wanted))
+    metadata = await decoder.load(unpack_checkpoint(row["data"])[1])
+    return contains(jsonable(metadata), jsonable(wanted))
 
 
 def _address(thread_id: str | None, ns: str, checkpoint_id: str) -> RunnableConfig:

@@ -71,7 +71,7 @@ class Transaction(Reader):
         """Wake the topic's watchers in every process on commit. Those here also get the news."""
         self.topics.add(topic)
         if news is None:
-            self.after_commit(lambda: self._signals.poke(topic))
+            self.after_commit(lambda: self._signals.wake(topic))
         else:
             self.after_commit(lambda: self._signals.deliver(topic, news, size))
 

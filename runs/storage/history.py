@@ -12,9 +12,9 @@ from stepwell.runs.storage.database import Reader, Row, Transaction
 from stepwell.runs.storage.values.codec import Decoder
 
 _COLUMNS = {
-    "checkpoints": "ns, checkpoint_id, parent_id, turn, data",
-    "writes": "ns, checkpoint_id, task_id, slot, turn, path, data",
-    "parts": "digest, turn, data",
+    "checkpoints": "ns, checkpoint_id, parent_id, revision, data",
+    "writes": "ns, checkpoint_id, task_id, slot, revision, path, data",
+    "parts": "digest, revision, data",
 }
 _HEAD = "(SELECT max(checkpoint_id) FROM checkpoints WHERE thread = ? AND ns = '')"
 
@@ -34,23 +34,23 @@ async def copy_history(sql: Transaction, source: int, target: int) -> None:
         )
 
 
-async def undo_turn(sql: Transaction, thread: int, turn: int) -> None:
-    """Delete all that the latest turn wrote. No earlier turn can refer to a part that it added."""
+async def undo_revision(sql: Transaction, thread: int, revision: int) -> None:
+    """Delete all that the latest revision wrote. No earlier one refers to a part that it added."""
     for table in _COLUMNS:
-        await sql.run(f"DELETE FROM {table} WHERE thread = ? AND turn = ?", thread, turn)
+        await sql.run(f"DELETE FROM {table} WHERE thread = ? AND revision = ?", thread, revision)
 
 
-async def undo_command(sql: Transaction, thread: int, turn: int) -> None:
-    """Delete a turn's command and the interrupts that followed, keeping its finished tasks."""
+async def undo_command(sql: Transaction, thread: int, revision: int) -> None:
+    """Delete a revision's command and the interrupts that followed, keeping its finished tasks."""
     await sql.run(
-        "DELETE FROM writes WHERE thread = ? AND turn = ? AND (slot <> 0 OR task_id = ?)",
+        "DELETE FROM writes WHERE thread = ? AND revision = ? AND (slot <> 0 OR task_id = ?)",
         thread,
-        turn,
+        revision,
         COMMAND_TASK,
     )
 
 
-async def loose_results(sql: Reader, thread: int, slot: int = 0) -> list[str]:
+async def unmerged_results(sql: Reader, thread: int, slot: int = 0) -> list[str]:
     """The tasks that finished in a step that did not."""
     rows = await sql.all(
         f"SELECT task_id FROM writes WHERE thread = ? AND ns = '' AND checkpoint_id = {_HEAD}"
@@ -70,12 +70,12 @@ async def mark_refused(sql: Transaction, thread: int, tasks: list[str], is_refus
     )
 
 
-async def has_finished_work(sql: Reader, thread: int, turn: int) -> bool:
-    """Whether a node has finished in this turn. Taking in the request is no such work."""
+async def has_finished_work(sql: Reader, thread: int, revision: int) -> bool:
+    """Whether a node has finished in this revision. Taking in the request is no such work."""
     row = await sql.one(
-        "SELECT 1 FROM writes WHERE thread = ? AND turn = ? AND slot >= 0 AND task_id <> ?"
+        "SELECT 1 FROM writes WHERE thread = ? AND revision = ? AND slot >= 0 AND task_id <> ?"
         " AND path NOT IN ('', '~__pregel_pull, __start__') LIMIT 1",
-        *(thread, turn, COMMAND_TASK),
+        *(thread, revision, COMMAND_TASK),
     )
     return row is not None
 
@@ -94,16 +94,22 @@ async def head_of(sql: Reader, thread: int, ns: str) -> str:
 
 
 async def questions_at(
-    sql: Reader, thread: int, ns: str, checkpoint_id: str, *, only_open: bool, before_turn: int = 0
+    sql: Reader,
+    thread: int,
+    ns: str,
+    checkpoint_id: str,
+    *,
+    only_open: bool,
+    before: int = 0,
 ) -> list[Question]:
-    """The last that each task asked. An open one's task has not finished."""
+    """Each task's last question, of the revisions `before` one. If open, its task is not done."""
     rows = await sql.all(
-        "SELECT task_id, slot, turn, path, CASE WHEN slot < 0 THEN data END AS data FROM writes"
+        "SELECT task_id, slot, revision, path, CASE WHEN slot < 0 THEN data END AS data FROM writes"
         " WHERE thread = ? AND ns = ? AND checkpoint_id = ? AND (slot >= 0 OR slot = ?)"
-        " ORDER BY turn",
+        " ORDER BY revision",
         *(thread, ns, checkpoint_id, INTERRUPT_SLOT),
     )
-    rows = [row for row in rows if not before_turn or row["turn"] < before_turn]
+    rows = [row for row in rows if not before or row["revision"] < before]
     finished = {row["task_id"] for row in rows if only_open and row["slot"] >= 0}
     asking = {r["task_id"]: r for r in rows if r["slot"] < 0 and r["task_id"] not in finished}
     decoder, questions = Decoder(sql, thread), {}

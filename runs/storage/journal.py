@@ -39,10 +39,10 @@ class Superseded(Conflict):
 
 
 class Claim(NamedTuple):
-    """The right to write to a thread. All that is written under it is marked with the turn."""
+    """The right to write one revision of a thread: what one run or one edit adds to it."""
 
     thread: int
-    turn: int
+    revision: int
     token: str
 
 
@@ -78,24 +78,24 @@ async def insert_batches(sql: Transaction, batches: list[Batch]) -> None:
     writes: list[tuple[Any, ...]] = []
     events: list[tuple[Any, ...]] = []
     for batch in batches:
-        thread, turn, _ = batch.claim
-        parts += [(thread, turn, *part) for part in batch.parts.items()]
-        checkpoints += [(thread, turn, *key, *rest) for key, rest in batch.checkpoints.items()]
-        writes += [(thread, turn, *key, *rest) for key, rest in batch.writes.items()]
+        thread, revision, _ = batch.claim
+        parts += [(thread, revision, *part) for part in batch.parts.items()]
+        checkpoints += [(thread, revision, *key, *rest) for key, rest in batch.checkpoints.items()]
+        writes += [(thread, revision, *key, *rest) for key, rest in batch.writes.items()]
         if batch.events:
             data = ormsgpack.packb(batch.events)
             events.append((batch.run, batch.last_event, data))
             sql.signal(run_topic(batch.run), Entries(batch.last_event, batch.events), len(data))
-    await sql.insert("parts (thread, turn, digest, data)", parts, "DO NOTHING")
+    await sql.insert("parts (thread, revision, digest, data)", parts, "DO NOTHING")
     await sql.insert(
-        "checkpoints (thread, turn, ns, checkpoint_id, parent_id, data)",
+        "checkpoints (thread, revision, ns, checkpoint_id, parent_id, data)",
         checkpoints,
         "(thread, ns, checkpoint_id) DO UPDATE SET data = excluded.data",
     )
     await sql.insert(
-        "writes (thread, turn, ns, checkpoint_id, task_id, slot, path, data)",
+        "writes (thread, revision, ns, checkpoint_id, task_id, slot, path, data)",
         writes,
-        "(thread, ns, checkpoint_id, task_id, slot, turn) DO UPDATE SET data = excluded.data",
+        "(thread, ns, checkpoint_id, task_id, slot, revision) DO UPDATE SET data = excluded.data",
     )
     await sql.insert("events (run, last, data)", events, "DO NOTHING")
 
@@ -183,7 +183,7 @@ class Journal:
         self._waiting: dict[Writer, _Wait] = {}
         self._passes = 0
         self._tokens_at = 0.0
-        self._resting = False
+        self._sleeping = False
         self._next: asyncio.Handle | None = None
         self._task: asyncio.Task[None] | None = None
 
@@ -194,7 +194,7 @@ class Journal:
         wait.last_pass = self._passes
         if urgent and wait.urgent_pass is None:
             wait.urgent_pass = self._passes
-        if self._task is None and (self._next is None or (urgent and self._resting)):
+        if self._task is None and (self._next is None or (urgent and self._sleeping)):
             self._look_soon()
 
     def forget(self, writer: Writer) -> None:
@@ -203,7 +203,7 @@ class Journal:
     def _look_soon(self) -> None:
         if self._next:
             self._next.cancel()
-        self._resting = False
+        self._sleeping = False
         self._next = asyncio.get_running_loop().call_soon(self._look) if self._waiting else None
 
     def _look(self) -> None:
@@ -212,7 +212,7 @@ class Journal:
         now = time.monotonic()
         only_tokens = all(wait.urgent_pass is None for wait in self._waiting.values())
         if only_tokens and now < self._tokens_at:
-            self._resting = True
+            self._sleeping = True
             self._next = asyncio.get_running_loop().call_later(
                 self._tokens_at - now, self._look_soon
             )

@@ -18,7 +18,7 @@ WHOLE_DATABASE = "default"
 ANY_GRAPH = 0
 # The Agent Server derives a graph's assistant id from this, and clients have saved those ids.
 _GRAPH_NAMESPACE = uuid.UUID("6ba7b821-9dad-11d1-80b4-00c04fd430c8")
-_JOINT = " + "
+_SEPARATOR = " + "
 
 
 def key_of(name: str) -> int:
@@ -62,14 +62,14 @@ def project_name(settings: Settings, folder: Path | None = None) -> str:
 def folder_name(settings: Settings, folder: Path | None = None) -> str:
     folder, workspace = (folder or Path()).resolve(), settings.workspace.resolve()
     is_usual = workspace == (folder / "workspace").resolve()
-    name = str(folder) if is_usual else f"{folder}{_JOINT}{workspace}"
+    name = str(folder) if is_usual else f"{folder}{_SEPARATOR}{workspace}"
     # A path need not be valid text.
     return name.encode(errors="backslashreplace").decode()
 
 
 def is_gone(name: str) -> bool:
     """Whether the project is named after a folder that is no longer there."""
-    folder = Path(name.partition(_JOINT)[0])
+    folder = Path(name.partition(_SEPARATOR)[0])
     with suppress(OSError):
         return folder.is_absolute() and not folder.exists()
     return False

@@ -148,9 +148,19 @@ CREATE INDEX items_by_expiry ON items (expires_at) WHERE expires_at IS NOT NULL;
 {drop_jobs}
 """
 
+_NEW_NAMES = """
+ALTER TABLE threads RENAME turn TO revision;
+ALTER TABLE runs RENAME turn TO revision;
+ALTER TABLE checkpoints RENAME turn TO revision;
+ALTER TABLE writes RENAME turn TO revision;
+ALTER TABLE parts RENAME turn TO revision;
+ALTER TABLE threads RENAME resting TO end_status;
+ALTER TABLE runs RENAME strikes TO attempts_at_step
+"""
+
 MIGRATIONS: tuple[list[str | Work[None]], ...] = (
     [_FIRST],
-    [_PROJECTS, mark_with_graphs],
+    [_PROJECTS, _NEW_NAMES, mark_with_graphs],
 )
 
 TABLES = {
@@ -159,7 +169,7 @@ TABLES = {
     "runs": "id",
     "events": "run, last",
     "checkpoints": "thread, ns, checkpoint_id",
-    "writes": "thread, ns, checkpoint_id, task_id, slot, turn",
+    "writes": "thread, ns, checkpoint_id, task_id, slot, revision",
     "parts": "thread, digest",
     "assistants": "owner, assistant_id, project",
     "assistant_versions": "owner, assistant_id, version, project",

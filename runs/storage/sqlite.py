@@ -25,7 +25,7 @@ from stepwell.runs.storage.database import Database, Reader, Row, T, Transaction
 from stepwell.runs.storage.project import Project
 from stepwell.runs.streaming.signals import Signals
 
-WORDS = {
+DIALECT = {
     "key": "INTEGER PRIMARY KEY AUTOINCREMENT",
     "name": "TEXT",
     "bytes": "BLOB",
@@ -177,7 +177,7 @@ class Sqlite(Database):
         if not built or await schema.read_version(self.reader) < len(schema.MIGRATIONS):
             await self._writer.wait_for_lock("PRAGMA auto_vacuum = INCREMENTAL")
             await self._writer.wait_for_lock("PRAGMA journal_mode = WAL")
-            await self.write(lambda sql: schema.migrate(sql, WORDS), slow=bool(built))
+            await self.write(lambda sql: schema.migrate(sql, DIALECT), slow=bool(built))
 
     async def close(self) -> None:
         self._closed = True
@@ -259,7 +259,7 @@ class Sqlite(Database):
                     self._notice_others()
             if self._version != seen:
                 seen = self._version
-                self.signals.poke_all()
+                self.signals.wake_all()
             await asyncio.sleep(LOOK_SECONDS)
 
     async def living(self) -> set[str]:

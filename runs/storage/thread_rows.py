@@ -81,9 +81,9 @@ async def add_thread(
         return None
     now = timestamp()
     thread = await sql.one(
-        "INSERT INTO threads (project, owner, thread_id, hidden, status, resting, turn, created_at,"
-        " updated_at, state_updated_at, ttl_minutes, expires_at, metadata, config, interrupts)"
-        " VALUES (?, ?, ?, ?, 'idle', 'idle', 0, ?, ?, ?, ?, ?, ?, '{}', '{}')"
+        "INSERT INTO threads (project, owner, thread_id, hidden, status, end_status, revision,"
+        " created_at, updated_at, state_updated_at, ttl_minutes, expires_at, metadata, config,"
+        " interrupts) VALUES (?, ?, ?, ?, 'idle', 'idle', 0, ?, ?, ?, ?, ?, ?, '{}', '{}')"
         " ON CONFLICT DO NOTHING RETURNING *",
         *(sql.project.key, owner, thread_id, int(hidden), now, now, now),
         *(ttl_minutes, expiry(ttl_minutes), as_text(metadata)),

@@ -75,7 +75,7 @@ class Capture:
         self._loop = asyncio.get_running_loop()
         self._thread = threading.get_ident()
         self._text: _Text | None = None
-        self._speaking: str | None = None
+        self._last_message_id: str | None = None
         self._metadata: tuple[Json | None, Any] = (None, None)
         self._whole = modes.WholeMessages(self.emit)
         self._tools = modes.ToolEvents(self.emit, redact)
@@ -153,8 +153,8 @@ class Capture:
             self._release_text()
             self._text = _Text(ns, message, metadata, [message.content])
             self._writer.submit(urgent=False)
-        if self._text and message.content and self._speaking != message.id:
-            self._speaking = message.id
+        if self._text and message.content and self._last_message_id != message.id:
+            self._last_message_id = message.id
             self._writer.submit()
 
     def _release_text(self) -> None:

@@ -93,7 +93,7 @@ class RunFeed:
                         watch.stale = True
                 if watch.stale:
                     watch.stale = False
-                    events += await self._catch_up(watch.poke)
+                    events += await self._catch_up(watch.wake)
                 if events:
                     yield events
 
@@ -132,7 +132,7 @@ class RunFeed:
 
 
 class ThreadFeed:
-    """The events of each of a thread's runs in turn. An id is the turn and the run's own id."""
+    """The events of a thread's runs, in order. An id is the run's revision and the event's id."""
 
     def __init__(
         self,
@@ -148,31 +148,26 @@ class ThreadFeed:
 
     async def follow(self, after: str | None) -> AsyncGenerator[list[Event]]:
         sql, key = self._database.reader, self._thread["id"]
-        place = re.fullmatch(r"([0-9]{1,9})-([0-9]{1,10}|done)", after or "")
-        if place:
-            turn, cursor = (
-                (int(place[1]) + 1, None) if place[2] == "done" else (int(place[1]), place[2])
-            )
+        if place := re.fullmatch(r"([0-9]{1,9})-(?:([0-9]{1,10})|done)", after or ""):
+            cursor: str | None = place[2]
+            revision = int(place[1]) if cursor else int(place[1]) + 1
         elif after == "-":
-            turn, cursor = 0, None
+            revision, cursor = 0, None
         else:
-            turn, cursor = await self._now()
+            revision, cursor = await self._now()
             if after:
                 yield _gap("unknown_id")
         shown = self._thread["state_updated_at"]
         with self._database.signals.watch(thread_topic(key)) as watch:
             while True:
                 await watch.changed()
-                query = (
-                    "SELECT id, run_id, turn FROM runs WHERE thread = ? AND turn >= ? ORDER BY turn"
-                )
-                for run in await sql.all(query, key, turn):
-                    async with aclosing(
-                        self._run(run, cursor if run["turn"] == turn else None)
-                    ) as feed:
+                query = "SELECT id, run_id, revision FROM runs WHERE thread = ? AND revision >= ?"
+                for run in await sql.all(f"{query} ORDER BY revision", key, revision):
+                    start = cursor if run["revision"] == revision else None
+                    async with aclosing(self._run(run, start)) as feed:
                         async for events in feed:
                             yield events
-                    turn, cursor = run["turn"] + 1, None
+                    revision, cursor = run["revision"] + 1, None
                 query = "SELECT state_updated_at AS value FROM threads WHERE id = ?"
                 changed = await sql.value(query, key)
                 if changed is None:
@@ -185,19 +180,19 @@ class ThreadFeed:
 
     async def _now(self) -> tuple[int, str | None]:
         sql, thread = self._database.reader, self._thread
-        query = "SELECT id FROM runs WHERE thread = ? AND stage IS NOT NULL AND turn = ?"
-        if run := await sql.one(query, thread["id"], thread["turn"]):
-            return thread["turn"], str(await last_logged(sql, run["id"]))
-        return thread["turn"] + 1, None
+        query = "SELECT id FROM runs WHERE thread = ? AND stage IS NOT NULL AND revision = ?"
+        if run := await sql.one(query, thread["id"], thread["revision"]):
+            return thread["revision"], str(await last_logged(sql, run["id"]))
+        return thread["revision"] + 1, None
 
     async def _run(self, run: Row, cursor: str | None) -> AsyncGenerator[list[Event]]:
         modes = None if "run_modes" in self._modes else ()
         wanted = bool({"run_modes", "lifecycle"} & {*self._modes})
-        feed = RunFeed(self._database, run["id"], modes, f"{run['turn']}-")
+        feed = RunFeed(self._database, run["id"], modes, f"{run['revision']}-")
         async with aclosing(feed.follow(cursor)) as batches:
             async for events in batches:
                 if wanted:
                     yield events
         if wanted:
             done = dumps({"status": "run_done", "run_id": run["run_id"]})
-            yield [Event(f"{run['turn']}-done", "metadata", done)]
+            yield [Event(f"{run['revision']}-done", "metadata", done)]

@@ -41,7 +41,7 @@ class Watch:
         self._size = 0
         self._woken = asyncio.Event()
 
-    def poke(self) -> None:
+    def wake(self) -> None:
         self.stale = True
         self._woken.set()
 
@@ -65,7 +65,7 @@ class Watch:
         return news
 
     async def changed(self, timeout_seconds: float | None = None) -> None:
-        """Wait for a poke, or for the time to pass."""
+        """Wait for a wake, or for the time to pass."""
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout_seconds):
                 await self.wait()
@@ -106,15 +106,15 @@ class Signals:
         finally:
             del self._held[topic]
 
-    def poke(self, topic: str) -> None:
+    def wake(self, topic: str) -> None:
         for watch in self._watches.get(topic, ()):
-            watch.poke()
+            watch.wake()
 
-    def poke_all(self) -> None:
+    def wake_all(self) -> None:
         for topic in self._watches:
-            self.poke(topic)
+            self.wake(topic)
 
     def close(self) -> None:
         """Let each reader take a last look, then fail it."""
         self.closed = True
-        self.poke_all()
+        self.wake_all()

@@ -13,7 +13,7 @@ import pytest
 
 from stepwell.errors import SettingsError
 from stepwell.runs.errors import Conflict, Unavailable
-from stepwell.runs.to_json import plain
+from stepwell.runs.to_json import jsonable
 from stepwell.settings import load_settings
 from tests.runs.graphs import chat, note
 from tests.runs.processes import kill, needs_signals, place
@@ -245,7 +245,7 @@ async def test_an_installation_is_copied_whole_and_only_once(postgres, open_engi
         await asyncio.gather(
             *(engine.store("").aput(("n",), f"é{n}", {}, ttl=9) for n in range(600))
         )
-        before = plain(await engine.states.history("ann", "chat")), await events(engine, run)
+        before = jsonable(await engine.states.history("ann", "chat")), await events(engine, run)
         with pytest.raises(Conflict, match="in use"):
             await copy_to_postgres(load_settings(database_url=url))
     counts = row_counts()
@@ -257,7 +257,7 @@ async def test_an_installation_is_copied_whole_and_only_once(postgres, open_engi
         await copy_to_postgres(load_settings())
     async with open_engine() as engine:
         assert (
-            plain(await engine.states.history("ann", "chat")),
+            jsonable(await engine.states.history("ann", "chat")),
             await events(engine, run),
         ) == before
         await finish(engine, "t", work(command={"resume": 1}))

@@ -7,7 +7,7 @@ import pytest
 
 from stepwell.runs.errors import Conflict, Invalid, NotFound
 from stepwell.runs.records import Page, RunSpec
-from stepwell.runs.to_json import plain
+from stepwell.runs.to_json import jsonable
 from tests.runs.steps import finish, ledger, log, row_counts, say, started, until, work
 
 
@@ -113,9 +113,9 @@ async def test_pruning_keeps_the_latest_state_and_drops_what_only_history_held(e
     await engine.states.update(
         "", "t", {"messages": [{"role": "user", "content": "x", "id": first.id}]}
     )
-    state, parts = plain(await engine.states.get("", "t")), row_counts()["parts"]
+    state, parts = jsonable(await engine.states.get("", "t")), row_counts()["parts"]
     assert await engine.threads.prune("", ["t", "absent"], "keep_latest") == 1
-    assert plain(await engine.states.history("", "t")) == [state]
+    assert jsonable(await engine.states.history("", "t")) == [state]
     assert row_counts()["parts"] < parts
     assert len((await finish(engine, "t", say("more"))).values["messages"]) == 28
 

@@ -35,7 +35,7 @@ from stepwell.runs.storage.connect import choose_database
 from stepwell.runs.storage.journal import Claim, Journal, Writer
 from stepwell.runs.storage.thread_rows import add_thread
 from stepwell.runs.storage.values import codec
-from stepwell.runs.to_json import plain
+from stepwell.runs.to_json import jsonable
 from stepwell.settings import load_settings
 from tests.runs.graphs import Work
 from tests.runs.steps import finish, join, log, open_gate, row_counts, say, select, work
@@ -114,7 +114,7 @@ async def test_the_checkpointer_passes_langgraphs_conformance_suite(database):
 
 def round_trip(value):
     encoder, decoder = codec.Encoder(str), codec.Decoder(None, 0)
-    data = encoder.encode_apart(value)
+    data = encoder.encode_output(value)
     decoder.parts = encoder.fresh
     return decoder.decode(data)
 
@@ -241,7 +241,7 @@ async def test_a_message_that_a_node_changes_in_place_is_stored_as_changed(open_
     async with open_engine(graphs={"chat": graph}) as engine:
         given = {"messages": ["quiet"] * count}
         await finish(engine, "t", RunSpec("chat", given, if_not_exists="create"))
-        states = plain(await engine.states.history("", "t", limit=2))
+        states = jsonable(await engine.states.history("", "t", limit=2))
     assert [state["values"]["messages"][0]["content"] for state in states] == ["QUIET", "quiet"]
 
 

@@ -22,7 +22,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_serializer, field_valid
 
 from stepwell.runs.engine import Engine
 from stepwell.runs.records import RunSpec
-from stepwell.runs.to_json import plain
+from stepwell.runs.to_json import jsonable
 from stepwell.settings import load_settings
 from tests.runs.graphs import note
 from tests.runs.steps import finish, ledger
@@ -103,7 +103,7 @@ async def test_generated_states_come_back_exactly_in_another_process(open_engine
             expected, thread = describe(generate(seed)), str(seed)
             paused = await engine.states.get("", thread)
             assert [describe(asked["value"]) for asked in paused["interrupts"]] == [expected], seed
-            assert plain(paused)["next"] == ["sent"]
+            assert jsonable(paused)["next"] == ["sent"]
             outcome = await finish(engine, thread, RunSpec(graph_for(seed), command=RESUME))
             assert (outcome.error, outcome.values["seen"]) == (None, [expected] * 2), seed
 

@@ -20,7 +20,7 @@ from stepwell.runs.errors import NotFound
 from stepwell.runs.storage.database import Reader
 from stepwell.runs.storage.values import forms
 from stepwell.runs.storage.values.classes import Classes, name_of
-from stepwell.runs.to_json import plain
+from stepwell.runs.to_json import jsonable
 
 # OBJECT is written no more. The codes after FOREIGN belong to format 2.
 PART, MESSAGE, BLOCKS, OBJECT, FOREIGN, TUPLE, PAIRS, INSTANCE = range(1, 9)
@@ -171,12 +171,12 @@ class Encoder(_Packer):
         data = self._encode_for(name, value)
         return data if len(data) <= INLINE_BYTES else self._pack(self._keep(PART, data))
 
-    def encode_apart(self, output: Any) -> bytes:
+    def encode_output(self, output: Any) -> bytes:
         """Encode a graph's output for clients. An untracked channel may put anything in it."""
         try:
             return self.encode_channel("output", output)
         except UnstorableValue:
-            return self.encode_channel("output", plain(output))
+            return self.encode_channel("output", jsonable(output))
 
     def _encode_for(self, channel: str, value: Any) -> bytes:
         try:

@@ -56,7 +56,7 @@ def hashable(value: Any) -> Any:
     return value
 
 
-def _spare(fields: Fields) -> Fields:
+def _copied(fields: Fields) -> Fields:
     """Fields for a constructor, which may change them in place a second time."""
     return {k: copy(v) if type(v) in (list, dict, set) else v for k, v in fields.items()}
 
@@ -78,10 +78,10 @@ def _make_model(kind: type[BaseModel], data: list[Any]) -> BaseModel:
     """The fields were valid when they were stored, and a validator must not change them twice."""
     fields, extra, private, given = data
     fields = {name: fields[name] for name in fields if name in kind.__pydantic_fields__}
-    made = kind.model_construct(**_spare(fields))
+    made = kind.model_construct(**_copied(fields))
     if kind.__private_attributes__.keys() - private.keys():
         with suppress(Exception):
-            made = _validated(kind, _spare(fields))
+            made = _validated(kind, _copied(fields))
     vars(made).update(fields)
     if private:
         _restore(made, {"__pydantic_private__": (made.__pydantic_private__ or {}) | private})
@@ -109,7 +109,7 @@ def _make_old_model(kind: Any, data: list[Any]) -> Any:
     made = kind.construct(**fields)
     if kind.__private_attributes__.keys() - private.keys():
         with suppress(Exception):
-            made = kind(**_spare(fields))
+            made = kind(**_copied(fields))
     vars(made).update(fields)
     return _restore(made, private | {"__fields_set__": set(given)})
 
@@ -125,7 +125,7 @@ def _make_dataclass(kind: Any, data: list[Fields]) -> Any:
     fields, others = data
     declared = [field for field in dataclasses.fields(kind) if field.name in fields]
     try:
-        made = kind(**_spare({f.name: fields[f.name] for f in declared if f.init}))
+        made = kind(**_copied({f.name: fields[f.name] for f in declared if f.init}))
     except Exception:
         made = object.__new__(kind)
     return _restore(made, {field.name: fields[field.name] for field in declared} | others)

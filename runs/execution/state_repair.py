@@ -13,7 +13,7 @@ from langgraph.types import StateSnapshot
 
 from stepwell.runs.catalog import Graph
 from stepwell.runs.errors import Unavailable
-from stepwell.runs.execution.enclosure import without_exit
+from stepwell.runs.execution.run_tasks import without_exit
 from stepwell.runs.storage import history
 from stepwell.runs.storage.checkpointer import COMMAND_TASK
 from stepwell.runs.storage.database import Reader, Work
@@ -41,7 +41,7 @@ async def try_reading(graph: Graph, head: RunnableConfig) -> StateSnapshot | Non
         return None
 
 
-class FailedRun:
+class StateRepair:
     """`write` commits work under the run's claim."""
 
     def __init__(
@@ -58,12 +58,12 @@ class FailedRun:
             return state
         if not await history.has_finished_work(self._sql, self._thread, self._turn):
             # The request itself was bad, so the thread goes back to how it was.
-            await self._write(lambda sql: history.undo_turn(sql, self._thread, self._turn))
+            await self._write(lambda sql: history.undo_revision(sql, self._thread, self._turn))
             self._writer.encoder.forget()
         read = partial(self._read_storable, unvalidated(graph), head)
         if state := await read():
             return state
-        tasks = [COMMAND_TASK, *await history.loose_results(self._sql, self._thread)]
+        tasks = [COMMAND_TASK, *await history.unmerged_results(self._sql, self._thread)]
         await self._mark(tasks, is_refused=True)
         if await read():
             await self._admit(tasks, read)

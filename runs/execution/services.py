@@ -21,7 +21,7 @@ Role = Literal["server", "gateway", "command"]
 
 
 @dataclass
-class Backend:
+class Services:
     settings: Settings
     role: Role
     database: Database

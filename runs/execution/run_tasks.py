@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_current: ContextVar["Enclosure | None"] = ContextVar("enclosure", default=None)
+_current: ContextVar["RunTasks | None"] = ContextVar("run_tasks", default=None)
 
 
 class Exited(RuntimeError):
@@ -29,12 +29,12 @@ async def without_exit(work: Coroutine[Any, Any, T]) -> T:
         raise Exited(f"The graph raised {error!r}.") from error
 
 
-class Enclosure:
+class RunTasks:
     def __init__(self) -> None:
         self.jobs: set[Future[None]] = set()
 
     def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        """Start a task that belongs here, as does all that it starts in turn."""
+        """Start a task that belongs here, as does all that it starts."""
         context = copy_context()
         context.run(_current.set, self)
         return asyncio.create_task(work, context=context)
@@ -53,8 +53,8 @@ class _Tasks:
 
     def __call__(self, loop: asyncio.AbstractEventLoop, work: Any, **named: Any) -> Any:
         context = named.get("context")
-        enclosure = _current.get() if context is None else context.get(_current)
-        if enclosure is None or not asyncio.iscoroutine(work):
+        run_tasks = _current.get() if context is None else context.get(_current)
+        if run_tasks is None or not asyncio.iscoroutine(work):
             return self._inner(loop, work, **named)
         task = self._inner(loop, without_exit(work), **named)
         # A task that is cancelled before its first step never reaches the work.
@@ -64,8 +64,8 @@ class _Tasks:
 
 class _Threads(ThreadPoolExecutor):
     def submit(self, call: Callable[..., T], /, *arguments: Any, **named: Any) -> Future[T]:
-        enclosure = _current.get()
-        if enclosure is None:
+        run_tasks = _current.get()
+        if run_tasks is None:
             return super().submit(call, *arguments, **named)
         # Apart from the job, so that holding a job back does not fail the step that waits for it.
         result: Future[T] = Future()
@@ -78,8 +78,8 @@ class _Threads(ThreadPoolExecutor):
                     result.set_exception(error)
 
         job = super().submit(work)
-        enclosure.jobs.add(job)
-        job.add_done_callback(enclosure.jobs.discard)
+        run_tasks.jobs.add(job)
+        job.add_done_callback(run_tasks.jobs.discard)
         return result
 
 
