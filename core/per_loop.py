@@ -3,9 +3,9 @@
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
-Client = TypeVar("Client", bound=AbstractAsyncContextManager[Any])
+Client = TypeVar("Client", bound=AbstractAsyncContextManager[object])
 
 
 class PerLoop(Generic[Client]):

@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 from urllib.parse import quote, urlsplit
 
 import platformdirs
@@ -43,10 +43,12 @@ _CURES = {
 }
 
 
-def _split(value: Any) -> Any:
-    if isinstance(value, str):
-        return [item.strip() for item in re.split("[,，]", value) if item.strip()]
-    return value
+def _items(text: str) -> list[str]:
+    return [item.strip() for item in re.split("[,，]", text) if item.strip()]
+
+
+def _split(value: object) -> object:
+    return _items(value) if isinstance(value, str) else value
 
 
 def _check_url(url: str) -> str:
@@ -158,10 +160,10 @@ class Settings(BaseModel):
 
     @field_validator("api_keys", mode="before")
     @classmethod
-    def _pair_keys(cls, value: Any) -> Any:
+    def _pair_keys(cls, value: object) -> object:
         if not isinstance(value, str):
             return value
-        pairs = [[half.strip() for half in item.split(":", 1)] for item in _split(value)]
+        pairs = [[half.strip() for half in item.split(":", 1)] for item in _items(value)]
         # An owner's name becomes a folder's name, on file systems that ignore letter case too.
         if not pairs or not all(len(p) == 2 and re.fullmatch(r"[\w-]+", p[0]) for p in pairs):
             raise ValueError("write it as name:key,name:key, with letters and digits in each name")
@@ -206,7 +208,7 @@ def variable_name(field: str) -> str:
     return (field if field in UNPREFIXED else f"stepwell_{field}").upper()
 
 
-def load_settings(**overrides: Any) -> Settings:
+def load_settings(**overrides: object) -> Settings:
     """Read the environment and `.env`. An empty variable counts as unset."""
     environment = read_environment()
     fields = {variable_name(field): field for field in Settings.model_fields}

@@ -2,7 +2,6 @@
 
 import bisect
 import json
-from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
@@ -16,7 +15,7 @@ class Arguments(BaseModel):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
 
-def size_of(value: Any) -> int:
+def size_of(value: object) -> int:
     """How many characters the value takes in a tool message."""
     return len(json.dumps(value, ensure_ascii=False))
 

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from functools import cached_property
-from typing import Any
 
 from langchain_core.messages import BaseMessage, ToolMessage
 
@@ -61,5 +60,5 @@ def _without(text: str, is_own: Callable[[Decimal | str], bool]) -> str:
     return " ".join([without_figures(without_links(text), is_own), *links])
 
 
-def _is_option(value: Any) -> bool:
+def _is_option(value: object) -> bool:
     return isinstance(value, int) and 0 <= value <= LARGEST_OPTION

@@ -40,6 +40,11 @@ class Description:
     chat_template: str | None
 
     @property
+    def head_size(self) -> int:
+        config = self.config
+        return int(config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"])
+
+    @property
     def splitter(self) -> str | None:
         steps = (self.tokenizer.get("pre_tokenizer") or {}).get("pretokenizers", ())
         return _SPLITTERS.get(tuple(s.get("pattern", {}).get("Regex", s["type"]) for s in steps))
@@ -48,15 +53,13 @@ class Description:
 def read_description(folder: Path, name: str) -> Description:
     """Read the small files, and refuse a model that would convert to a wrong one."""
 
-    def read(file: str) -> Any:
-        return json.loads((folder / file).read_bytes())
-
-    config, tokenizer_config = read("config.json"), read("tokenizer_config.json")
+    files = ("config.json", "tokenizer.json", "tokenizer_config.json")
+    config, tokenizer, tokenizer_config = (json.loads((folder / f).read_bytes()) for f in files)
     template = folder / "chat_template.jinja"
     chat_template = (
         template.read_text("utf-8") if template.exists() else tokenizer_config.get("chat_template")
     )
-    model = Description(name, config, read("tokenizer.json"), tokenizer_config, chat_template)
+    model = Description(name, config, tokenizer, tokenizer_config, chat_template)
     obstacles = {
         f"its architecture is {config.get('model_type')}, not {' or '.join(ARCHITECTURES)}": (
             config.get("model_type") not in ARCHITECTURES
@@ -92,7 +95,7 @@ def convert(
     writer = gguf.GGUFWriter(target, gguf.MODEL_ARCH_NAMES[architecture])
     try:
         writer.add_name(model.name)
-        _add_shape(writer, config)
+        _add_shape(writer, model)
         _add_vocabulary(writer, model)
         for name, tensor in tensors.items():
             shape = gguf.quant_shape_to_byte_shape(tensor.shape, kinds[name])
@@ -101,7 +104,9 @@ def convert(
         writer.write_kv_data_to_file()
         writer.write_ti_data_to_file()
         for name, tensor in tensors.items():
-            parts = [gguf.quantize(rows, kinds[name]) for rows in _rows(name, tensor, config)]
+            parts = [
+                gguf.quantize(rows, kinds[name]) for rows in _rows(name, tensor, model.head_size)
+            ]
             writer.write_tensor_data(np.concatenate(parts))
             advance(tensor.data_range.size)
     finally:
@@ -114,21 +119,18 @@ def _kind(name: str, tensor: LocalTensor, is_small: bool) -> Kind:
     return Kind.Q4_0 if name.startswith("blk.") and not is_small else Kind.Q8_0
 
 
-def _rows(name: str, tensor: LocalTensor, config: dict[str, Any]) -> Iterator[Floats]:
+def _rows(name: str, tensor: LocalTensor, head_size: int) -> Iterator[Floats]:
     stored = np.asarray(tensor.mmap_bytes()).reshape(tensor.shape[0], -1)
     order = np.arange(len(stored))
     if ".attn_q." in name or ".attn_k." in name:
         # The engine rotates neighbouring pairs in each head, where the hub's layout pairs halves.
-        order = order.reshape(-1, 2, _head_size(config) // 2).swapaxes(1, 2).ravel()
+        order = order.reshape(-1, 2, head_size // 2).swapaxes(1, 2).ravel()
     for start in range(0, len(order), _ROWS_AT_ONCE):
         yield gguf.dequantize(stored[order[start : start + _ROWS_AT_ONCE]], _STORED[tensor.dtype])
 
 
-def _head_size(config: dict[str, Any]) -> int:
-    return int(config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"])
-
-
-def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
+def _add_shape(writer: gguf.GGUFWriter, model: Description) -> None:
+    config = model.config
     heads = config["num_attention_heads"]
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_context_length(config["max_position_embeddings"])
@@ -136,9 +138,9 @@ def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_feed_forward_length(config["intermediate_size"])
     writer.add_head_count(heads)
     writer.add_head_count_kv(config.get("num_key_value_heads", heads))
-    writer.add_key_length(_head_size(config))
-    writer.add_value_length(_head_size(config))
-    writer.add_rope_dimension_count(_head_size(config))
+    writer.add_key_length(model.head_size)
+    writer.add_value_length(model.head_size)
+    writer.add_rope_dimension_count(model.head_size)
     writer.add_rope_freq_base(config["rope_theta"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     writer.add_vocab_size(config["vocab_size"])

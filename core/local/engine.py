@@ -36,7 +36,7 @@ class Endpoint:
     context_tokens: int
 
 
-class Engine:
+class ModelProcess:
     """One running model. Blocks until it is loaded, which includes the download on first use."""
 
     def __init__(self, settings: Settings) -> None:
@@ -88,7 +88,7 @@ class Engine:
         return self.process.stdout.readline()
 
 
-_engines: dict[tuple[object, ...], Engine] = {}
+_engines: dict[tuple[object, ...], ModelProcess] = {}
 _starting = threading.Lock()
 
 
@@ -99,7 +99,7 @@ def start_engine(settings: Settings) -> Endpoint:
         if choice in _engines and _engines[choice].process.poll() is not None:
             _engines.pop(choice).stop()
         if choice not in _engines:
-            _engines[choice] = Engine(settings)
+            _engines[choice] = ModelProcess(settings)
         return _engines[choice].endpoint
 
 

@@ -10,7 +10,7 @@ import os
 import signal
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import httpx2
 import xllamacpp
@@ -22,6 +22,17 @@ _OTHER_PROMPTS_MIB = 1024
 _SAVE_SECONDS = 3
 
 
+class Launch(TypedDict):
+    """What the parent sends on the first line."""
+
+    path: str
+    name: str
+    key: str
+    threads: int | None
+    context_tokens: int
+    cache_folder: str
+
+
 def main() -> None:
     # These reach the whole process group, and the parent may still have a run to finish.
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -29,7 +40,7 @@ def main() -> None:
     # Whatever the engine prints belongs in the log, not in the answer.
     answer = os.dup(1)
     os.dup2(2, 1)
-    options = json.loads(sys.stdin.readline())
+    options: Launch = json.loads(sys.stdin.readline())
     folder, identity = Path(options["cache_folder"]), _identity(Path(options["path"]))
     server = xllamacpp.Server(_parameters(options))
     client = httpx2.Client(
@@ -52,7 +63,7 @@ def main() -> None:
     os._exit(0)
 
 
-def _parameters(options: dict[str, Any]) -> Any:
+def _parameters(options: Launch) -> xllamacpp.CommonParams:
     parameters = xllamacpp.CommonParams()
     parameters.model.path = options["path"]
     parameters.model_alias = {options["name"]}

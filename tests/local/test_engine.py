@@ -12,7 +12,7 @@ import pytest
 
 from stepwell.local import start_engine
 from stepwell.local.cache import forget_prompts
-from stepwell.local.engine import Engine
+from stepwell.local.engine import ModelProcess
 from stepwell.settings import Settings, variable_name
 from tests.local.conftest import SMALL_MODEL, needs_extra
 from tests.support.docs import examples
@@ -48,7 +48,7 @@ def chat(endpoint, **options):
 
 
 def chat_in_a_new_engine(settings):
-    engine = Engine(settings)
+    engine = ModelProcess(settings)
     try:
         return chat(engine.endpoint)
     finally:
@@ -168,7 +168,7 @@ def test_the_manuals_example_runs(shared, monkeypatch, capsys):
 
 def test_a_forgotten_prompt_is_not_saved_again_by_a_running_engine(own_file):
     chat_in_a_new_engine(own_file)
-    engine = Engine(own_file)
+    engine = ModelProcess(own_file)
     forget_prompts(own_file)
     engine.stop()
     assert list(own_file.home.glob("prompt-cache/*.prompt")) == []

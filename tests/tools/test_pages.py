@@ -51,18 +51,24 @@ def row(cell):
     [
         (html(page().encode()), STORY),
         (html(page().encode("gbk"), "text/html; charset=GB2312"), STORY),
-        (html(page().encode("gbk"), "text/html; charset=nonsense"), STORY),
         (html(page().encode("utf-16")), STORY),
         (html(page("臺灣" * 200, '<meta charset="big5">').encode("big5")), "臺灣" * 200),
         (html(page("Дон" * 99).encode("koi8-r"), "text/html; charset=koi8-r"), "Дон" * 99),
         (html(gzip.compress(page().encode()), **{"Content-Encoding": "gzip"}), STORY),
     ],
-    ids=range(7),
+    ids=range(6),
 )
 async def test_only_the_readable_text_is_returned_in_any_encoding(site, reply, story):
     site.handle = lambda _: reply
     result = await reader().ainvoke({"url": site.url})
     assert result == {"sources": [{"title": "The river", "url": site.url}], "content": story}
+
+
+@pytest.mark.parametrize("kind", ["text/html", "text/html; charset=nonsense"])
+async def test_a_guessed_encoding_is_named(site, kind):
+    site.handle = lambda _: html(page().encode("gbk"), kind)
+    result = await reader().ainvoke({"url": site.url})
+    assert (result["content"], result["note"]) == (STORY, "the encoding gbk is a guess")
 
 
 async def test_a_long_text_continues_from_an_offset(site):

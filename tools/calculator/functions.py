@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from stepwell.errors import ToolError
 from stepwell.tools.calculator import dates, numbers, times
-from stepwell.tools.calculator.reader import GROUPED
+from stepwell.tools.calculator.cursor import GROUPED
 from stepwell.tools.calculator.times import Moment, Span, Value
 
 # Each language and database has its own name for these, and its own order of arguments.

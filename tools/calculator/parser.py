@@ -5,8 +5,8 @@ from fractions import Fraction
 
 from stepwell.errors import ToolError
 from stepwell.tools.calculator import dates, functions, numbers, times
+from stepwell.tools.calculator.cursor import Cursor
 from stepwell.tools.calculator.dates import UNIT
-from stepwell.tools.calculator.reader import Reader
 from stepwell.tools.calculator.times import Span, Value, as_number
 
 MAX_DEPTH = 60
@@ -39,7 +39,7 @@ SCALES: dict[str, Fraction | int] = {
 DIVISIONS = ("/", "//", "%", "mod")
 
 
-class Parser(Reader):
+class Parser(Cursor):
     def __init__(self, text: str, found: dict[int, dates.Found]) -> None:
         super().__init__(text)
         self.found = found

@@ -4,7 +4,6 @@ The index's modules are imported in the worker thread that first needs them.
 """
 
 import asyncio
-from typing import Any
 
 from stepwell.errors import ToolError
 from stepwell.settings import Settings
@@ -61,8 +60,8 @@ def make_tools(settings: Settings) -> list[Tool]:
         result = await asyncio.to_thread(_lookup, settings, name, topic)
         return result or await site.lookup(name, topic)
 
-    async def find_fish(**asked: Any) -> Result:
-        return await asyncio.to_thread(_find, settings, FindArguments(**asked))
+    async def find_fish(**asked: object) -> Result:
+        return await asyncio.to_thread(_find, settings, FindArguments.model_validate(asked))
 
     return [
         Tool(

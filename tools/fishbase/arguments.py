@@ -1,6 +1,6 @@
 """The tools' arguments. A small model reads this schema, so it is short and forgiving."""
 
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Literal, get_args
 
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
@@ -19,13 +19,13 @@ _SORT_WORDS = {
 }
 
 
-def _read_topic(value: Any) -> str:
+def _read_topic(value: object) -> str:
     # Every section is a right answer to a topic that we do not know.
     topic = str(value).strip().lower()
     return topic if topic in get_args(Topic) else "all"
 
 
-def _read_sort(value: Any) -> str:
+def _read_sort(value: object) -> str:
     word = str(value).strip().lower()
     return _SORT_WORDS.get(word, word)
 
@@ -49,7 +49,7 @@ class FindArguments(Arguments):
 
     @model_validator(mode="before")
     @classmethod
-    def _drop_blanks(cls, given: Any) -> Any:
+    def _drop_blanks(cls, given: object) -> object:
         if not isinstance(given, dict):
             return given
         blanks = ("", "none", "null", "any", "all")

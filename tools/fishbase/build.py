@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 import orjson
 
@@ -158,7 +157,7 @@ def _name_rows(
     return sorted(rows.values(), key=lambda row: -fame[row[1]])
 
 
-def _filters(fish: Row) -> tuple[Any, ...]:
+def _filters(fish: Row) -> tuple[object, ...]:
     return (
         fish["SpecCode"],
         fish["Name"],

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from stepwell.tools.contract import Result
 from stepwell.tools.fishbase import record
@@ -153,7 +153,7 @@ def _terms(value: str, meanings: dict[str, tuple[str, ...]], what: str) -> list[
     return terms
 
 
-def _row(fish: dict[str, Any], asked: FindArguments) -> dict[str, Any]:
+def _row(fish: record.Facts, asked: FindArguments) -> Result:
     row = {
         "name": fish["Name"],
         "english_name": fish.get("FBname"),

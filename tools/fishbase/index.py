@@ -12,6 +12,7 @@ import orjson
 
 from stepwell.errors import ToolError
 from stepwell.settings import Settings
+from stepwell.tools.fishbase.record import Facts
 from stepwell.tools.fishbase.results import SYNC
 
 FORMAT = 1
@@ -69,7 +70,7 @@ class Index:
     def rows(self, query: str, *values: object) -> list[Any]:
         return self._db.execute(query, values).fetchall()
 
-    def facts(self, code: int) -> dict[str, Any]:
+    def facts(self, code: int) -> Facts:
         """What the tables hold on a species, by FishBase's column names. Empty if it is unknown."""
         rows = self.rows("SELECT json FROM facts WHERE id = ?", code)
         return orjson.loads(rows[0][0]) if rows else {}

@@ -1,7 +1,7 @@
 """Reading a species' summary page on the live site."""
 
 import re
-from typing import Any
+from typing import TypedDict
 
 import lxml.html
 
@@ -30,8 +30,13 @@ _STATUSES = ("IUCN Red List", "CITES", "CMS")
 _UNKNOWN = "not in the public version of fishbase"
 
 
-def parse_page(data: bytes) -> dict[str, Any] | None:
-    """The page's `names` and `sections`, or None if it says that there is no such species."""
+class SpeciesPage(TypedDict):
+    names: dict[str, str | int]
+    sections: dict[str, str]
+
+
+def parse_page(data: bytes) -> SpeciesPage | None:
+    """None if the page says that there is no such species."""
     # The declared encoding is not always the true one.
     text = decode(data)
     parser = lxml.html.HTMLParser(encoding="utf-8", remove_comments=True)
@@ -48,7 +53,7 @@ def parse_page(data: bytes) -> dict[str, Any] | None:
         if _UNKNOWN in _text([page]).lower():
             return None
         raise ToolError(f"The FishBase site sent no species page: {SYNC}.")
-    names = {
+    names: dict[str, str | int] = {
         "name": name,
         "author": _text(page.xpath(f"{title}//h1")).removeprefix(name).strip(),
         "english_name": _text(page.xpath(f"{title}//span[contains(@class, 'sheader2')]")),
@@ -57,7 +62,7 @@ def parse_page(data: bytes) -> dict[str, Any] | None:
     return {"names": names, "sections": sections}
 
 
-def _sections(page: Any) -> dict[str, str]:
+def _sections(page: lxml.html.HtmlElement) -> dict[str, str]:
     found: dict[str, str] = {}
     section = None
     outermost = "div[contains(@class, 'smallSpace')]"
@@ -77,6 +82,6 @@ def _sections(page: Any) -> dict[str, str]:
     return {section: text for section, text in found.items() if text}
 
 
-def _text(elements: list[Any]) -> str:
+def _text(elements: list[lxml.html.HtmlElement]) -> str:
     text = plain(" ".join(element.text_content() for element in elements).replace("🛈", ""))
     return re.sub(" ?;+ ?(;|$)", r"\1", text).replace(" ;", ";")

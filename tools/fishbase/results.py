@@ -1,7 +1,7 @@
 """The shapes of a result. Only one that answers has `sources`."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 from stepwell.tools.contract import Result
 
@@ -40,7 +40,7 @@ def source(name: str, code: int) -> dict[str, str]:
 
 
 def species_result(
-    names: Mapping[str, Any], sections: Mapping[str, str], release: str, topic: Topic
+    names: Mapping[str, str | int], sections: Mapping[str, str], release: str, topic: Topic
 ) -> Result:
     """`names` holds at least `name` and `id`. Empty names and sections are left out."""
     wanted = _TOPICS.get(topic, SECTIONS)
@@ -50,7 +50,7 @@ def species_result(
         **{field: value for field, value in names.items() if value},
         "release": release,
         **(told or {str(topic): "FishBase has no data on this."}),
-        "sources": [source(names["name"], names["id"])],
+        "sources": [source(str(names["name"]), int(names["id"]))],
     }
 
 

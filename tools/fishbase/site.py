@@ -10,13 +10,16 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, TypedDict
 
 from stepwell.errors import ToolError
 from stepwell.tools.contract import Result
 from stepwell.tools.fishbase.results import SYNC, Topic, not_found, species_result
 from stepwell.tools.fishbase.spelling import looks_like_author, read_id, split_binomial
 from stepwell.tools.web.http import fetch
+
+if TYPE_CHECKING:
+    from stepwell.tools.fishbase.page import SpeciesPage
 
 CACHE_SECONDS = 7 * 24 * 3600
 
@@ -25,6 +28,11 @@ _ENGLISH = re.compile(
     r" (?:\w*fish|\w*shark|bass|bream|carp|cod|eel|goby|grouper|herring|mackerel|perch|pike|ray"
     r"|salmon|snapper|sturgeon|tetra|trout)s?$"
 )
+
+
+class CacheEntry(TypedDict):
+    time: float
+    page: "SpeciesPage | None"
 
 
 @dataclass(frozen=True)
@@ -50,28 +58,28 @@ class Site:
             names["note"] = f"FishBase gives this species for {parts[0]}."
         return species_result(names, page["sections"], release, topic)
 
-    async def _entry(self, path: str) -> dict[str, Any]:
+    async def _entry(self, path: str) -> CacheEntry:
         deadline = time.monotonic() + self.patience_seconds
         # Looked at again after each pause, as another call may be fetching the same page.
         while not (entry := await asyncio.to_thread(self._cached, path)):
-            wait_seconds = await asyncio.to_thread(self._take_turn)
+            wait_seconds = await asyncio.to_thread(self._claim_request)
             if not wait_seconds:
                 return await self._fetch(path)
             if time.monotonic() + wait_seconds > deadline:
                 raise ToolError(
                     f"The FishBase site allows one page in {self.crawl_delay_seconds:g} seconds "
-                    f"and its turn did not come in time: {SYNC}."
+                    f"and this call would wait too long: {SYNC}."
                 )
             await asyncio.sleep(min(wait_seconds, 0.5))
         return entry
 
-    async def _fetch(self, path: str) -> dict[str, Any]:
+    async def _fetch(self, path: str) -> CacheEntry:
         reply = await fetch("The FishBase site", self.url + path)
         if reply.status != 200:
             raise ToolError(f"The FishBase site gave no page (HTTP {reply.status}): {SYNC}.")
         return await asyncio.to_thread(self._store, path, reply.body)
 
-    def _take_turn(self) -> float:
+    def _claim_request(self) -> float:
         """Claim the next request and return 0, or return how long it is until one may be made."""
         stamp = self.folder / "last-request"
         with self._locked():
@@ -83,21 +91,21 @@ class Site:
             stamp.write_bytes(b"%f" % time.time())
         return 0
 
-    def _cached(self, path: str) -> dict[str, Any] | None:
+    def _cached(self, path: str) -> CacheEntry | None:
         with self._locked(), suppress(FileNotFoundError, ValueError):
-            entry: dict[str, Any] = json.loads(self._file(path).read_bytes())
+            entry: CacheEntry = json.loads(self._file(path).read_bytes())
             if time.time() - entry["time"] < CACHE_SECONDS:
                 return entry
         return None
 
-    def _store(self, path: str, body: bytes) -> dict[str, Any]:
+    def _store(self, path: str, body: bytes) -> CacheEntry:
         from stepwell.tools.fishbase.page import parse_page
 
         page = parse_page(body)
-        entry = {"time": time.time(), "page": page}
+        entry: CacheEntry = {"time": time.time(), "page": page}
         paths = {path}
         if page:
-            latin = page["names"]["name"].replace(" ", "-")
+            latin = str(page["names"]["name"]).replace(" ", "-")
             paths |= {f"/summary/{page['names']['id']}", f"/summary/{latin}.html"}
         with self._locked():
             for each in paths:

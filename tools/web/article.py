@@ -1,14 +1,17 @@
 """The readable text of an HTML page, with the markup that carries meaning written out."""
 
+from __future__ import annotations
+
 import re
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING
 from urllib.parse import urljoin
 
 from stepwell.errors import ToolError
 from stepwell.tools.web.addresses import MAX_URL_CHARS
 
-Element = Any  # lxml has no types.
+if TYPE_CHECKING:
+    from lxml.html import HtmlElement as Element
 
 # lxml reads these, but refuses a changed text that holds one.
 NOT_XML = re.compile(

@@ -6,8 +6,7 @@ everything else, rather than the reverse.
 
 import json
 import re
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
 
 from stepwell.tools.contract import Result
 from stepwell.tools.shapes import shorten
@@ -21,7 +20,7 @@ NOISE = re.compile(
 FIRST = ("answer", "result", "title", "to", "price", "snippet", "list", "description")
 
 
-def digest_google(reply: dict[str, Any], chars: int) -> Result:
+def digest_google(reply: Mapping[str, object], chars: int) -> Result:
     boxes = _objects(reply.get("answer_box")) + _objects(reply.get("answer_box_list"))
     blocks = {
         "answer": boxes[0] if len(boxes) == 1 else {f"{n}": box for n, box in enumerate(boxes, 1)},
@@ -43,7 +42,7 @@ def digest_google(reply: dict[str, Any], chars: int) -> Result:
     return with_pages(result, credited + pages, chars)
 
 
-def with_pages(result: Result, pages: Iterable[dict[str, Any]], chars: int) -> Result:
+def with_pages(result: Result, pages: Iterable[Mapping[str, object]], chars: int) -> Result:
     """Add the first pages that fit as `sources`, each with its snippet."""
     kept: dict[str, Result] = {}
     for page in pages:
@@ -62,7 +61,7 @@ def with_pages(result: Result, pages: Iterable[dict[str, Any]], chars: int) -> R
     return result | {"sources": list(kept.values())}
 
 
-def _fitted(block: Any, room: int) -> Result | str:
+def _fitted(block: object, room: int) -> Result | str:
     """A block's fields as flat text: the likeliest answers first, and long lists last."""
     if not isinstance(block, dict):
         return _clipped(_text(block), room)
@@ -80,7 +79,7 @@ def _fitted(block: Any, room: int) -> Result | str:
     return kept
 
 
-def _text(value: Any, depth: int = 0) -> str:
+def _text(value: object, depth: int = 0) -> str:
     if value is None or depth > 6:
         return ""
     if isinstance(value, list):
@@ -101,14 +100,14 @@ def _clipped(text: str, room: int) -> str:
     return start.rstrip("0123456789.,") + "…" if len(start) > 20 else ""
 
 
-def _bytes(value: Any) -> int:
+def _bytes(value: object) -> int:
     # Bytes follow tokens more closely than characters do, across scripts.
     return len(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
 
 
-def _inner(block: Any, name: str) -> Any:
+def _inner(block: object, name: str) -> object:
     return block.get(name) if isinstance(block, dict) else block
 
 
-def _objects(block: Any) -> list[dict[str, Any]]:
+def _objects(block: object) -> list[dict[str, object]]:
     return [item for item in (block if isinstance(block, list) else [block]) if type(item) is dict]

@@ -7,7 +7,7 @@ of a name, among the main names and those of one language, and does not say whic
 import asyncio
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from stepwell.errors import ToolError
@@ -61,7 +61,7 @@ async def find_place(url: str, written: str) -> Place:
     raise ToolError(f"The place '{written}' was not found. {advice}")
 
 
-async def ask_open_meteo(url: str, params: dict[str, Any]) -> dict[str, Any]:
+async def ask_open_meteo(url: str, params: Mapping[str, object]) -> dict[str, Any]:
     reply = await fetch("Open-Meteo", url, params=params)
     body = reply.json()
     if reply.status != 200 or body.get("error"):

@@ -22,7 +22,7 @@ USER_AGENT = f"Stepwell/{__version__} (tool-using agent) httpx2/{httpx2.__versio
 
 
 @dataclass(frozen=True)
-class Reply:
+class Fetched:
     service: str
     status: int
     headers: Mapping[str, str]
@@ -43,7 +43,7 @@ async def fetch(
     method: str = "GET",
     max_bytes: int = MAX_BYTES,
     **options: Any,
-) -> Reply:
+) -> Fetched:
     """Send one request, with `options` as httpx2 takes them. `service` is the name in errors.
 
     A broken connection, 429 and 5xx raise `PassingToolError`, or `ToolError` if the service asks
@@ -59,7 +59,7 @@ async def fetch(
                 body += chunk
                 if len(body) > max_bytes:
                     raise ToolError(f"{service} sent more than the limit of {max_bytes:,} bytes.")
-    return Reply(service, response.status_code, response.headers, bytes(body))
+    return Fetched(service, response.status_code, response.headers, bytes(body))
 
 
 def _refusal(service: str, response: httpx2.Response) -> ToolError:

@@ -4,12 +4,24 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any
+from typing import Required, TypedDict
 
 from stepwell.errors import ToolError
 from stepwell.tools.web.regions import Atlas, Region, bare, keys_of, plain
 
-Place = dict[str, Any]
+
+class Place(TypedDict, total=False):
+    """A result of the geocoder."""
+
+    latitude: Required[float]
+    longitude: Required[float]
+    name: str
+    population: int | None
+    feature_code: str
+    country_code: str
+    country: str
+    admin1: str
+
 
 METROPOLIS, CITY, TOWN, VILLAGE = 1_000_000, 100_000, 10_000, 2_000
 SEAT_PEOPLE = {"PPLC": 2_000_000, "PPLA": 500_000, "PPLA2": 20_000}
@@ -53,7 +65,7 @@ class Candidate:
 
 
 def full_name(place: Place) -> str:
-    parts = (place.get(level) for level in ("name", "admin1", "country"))
+    parts = (place.get("name"), place.get("admin1"), place.get("country"))
     return ", ".join(dict.fromkeys(filter(None, parts)))
 
 
@@ -82,7 +94,7 @@ def fit_of(found: str, names: list[str]) -> Fit:
 
 
 def lies_in(atlas: Atlas, candidate: Candidate, within: list[str]) -> bool:
-    names = filter(None, map(candidate.place.get, LEVELS))
+    names = (str(name) for level in LEVELS if (name := candidate.place.get(level)))
     return not within or _is_made_of(within, atlas.labels(candidate.country, names))
 
 

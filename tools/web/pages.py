@@ -11,12 +11,12 @@ from pydantic import Field, NonNegativeInt
 
 from stepwell.errors import PassingToolError, ToolError
 from stepwell.settings import Settings
-from stepwell.text import decode, storable
+from stepwell.text import examine, storable
 from stepwell.tools.contract import Args, Conduct, Effect, Example, Hints, Impact, Result, Tool
 from stepwell.tools.shapes import Arguments, page_of, shorten
 from stepwell.tools.web import addresses
 from stepwell.tools.web.article import read_article
-from stepwell.tools.web.http import Reply, fetch
+from stepwell.tools.web.http import Fetched, fetch
 from stepwell.tools.web.provenance import Origin, origin_of
 
 MOST_REDIRECTS = 10
@@ -48,9 +48,10 @@ class Visit(Arguments):
 def make_tool(settings: Settings) -> Tool:
     async def read_page(url: str, offset: int = 0) -> Result:
         final_url, reply = await _download(addresses.parse_url(url), settings.private_hosts)
-        title, text = await asyncio.to_thread(_extract, reply, str(final_url))
+        title, text, note = await asyncio.to_thread(_extract, reply, str(final_url))
         source = {"title": shorten(title, 150) or final_url.host, "url": str(final_url)}
-        return page_of(text, offset, {"sources": [source]}, settings.tool_result_chars)
+        facts: Result = {"sources": [source]} | ({"note": note} if note else {})
+        return page_of(text, offset, facts, settings.tool_result_chars)
 
     return Tool(
         name="read_page",
@@ -74,7 +75,7 @@ def _vet(args: Args, messages: Sequence[BaseMessage]) -> Impact | None:
     return Impact(Effect.CHANGES, warning=warning)
 
 
-async def _download(url: httpx2.URL, private_hosts: Sequence[str]) -> tuple[httpx2.URL, Reply]:
+async def _download(url: httpx2.URL, private_hosts: Sequence[str]) -> tuple[httpx2.URL, Fetched]:
     for _ in range(MOST_REDIRECTS + 1):
         reply = await _request(url, await addresses.resolve(url, private_hosts))
         if reply.status in (301, 302, 303, 307, 308) and "location" in reply.headers:
@@ -86,7 +87,7 @@ async def _download(url: httpx2.URL, private_hosts: Sequence[str]) -> tuple[http
     raise ToolError(f"The page redirects more than {MOST_REDIRECTS} times.")
 
 
-async def _request(url: httpx2.URL, checked: list[str]) -> Reply:
+async def _request(url: httpx2.URL, checked: list[str]) -> Fetched:
     """Connect to a checked address itself: a second look-up could give another answer."""
     if len(checked) > 1:
         with contextlib.suppress(PassingToolError):
@@ -101,8 +102,8 @@ async def _request(url: httpx2.URL, checked: list[str]) -> Reply:
     )
 
 
-def _extract(reply: Reply, url: str) -> tuple[str, str]:
-    """The page's title and its text."""
+def _extract(reply: Fetched, url: str) -> tuple[str, str, str]:
+    """The page's title, its text, and any doubt about its encoding."""
     from w3lib import encoding
 
     declared = reply.headers.get("content-type", "text/html")
@@ -111,7 +112,9 @@ def _extract(reply: Reply, url: str) -> tuple[str, str]:
         raise ToolError(f"The page is not text, but {shorten(kind, 60)}.")
     in_header = encoding.http_content_type_encoding(declared)
     if in_header or encoding.html_body_declared_encoding(reply.body):
-        _, text = encoding.html_to_unicode(declared, reply.body)
+        text, note = encoding.html_to_unicode(declared, reply.body)[1], ""
     else:
-        text = decode(reply.body)
-    return read_article(storable(text), url) if "html" in kind else ("", text)
+        found = examine(reply.body)
+        text, note = found.text, found.note
+    title, text = read_article(storable(text), url) if "html" in kind else ("", text)
+    return title, text, note

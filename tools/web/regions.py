@@ -11,9 +11,13 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 from stepwell.tools.language import HAN
+
+if TYPE_CHECKING:
+    from babel import Locale
+    from opencc import OpenCC
 
 LOCALES = ("en", "zh_CN", "zh_TW", "ja", "ko", "ru", "de", "es", "fr", "it", "pt", "nl")
 # Names that neither source has.
@@ -136,13 +140,13 @@ def convert_script(text: str, direction: str) -> str:
 
 
 @functools.cache
-def _converter(direction: str) -> Any:
+def _converter(direction: str) -> "OpenCC":
     from opencc import OpenCC
 
     return OpenCC(direction)
 
 
-def _countries(locales: list[Any]) -> Iterator[Region]:
+def _countries(locales: list["Locale"]) -> Iterator[Region]:
     import pycountry
 
     for country in pycountry.countries:

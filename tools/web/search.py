@@ -2,7 +2,6 @@
 
 import html
 import re
-from typing import Any
 from urllib.parse import quote
 
 from pydantic import Field
@@ -84,7 +83,7 @@ def make_tool(settings: Settings, *, deepseek_url: str = DEEPSEEK_URL) -> Tool:
     )
 
 
-async def _ask_deepseek(url: str, key: str, query: str) -> list[dict[str, Any]]:
+async def _ask_deepseek(url: str, key: str, query: str) -> list[dict[str, object]]:
     reply = await fetch(
         "DeepSeek's search",
         f"{url}/v1/tools/search",
@@ -99,7 +98,7 @@ async def _ask_deepseek(url: str, key: str, query: str) -> list[dict[str, Any]]:
     return [page | {"snippet": page.get("summary") or page.get("snippet")} for page in pages]
 
 
-async def _ask_wikipedia(settings: Settings, query: str) -> list[dict[str, Any]]:
+async def _ask_wikipedia(settings: Settings, query: str) -> list[dict[str, object]]:
     site = settings.wikipedia_url or f"https://{language_of(query)}.wikipedia.org"
     params = {"action": "query", "list": "search", "format": "json", "srlimit": MOST_PAGES}
     # Wikipedia reads a question mark as a wildcard.

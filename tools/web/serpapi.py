@@ -10,7 +10,7 @@ from stepwell.errors import PassingToolError, ToolError
 from stepwell.scope import current_call
 from stepwell.settings import Settings
 from stepwell.tools.language import google_locale
-from stepwell.tools.web.http import Reply
+from stepwell.tools.web.http import Fetched
 
 # A search takes seconds, and must not hold up the few threads that everything else shares.
 _threads = ThreadPoolExecutor(64, "serpapi")
@@ -41,7 +41,7 @@ def _search(settings: Settings, params: dict[str, str], question: str) -> dict[s
         raise PassingToolError(f"SerpApi cannot be reached ({type(error).__name__}).") from None
     if response.status_code >= 500:
         raise PassingToolError(f"SerpApi is busy or down (HTTP {response.status_code}).")
-    body = Reply("SerpApi", response.status_code, response.headers, response.content).json()
+    body = Fetched("SerpApi", response.status_code, response.headers, response.content).json()
     error_text = settings.redact(str(body.get("error") or ""))
     if response.ok and (not error_text or "any results" in error_text):
         return body

@@ -1,6 +1,7 @@
 """`get_weather`: the current weather and the forecast, from Open-Meteo."""
 
 import asyncio
+from collections.abc import Mapping
 from contextlib import nullcontext
 from typing import Any
 
@@ -31,7 +32,7 @@ DAILY = {
     "high": "temperature_2m_max",
     "rain_percent": "precipitation_probability_max",
 }
-WMO_CODES = {
+WMO_CODES: dict[object, str] = {
     0: "clear", 1: "mostly clear", 2: "partly cloudy", 3: "overcast", 45: "fog", 48: "rime fog",
     51: "light drizzle", 53: "drizzle", 55: "dense drizzle",
     56: "light freezing drizzle", 57: "dense freezing drizzle",
@@ -121,12 +122,12 @@ def _current(body: dict[str, Any]) -> Result:
     return now | {"unit": units.get(CURRENT["temperature"], daily_unit)}
 
 
-def _forecast(daily: dict[str, list[Any]]) -> list[Result]:
+def _forecast(daily: dict[str, list[float | str | None]]) -> list[Result]:
     rows = (dict(zip(daily, row, strict=True)) for row in zip(*daily.values(), strict=False))
     return [{"date": row["time"], **day} for row in rows if (day := _renamed(row, DAILY))]
 
 
-def _renamed(values: dict[str, Any], names: dict[str, str]) -> Result:
+def _renamed(values: Mapping[str, float | str | None], names: dict[str, str]) -> Result:
     found = {ours: values[its] for ours, its in names.items() if values.get(its) is not None}
     if "weather" in found:
         found["weather"] = WMO_CODES.get(found["weather"], "unknown")

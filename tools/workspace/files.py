@@ -6,7 +6,7 @@ import filecmp
 import io
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import BinaryIO, ParamSpec, TypeVar
 
 from pydantic import NonNegativeInt
 
@@ -19,6 +19,7 @@ from stepwell.tools.shapes import Arguments, page_of, size_of
 from stepwell.tools.workspace.encodings import NEW_FILE, Encodings, country_of, encode_like, form_of
 from stepwell.tools.workspace.folder import UNFINISHED, Workspace, pinned, store
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 MAX_READ_BYTES = 20 * 2**20
@@ -91,7 +92,7 @@ def make_tools(settings: Settings) -> list[Tool]:
 def _tool(
     name: str, description: str, schema: type[Arguments], run: Callable[..., Result], how: Conduct
 ) -> Tool:
-    async def call(**args: Any) -> Result:
+    async def call(**args: object) -> Result:
         return await asyncio.to_thread(_explained(run), **args)
 
     return Tool(
@@ -104,10 +105,10 @@ def _tool(
     )
 
 
-def _explained(function: Callable[..., T]) -> Callable[..., T]:
+def _explained(function: Callable[P, T]) -> Callable[P, T]:
     """Report the system's errors without the server's own paths, which their text holds."""
 
-    def explain(*args: Any, **named: Any) -> T:
+    def explain(*args: P.args, **named: P.kwargs) -> T:
         try:
             return function(*args, **named)
         except PermissionError:

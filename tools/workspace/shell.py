@@ -107,7 +107,7 @@ def _find_shell() -> str:
 
 
 def _report(facts: Result, process: Process, chars: int) -> Result:
-    fields = {"cut": True, "output": "", "errors": "", "guessed_encoding": "iso2022_jp"}
+    fields = {"cut": True, "output": "", "errors": "", "guessed_encoding": "iso8859-13"}
     room = chars - size_of(facts | fields)
     errors, are_errors_cut, errors_guess = process.errors.text(room // 3)
     output, is_output_cut, guess = process.output.text(room - size_of(errors))

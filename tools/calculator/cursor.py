@@ -14,7 +14,7 @@ GROUPED = re.compile(r"(?:[1-9]\d{0,2}(?:,\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3})(?!\d
 RUNS_ON = re.compile(r"[\d_.,']*[.,' ]\d[\d.,]*")
 
 
-class Reader:
+class Cursor:
     """The text is in lower case, with single spaces."""
 
     def __init__(self, text: str) -> None:
