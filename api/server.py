@@ -46,7 +46,7 @@ def listen(host: str, port: int, settings: Settings) -> socket.socket:
     return listener
 
 
-class Server(uvicorn.Server):
+class DrainingServer(uvicorn.Server):
     """Uvicorn, with the engine opened before the first request and drained before the last."""
 
     def __init__(self, app: App, on_ready: Callable[[], None]) -> None:
@@ -104,7 +104,7 @@ def run(app: App, listener: socket.socket, on_ready: Callable[[], None]) -> None
             os._exit(128 + number)
         server.should_exit = True
 
-    server = Server(app, ready)
+    server = DrainingServer(app, ready)
     for number in HANDLED_SIGNALS:
         signal.signal(number, stop)
     _allow_many_connections()

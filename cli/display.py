@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from stepwell.cli.terminal import is_terminal, one_line, tell, write, write_json
+from stepwell.stop_reasons import STOP_NOTES
 
 Json = dict[str, Any]
 
@@ -20,12 +21,12 @@ NO_RESULT: Json = {
     "stop_reason": None,
     "usage": {"model_calls": 0, "input_tokens": 0, "cached_tokens": 0, "output_tokens": 0},
 }
-STOP_NOTES = {
-    "step_limit": "Stopped at the step limit: --max-steps raises it.",
-    "time_limit": "Stopped at the time limit: STEPWELL_MAX_SECONDS raises it.",
-    "token_limit": "Stopped at the token limit: STEPWELL_MAX_TOKENS raises it.",
-    "loop": "Stopped because the model kept repeating its calls: try other words.",
-    "truncated": "The model's reply was cut off: ask again, or raise STEPWELL_MAX_OUTPUT_TOKENS.",
+CURES = {
+    "step_limit": "--max-steps raises it",
+    "time_limit": "STEPWELL_MAX_SECONDS raises it",
+    "token_limit": "STEPWELL_MAX_TOKENS raises it",
+    "loop": "try other words",
+    "truncated": "ask again, or raise STEPWELL_MAX_OUTPUT_TOKENS",
 }
 
 
@@ -70,8 +71,8 @@ class Display:
         if result["unsupported"]:
             figures = one_line("; ".join(result["unsupported"]))
             tell(f"Unsupported by any tool result: {figures}", "yellow")
-        if note := STOP_NOTES.get(result["stop_reason"]):
-            tell(note, "yellow")
+        if (reason := result["stop_reason"]) in STOP_NOTES:
+            tell(f"{STOP_NOTES[reason][0].removesuffix('.')}: {CURES[reason]}.", "yellow")
         usage = (
             "model calls: {model_calls}, tokens in: {input_tokens:,} ({cached_tokens:,} cached), "
             "out: {output_tokens:,}"

@@ -1,9 +1,12 @@
 """The console: one static page that uses the public API, like any other client."""
 
+import json
 from pathlib import Path
 
 from fastapi import APIRouter, HTTPException
-from fastapi.responses import FileResponse
+from fastapi.responses import FileResponse, Response
+
+from stepwell.stop_reasons import STOP_NOTES
 
 _STATIC = Path(__file__).parent / "static"
 
@@ -41,6 +44,13 @@ router = APIRouter(include_in_schema=False)
 @router.get("/")
 def read_page() -> FileResponse:
     return read_asset("index.html")
+
+
+@router.get("/console/stop-notes.js")
+def read_stop_notes() -> Response:
+    notes = json.dumps({f"stop.{reason}": note for reason, note in STOP_NOTES.items()})
+    script = f"export const STOP_NOTES = {notes};"
+    return Response(script, media_type=_MEDIA_TYPES[".js"], headers=_HEADERS)
 
 
 @router.get("/console/{name}")

@@ -145,7 +145,7 @@ class Send(Body):
     lg_name: Literal["Send"] = Field(default="Send", exclude=True)
 
 
-class Command(Body):
+class RunCommand(Body):
     """Answers an interrupt, changes the state, or picks the next nodes."""
 
     resume: Any = None

@@ -9,11 +9,11 @@ from stepwell.api.http.fields import (
     TEN_YEARS_MINUTES,
     AtCheckpoint,
     Body,
-    Command,
     Config,
     Id,
     Many,
     OneOrMany,
+    RunCommand,
     Searchable,
     examples,
 )
@@ -70,7 +70,7 @@ class RunCreate(RunOptions, AtCheckpoint):
     )
 
     assistant_id: Id = Field(description="An assistant's id, or a graph's.")
-    command: Command | None = None
+    command: RunCommand | None = None
     if_not_exists: Literal["reject", "create"] = Field(
         default="reject", description="What to do when there is no such thread."
     )

@@ -11,12 +11,12 @@ from typing_extensions import TypedDict
 from stepwell.api.http.context import Caller
 from stepwell.api.http.fields import (
     Body,
-    Command,
     Id,
     Many,
     Minutes,
     Paged,
     QueryList,
+    RunCommand,
     Searchable,
     examples,
     selected,
@@ -54,7 +54,7 @@ class Ttl(Body):
 
 class Update(Body):
     values: Any = None
-    command: Command | None = None
+    command: RunCommand | None = None
     as_node: str
 
 

@@ -12,6 +12,7 @@ from langchain_core.messages import AIMessage
 from stepwell.runs.records import Json
 from stepwell.runs.to_json import as_text
 from stepwell.state import Source, Usage, total_usage
+from stepwell.stop_reasons import STOP_NOTES
 from stepwell.turns import is_chinese, text_of
 
 SHOWN_CALL_CHARS = 200
@@ -24,11 +25,7 @@ _NOTES = {
         "Not run, because this connection cannot ask for approval (the console can):",
         "此连接无法请求批准（控制台可以），因此未执行：",
     ),
-    "step_limit": ("Stopped at the step limit.", "已达到步数上限。"),
-    "time_limit": ("Stopped at the time limit.", "已达到时间上限。"),
-    "token_limit": ("Stopped at the token limit.", "已达到用量上限。"),
-    "loop": ("Stopped because the model kept repeating its calls.", "模型一直重复调用，已停止。"),
-    "truncated": ("The model's reply was cut off.", "模型的回复被截断了。"),
+    **STOP_NOTES,
     "interrupted": (
         "The graph paused for an answer that only the HTTP API can give.",
         "图已暂停，只能通过 HTTP API 继续。",

@@ -1,5 +1,7 @@
 // Everything that the page says, in English and then in Chinese.
 
+import { STOP_NOTES } from "./stop-notes.js";
+
 export const STRINGS = {
   threads: ["Threads", "对话"],
   newThread: ["New thread", "新对话"],
@@ -98,23 +100,7 @@ export const STRINGS = {
     "model calls {model_calls} · tokens in {input_tokens} (cached {cached_tokens}), out {output_tokens}",
     "模型调用 {model_calls} 次 · 输入 {input_tokens} 词元（缓存 {cached_tokens}），输出 {output_tokens} 词元",
   ],
-  "stop.step_limit": [
-    "Stopped at the step limit, so the answer may be incomplete.",
-    "已达步数上限，回答可能不完整。",
-  ],
-  "stop.time_limit": [
-    "Stopped at the time limit, so the answer may be incomplete.",
-    "已达时间上限，回答可能不完整。",
-  ],
-  "stop.token_limit": [
-    "Stopped at the token limit, so the answer may be incomplete.",
-    "已达词元上限，回答可能不完整。",
-  ],
-  "stop.loop": [
-    "Stopped because the model kept repeating its calls.",
-    "模型反复发出相同的调用，已停止。",
-  ],
-  "stop.truncated": ["The model's reply was cut off.", "模型的回复被截断了。"],
+  ...STOP_NOTES,
 
   steps: ["Steps", "步骤"],
   graph: ["Graph", "流程图"],

@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 from stepwell.api.protocols.agentcp.identity import Identity
 from stepwell.api.protocols.agentcp.link import Link, online
-from stepwell.api.protocols.agentcp.messages import Message, block
+from stepwell.api.protocols.agentcp.messages import PeerMessage, block
 from stepwell.api.protocols.agentcp.model import RemoteModel
 from stepwell.errors import InputError, ModelError, StepwellError
 from stepwell.graphs import build_agent
@@ -73,7 +73,7 @@ class _Desk:
         self._waiting = 0
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
-    async def serve(self, message: Message) -> None:
+    async def serve(self, message: PeerMessage) -> None:
         # An error is never answered, or two agents could trade them for ever.
         if message.first("error") or not message.blocks:
             return
@@ -93,7 +93,7 @@ class _Desk:
         finally:
             self._waiting -= 1
 
-    async def _reply(self, message: Message, thread_id: str) -> Json:
+    async def _reply(self, message: PeerMessage, thread_id: str) -> Json:
         if message.first("ping"):
             return block("content", "ping_result")
         if not (text := message.text):

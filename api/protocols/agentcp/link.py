@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from agentcp.msg.message_client import ConnectionState
 
 from stepwell.api.protocols.agentcp.identity import Clients, Identity, sign_in, unreachable
-from stepwell.api.protocols.agentcp.messages import Message, block, read_message
+from stepwell.api.protocols.agentcp.messages import PeerMessage, block, read_message
 from stepwell.errors import StepwellError
 from stepwell.runs.records import Json
 from stepwell.settings import Settings
@@ -27,7 +27,7 @@ MOST_SESSIONS = 1_000
 REMEMBERED_MESSAGES = 50_000
 
 T = TypeVar("T")
-Inbox = asyncio.Queue[Message]
+Inbox = asyncio.Queue[PeerMessage]
 
 
 class Link:
@@ -106,7 +106,7 @@ class Link:
         elif self.identity.id in message.receivers and self._is_new(message, data):
             inbox.put_nowait(message)
 
-    def _is_new(self, message: Message, data: Json) -> bool:
+    def _is_new(self, message: PeerMessage, data: Json) -> bool:
         """After a reconnection the SDK asks for each conversation from its start."""
         label = message.id or str(data.get("timestamp"))
         mark = hash((message.session_id, message.sender, label, data["message"]))
@@ -121,7 +121,7 @@ class Link:
         session_id = str(receipt.get("session_id"))
         if str(receipt.get("status_code")) == "404" and session_id in self._opened:
             peer, inbox = self._opened[session_id]
-            inbox.put_nowait(Message(session_id, peer, [block("error", "it is offline")]))
+            inbox.put_nowait(PeerMessage(session_id, peer, [block("error", "it is offline")]))
 
     def _touch(self, session_id: str) -> None:
         self._used[session_id] = None

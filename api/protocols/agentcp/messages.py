@@ -12,7 +12,7 @@ from stepwell.text import storable
 
 
 @dataclass(frozen=True)
-class Message:
+class PeerMessage:
     session_id: str
     sender: str
     """In lower case, as ids are domain names."""
@@ -31,14 +31,14 @@ class Message:
         return "\n".join(texts).strip()
 
 
-def read_message(data: Mapping[str, Any]) -> Message:
+def read_message(data: Mapping[str, Any]) -> PeerMessage:
     """What the SDK received. Whatever is not a block is left out."""
     try:
         parsed = json.loads(data["message"])
     except (ValueError, RecursionError):
         parsed = []
     items = parsed if isinstance(parsed, list) else [parsed]
-    return Message(
+    return PeerMessage(
         str(data.get("session_id")),
         str(data.get("sender")).lower(),
         [item for item in items if isinstance(item, dict)],

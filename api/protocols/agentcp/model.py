@@ -17,7 +17,7 @@ from langgraph.config import get_config
 from pydantic import Field, InstanceOf
 
 from stepwell.api.protocols.agentcp.link import Inbox, Link
-from stepwell.api.protocols.agentcp.messages import Message, block, content_of
+from stepwell.api.protocols.agentcp.messages import PeerMessage, block, content_of
 from stepwell.errors import ModelError
 from stepwell.runs.records import Json
 from stepwell.turns import calls_of, new_id, text_of
@@ -27,7 +27,7 @@ _SPEAKERS = {"human": "User", "ai": "Assistant", "tool": "Tool"}
 
 
 @dataclass
-class Talk:
+class PeerSession:
     session_id: str
     inbox: Inbox
     call_ids: Sequence[str | None] = ()
@@ -37,7 +37,7 @@ class Talk:
 class RemoteModel(BaseChatModel):
     link: Link
     peer: str
-    talks: dict[str, InstanceOf[Talk]] = Field(default_factory=dict)
+    sessions: dict[str, InstanceOf[PeerSession]] = Field(default_factory=dict)
     """The conversation of each thread whose turn is under way."""
 
     @property
@@ -54,26 +54,26 @@ class RemoteModel(BaseChatModel):
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **options: Any
     ) -> ChatResult:
         thread_id, last = get_config()["configurable"]["thread_id"], messages[-1]
-        talk = self.talks.get(thread_id)
-        if talk and isinstance(last, ToolMessage) and last.tool_call_id in talk.call_ids:
+        session = self.sessions.get(thread_id)
+        if session and isinstance(last, ToolMessage) and last.tool_call_id in session.call_ids:
             content = block("content", _line(last))
         else:
             self.hang_up(thread_id)
-            talk = self.talks[thread_id] = Talk(*await self.link.open(self.peer))
+            session = self.sessions[thread_id] = PeerSession(*await self.link.open(self.peer))
             content = _opening(messages, options.get("tools", []))
-        talk.call_ids = []
-        await self.link.send(talk.session_id, self.peer, content)
-        while (reply := self._read(await talk.inbox.get())) is None:
+        session.call_ids = []
+        await self.link.send(session.session_id, self.peer, content)
+        while (reply := self._read(await session.inbox.get())) is None:
             pass
-        talk.call_ids = [call["id"] for call in reply.tool_calls]
+        session.call_ids = [call["id"] for call in reply.tool_calls]
         return ChatResult(generations=[ChatGeneration(message=reply)])
 
     def hang_up(self, thread_id: str) -> None:
         """End the thread's conversation with the agent. Call it after each turn."""
-        if talk := self.talks.pop(thread_id, None):
-            self.link.close(talk.session_id)
+        if session := self.sessions.pop(thread_id, None):
+            self.link.close(session.session_id)
 
-    def _read(self, message: Message) -> AIMessage | None:
+    def _read(self, message: PeerMessage) -> AIMessage | None:
         """None for a message that is not yet the reply, such as the agent's reasoning."""
         if failure := message.first("error"):
             raise ModelError(

@@ -15,7 +15,7 @@ DESCRIPTIONS = {
 }
 
 
-class Arguments(BaseModel):
+class GraphCall(BaseModel):
     model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
 
     thread_id: Annotated[str, StringConstraints(max_length=200, pattern=r"^[^/\x00-\x1f]*$")] = (
@@ -23,14 +23,14 @@ class Arguments(BaseModel):
     )
 
 
-class Question(Arguments):
+class QuestionCall(GraphCall):
     question: str = Field(min_length=1, description="The request, in any language.")
 
     def values(self) -> Json:
         return question(self.question)
 
 
-class Input(Arguments):
+class InputCall(GraphCall):
     """For a graph that takes no messages."""
 
     input: Json = Field(description="The graph's input.")
@@ -39,7 +39,7 @@ class Input(Arguments):
         return self.input
 
 
-class Result(BaseModel):
+class GraphResult(BaseModel):
     thread_id: str = Field(description="Pass it in the next call to continue the conversation.")
     answer: str
     sources: list[Source]

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from stepwell import __version__
 from stepwell.api.protocols.mcp import approval
 from stepwell.api.protocols.mcp.approval import Context
-from stepwell.api.protocols.mcp.schemas import DESCRIPTIONS, Input, Question, Result
+from stepwell.api.protocols.mcp.schemas import DESCRIPTIONS, GraphResult, InputCall, QuestionCall
 from stepwell.errors import InputError, StepwellError
 from stepwell.runs.conversation.answers import Answer
 from stepwell.runs.conversation.driver import Conversation, Events, Finished, Paused
@@ -59,12 +59,12 @@ class _Tools:
             name=graph_id,
             description=description or DESCRIPTIONS.get(graph_id, f"Run the graph {graph_id}."),
             input_schema=(await self._shape(graph_id)).model_json_schema(),
-            output_schema=Result.model_json_schema(),
+            output_schema=GraphResult.model_json_schema(),
         )
 
-    async def _shape(self, graph_id: str) -> type[Question | Input]:
+    async def _shape(self, graph_id: str) -> type[QuestionCall | InputCall]:
         async with self.engine.assistants.graph(self.owner, graph_id) as graph:
-            return Question if "messages" in graph.channels else Input
+            return QuestionCall if "messages" in graph.channels else InputCall
 
     async def _take_turn(self, context: Context, params: types.CallToolRequestParams) -> Reply:
         arguments = _read(await self._shape(params.name), params)
@@ -94,7 +94,9 @@ class _Tools:
         return _result(last, conversation.thread_id)
 
 
-def _read(shape: type[Question | Input], params: types.CallToolRequestParams) -> Question | Input:
+def _read(
+    shape: type[QuestionCall | InputCall], params: types.CallToolRequestParams
+) -> QuestionCall | InputCall:
     # Models often fill an optional argument with null.
     given = {name: value for name, value in (params.arguments or {}).items() if value is not None}
     try:
@@ -118,5 +120,5 @@ def _result(answer: Answer, thread_id: str) -> types.CallToolResult:
     texts = [answer.text + answer.notes(), f"To continue, pass thread_id: {thread_id}"]
     return types.CallToolResult(
         content=[types.TextContent(text=text) for text in texts],
-        structured_content=Result(thread_id=thread_id, **answer.fields()).model_dump(),
+        structured_content=GraphResult(thread_id=thread_id, **answer.fields()).model_dump(),
     )

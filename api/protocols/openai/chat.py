@@ -15,14 +15,14 @@ _CONTINUE = "Continue your last reply from where it stops, without repeating any
 _CHORE = re.compile(r'### Task:.*<chat_history>|\[\{"role":"\w+","mainText":', re.DOTALL)
 
 
-class Part(BaseModel):
+class ContentPart(BaseModel):
     type: str
     text: str | None = None
 
 
-class Message(BaseModel):
+class ChatMessage(BaseModel):
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
-    content: str | list[Part] | None = None
+    content: str | list[ContentPart] | None = None
 
     def text(self) -> str:
         if not isinstance(self.content, list):
@@ -39,7 +39,7 @@ class Chat(BaseModel):
     """Other fields, such as `temperature` and `tools`, are ignored: the graph has its own."""
 
     model: str
-    messages: list[Message] = Field(min_length=1)
+    messages: list[ChatMessage] = Field(min_length=1)
     stream: bool | None = None
     stream_options: StreamOptions | None = None
     n: int | None = None
