@@ -1,10 +1,10 @@
 """Puts the HTTP server together."""
 
 from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 from fastapi import FastAPI
 
@@ -18,9 +18,10 @@ from stepwell.api.protocols.mcp import route as mcp
 from stepwell.api.protocols.openai.errors import OpenAIErrors
 from stepwell.api.routes import assistants, crons, runs, states, store, system, threads
 from stepwell.errors import SettingsError
-from stepwell.runs.catalog import load_graphs, read_config
+from stepwell.runs.catalog import Source, load_graphs, read_config
 from stepwell.runs.engine import Engine
 from stepwell.runs.execution.services import Role
+from stepwell.runs.records import Json
 from stepwell.settings import Settings, load_settings
 
 DESCRIPTION = """\
@@ -38,14 +39,15 @@ _KEY_SCHEMES = {
 class App(FastAPI):
     """The server as an ASGI app."""
 
-    def lifespan(self, host: object = None) -> Any:
+    def lifespan(self, host: object = None) -> AbstractAsyncContextManager[None]:
         """For the app that mounts this one: `FastAPI(lifespan=stepwell_app.lifespan)`.
 
         Without it, unfinished runs resume at the first request, not at start-up.
         """
-        return self.state.engine.lifespan()
+        holder: EngineHolder = self.state.engine
+        return holder.lifespan()
 
-    def openapi(self) -> dict[str, Any]:
+    def openapi(self) -> Json:
         """The description of the API, with the keys that the guard asks for."""
         schema = super().openapi()
         if self.state.settings.api_keys:
@@ -58,7 +60,7 @@ def create_app(
     settings: Settings | None = None,
     *,
     config: str | PathLike[str] | None = None,
-    graphs: Mapping[str, Any] | None = None,
+    graphs: Mapping[str, Source] | None = None,
     worker: bool = True,
 ) -> App:
     """Build the server, to run by itself or to mount in another app.

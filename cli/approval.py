@@ -3,12 +3,10 @@
 import json
 import sys
 import unicodedata
-from typing import Any
 
 from stepwell.cli.terminal import is_terminal, one_line, read_line, tell
+from stepwell.runs.records import Json
 from stepwell.text import exact
-
-Json = dict[str, Any]
 
 CHOICES = {
     "approve": ("y", "yes", "a", "approve", "是", "批准"),
@@ -50,7 +48,7 @@ def _choose() -> str:
             raise EOFError
 
 
-def _edit(name: str, value: Any) -> Any:
+def _edit(name: str, value: object) -> object:
     while text := read_line(f"New {one_line(name)} (Enter keeps it): "):
         try:
             return text if isinstance(value, str) else json.loads(text)

@@ -3,13 +3,11 @@
 import json
 import sys
 import time
-from collections.abc import Mapping
-from typing import Any
 
 from stepwell.cli.terminal import is_terminal, one_line, tell, write, write_json
+from stepwell.runs.conversation.events import Added, Token, TurnEvent
+from stepwell.runs.records import Json
 from stepwell.stop_reasons import STOP_NOTES
-
-Json = dict[str, Any]
 
 PREVIEW_CHARS = 160
 NO_RESULT: Json = {
@@ -46,14 +44,15 @@ class Display:
         self._draft_id: str | None = None
         self._draft: list[str] = []
 
-    def show_event(self, name: str, data: Any) -> None:
-        kind, _, subgraph = name.partition("|")
-        if kind == "messages" and not subgraph and data[0]["type"] == "AIMessageChunk":
-            self._show_token(data[0])
-        elif kind == "updates":
-            for update in data.values():
-                if isinstance(update, dict):
-                    self._show_update(update)
+    def show_event(self, event: TurnEvent) -> None:
+        if isinstance(event, Token):
+            self._show_token(event)
+        elif isinstance(event, Added):
+            for message in event.messages:
+                if message.get("tool_calls"):
+                    self._show_calls(message["tool_calls"], event.intent)
+                elif message["type"] == "tool":
+                    self._show_result(message)
 
     def end_draft(self) -> None:
         """Close the line of streamed text, so that whatever follows starts its own."""
@@ -61,7 +60,7 @@ class Display:
             self._draft_id = None
             self._stream("\n")
 
-    def show_answer(self, values: Mapping[str, Any]) -> None:
+    def show_answer(self, values: Json) -> None:
         result = {name: values.get(name, empty) for name, empty in NO_RESULT.items()}
         self.end_draft()
         if self._as_json:
@@ -81,7 +80,7 @@ class Display:
             f"[{result['stop_reason']}] {time.monotonic() - self._started:.1f} s, {usage}", dim=True
         )
 
-    def show_unapproved(self, values: Mapping[str, Any], requests: list[Json]) -> None:
+    def show_unapproved(self, values: Json, requests: list[Json]) -> None:
         if self._as_json:
             known = {name: values[name] for name in values.keys() & {"intent", "keywords", "usage"}}
             write_json({"thread_id": self._thread_id, **NO_RESULT, **known, "approvals": requests})
@@ -95,30 +94,19 @@ class Display:
         for source in result["sources"]:
             write(one_line(f"- {source['title']} <{source['url']}>", 10_000))
 
-    def _show_token(self, chunk: Json) -> None:
-        if not (text := chunk["content"]):
-            return
-        if chunk["id"] != self._draft_id:
+    def _show_token(self, token: Token) -> None:
+        if token.message_id != self._draft_id:
             self.end_draft()
-            self._draft_id, self._draft = chunk["id"], []
-        self._draft.append(text)
+            self._draft_id, self._draft = token.message_id, []
+        self._draft.append(token.text)
         # The other half of a CRLF may be in the next chunk.
-        self._stream(text.removesuffix("\r"))
+        self._stream(token.text.removesuffix("\r"))
 
     def _stream(self, text: str) -> None:
         if self._streams_to_output:
             write(text, end="")
         elif is_terminal(sys.stderr):
             tell(text, dim=True, end="")
-
-    def _show_update(self, update: Json) -> None:
-        messages = update.get("messages") or []
-        # An update that rewrites the history repeats the earlier turns before its one new message.
-        for message in messages[-1:] if messages and messages[0]["type"] == "remove" else messages:
-            if message.get("tool_calls"):
-                self._show_calls(message["tool_calls"], update.get("intent"))
-            elif message["type"] == "tool":
-                self._show_result(message)
 
     def _show_calls(self, calls: list[Json], intent: str | None) -> None:
         self.end_draft()

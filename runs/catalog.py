@@ -15,7 +15,7 @@ from contextlib import (
 )
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph import StateGraph
@@ -25,9 +25,13 @@ from langgraph.store.base import BaseStore
 from stepwell import importer
 from stepwell.environment import export_file
 from stepwell.errors import SettingsError
+from stepwell.langgraph_internals import server_runtime
 from stepwell.runs.errors import Invalid, NotFound
 from stepwell.settings import Settings
 from stepwell.text import NotText, certain_text
+
+if TYPE_CHECKING:
+    from langgraph_sdk.runtime import AccessContext
 
 Graph = Pregel[Any, Any, Any, Any]
 
@@ -35,11 +39,12 @@ Graph = Pregel[Any, Any, Any, Any]
 class Described(NamedTuple):
     """A graph or a factory, with the description that its shared assistant shows."""
 
-    source: Any
+    source: "GraphOrFactory"
     description: str
 
 
-Source = Graph | StateGraph[Any, Any, Any, Any] | Callable[..., Any] | Described
+GraphOrFactory = Graph | StateGraph[Any, Any, Any, Any] | Callable[..., object]
+Source = GraphOrFactory | Described
 
 _READ_KEYS = {"graphs", "dependencies", "env"}
 # These only say how to build an image, so a server that ignores them behaves no differently.
@@ -100,7 +105,7 @@ def read_config(path: Path | str) -> GraphConfig:
     return GraphConfig(folder, targets, descriptions, list(dict.fromkeys(paths)))
 
 
-def _apply_env(env: Any, folder: Path) -> None:
+def _apply_env(env: object, folder: Path) -> None:
     if isinstance(env, str):
         export_file(folder / env)
         return
@@ -121,15 +126,15 @@ def load_graphs(settings: Settings, config: GraphConfig | None = None) -> dict[s
     graphs: dict[str, Source] = {}
     for name, target in config.graphs.items():
         try:
-            graphs[name] = _load(target, config)
+            source = _load(target, config)
         except (Exception, SystemExit) as error:
             cause = settings.redact(f"{type(error).__name__}: {error}").rstrip(".")
             cure = _cure(error, config.folder.resolve())
             raise SettingsError(
                 f'Graph "{name}" ({target}) did not load ({cause}): {cure}.'
             ) from error
-        if name in config.descriptions:
-            graphs[name] = Described(graphs[name], config.descriptions[name])
+        description = config.descriptions.get(name)
+        graphs[name] = Described(source, description) if description else source
     return graphs
 
 
@@ -149,7 +154,7 @@ def _cure(error: BaseException, folder: Path) -> str:
     return 'check the graph and its entry in "graphs"'
 
 
-def _load(target: str, config: GraphConfig) -> Source:
+def _load(target: str, config: GraphConfig) -> GraphOrFactory:
     where, _, variable = target.rpartition(":")
     if not where or not variable.isidentifier():
         raise ValueError("write it as ./file.py:variable or package.module:variable.")
@@ -157,7 +162,7 @@ def _load(target: str, config: GraphConfig) -> Source:
         module = importer.import_project_file(Path(where), config.folder, config.import_paths)
     else:
         module = importlib.import_module(where)
-    source: Source = getattr(module, variable)
+    source: GraphOrFactory = getattr(module, variable)
     if not isinstance(source, Pregel | StateGraph) and not callable(source):
         raise TypeError(f"{variable} is neither a graph nor a function that makes one.")
     if isinstance(source, StateGraph):
@@ -169,11 +174,10 @@ class Catalog:
     def __init__(self, sources: Mapping[str, Source]) -> None:
         self.ids = list(sources)
         self.descriptions: dict[str, str] = {}
-        self._sources: dict[str, Graph | Callable[..., Any]] = {}
-        for name, given in sources.items():
-            source: Any = given
-            if isinstance(given, Described):
-                source, self.descriptions[name] = given
+        self._sources: dict[str, Graph | Callable[..., object]] = {}
+        for name, source in sources.items():
+            if isinstance(source, Described):
+                source, self.descriptions[name] = source
             self._sources[name] = source.compile() if isinstance(source, StateGraph) else source
 
     def check(self, graph_id: str) -> None:
@@ -191,8 +195,8 @@ class Catalog:
         graph_id: str,
         config: RunnableConfig,
         store: BaseStore,
-        purpose: str,
-        context: Any = None,
+        purpose: "AccessContext",
+        context: object = None,
     ) -> AsyncIterator[Graph]:
         """The graph for one use. `purpose` is what a factory sees as its access context."""
         self.check(graph_id)
@@ -216,18 +220,14 @@ class Catalog:
 
 
 def _call_factory(
-    factory: Callable[..., Any],
+    factory: Callable[..., object],
     config: RunnableConfig,
     store: BaseStore,
-    purpose: Any,
-    context: Any,
-) -> Any:
+    purpose: "AccessContext",
+    context: object,
+) -> object:
     """A factory takes the config, the server's runtime, both, or nothing."""
-    from langgraph_sdk.runtime import _ExecutionRuntime, _ReadRuntime
-
-    runtime: Any = _ReadRuntime(access_context=purpose, store=store)
-    if purpose == "threads.create_run":
-        runtime = _ExecutionRuntime(access_context=purpose, store=store, context=context)
+    runtime = server_runtime(purpose, store, context)
     placed, named = [], {}
     for name, parameter in inspect.signature(factory).parameters.items():
         hint = f"{name} {parameter.annotation}".lower()

@@ -3,7 +3,6 @@
 import codecs
 import json
 import re
-from typing import Any
 
 import orjson
 from starlette.datastructures import MutableHeaders
@@ -62,7 +61,7 @@ def _check_json(body: bytes) -> None:
         json.loads(body, parse_int=_check_integer)
 
 
-def _check_nesting(value: Any) -> None:
+def _check_nesting(value: object) -> None:
     level = [value] if isinstance(value, dict | list) else []
     for _ in range(MAX_NESTING):
         level = [

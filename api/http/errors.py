@@ -1,8 +1,5 @@
 """The one place where errors become HTTP statuses. Every refusal is `{"detail": sentence}`."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from fastapi import FastAPI, Request, Response
 from fastapi.exception_handlers import http_exception_handler
 from fastapi.exceptions import RequestValidationError
@@ -12,6 +9,7 @@ from starlette.exceptions import HTTPException
 
 from stepwell.errors import InputError, ModelError, SettingsError, StepwellError
 from stepwell.runs.errors import Conflict, Invalid, NotFound, TooMany, Unavailable
+from stepwell.runs.records import Json
 
 STATUSES: dict[type[Exception], int] = {
     NotFound: 404,
@@ -31,7 +29,7 @@ _HEADERS = {
     503: {"Retry-After": "1"},
 }
 _SCHEMA = {"type": "object", "properties": {"detail": {"type": "string"}}, "required": ["detail"]}
-DOCUMENTED_ERRORS: dict[int | str, dict[str, Any]] = {
+DOCUMENTED_ERRORS: dict[int | str, Json] = {
     "4XX": {
         "description": "Refused: `detail` names the cause.",
         "content": {"application/json": {"schema": _SCHEMA}},
@@ -77,7 +75,7 @@ async def _unexpected(request: Request, error: Exception) -> JSONResponse:
     return error_response(500, f"Unexpected {type(error).__name__}: see the server's log.")
 
 
-def _describe(problem: Mapping[str, Any]) -> str:
+def _describe(problem: Json) -> str:
     # Pydantic puts the members of a union, such as `list[str]`, among the names of the fields.
     place = ".".join(str(part) for part in problem["loc"][1:] if "[" not in str(part)) or "body"
     if problem["type"] == "extra_forbidden":

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 import orjson
 from pydantic import (
@@ -22,7 +22,7 @@ _MOST_FIELDS = 100
 _ESCAPED_NUL = re.compile(rb"(?<!\\)(?:\\\\)*+\\u0000")
 
 
-def _refuse_nul(value: Any) -> Any:
+def _refuse_nul(value: object) -> object:
     # PostgreSQL can neither store nor search for one.
     if rb"\u0000" in (text := orjson.dumps(value)) and _ESCAPED_NUL.search(text):
         raise ValueError("it may not hold a NUL character")
@@ -35,15 +35,14 @@ def _check_id(text: str) -> str:
     return text
 
 
-def _as_list(value: Any) -> Any:
+def _as_list(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
-def _split_query(values: Any) -> Any:
+def _split_query(values: str | list[str]) -> list[str]:
     # Clients repeat the parameter, join with commas, send a JSON list, or send it empty.
-    return [
-        word for value in _as_list(values) for word in re.findall(r'[^\[\]",\s][^\]",]*', value)
-    ]
+    given = [values] if isinstance(values, str) else values
+    return [word for value in given for word in re.findall(r'[^\[\]",\s][^\]",]*', value)]
 
 
 Member = TypeVar("Member")
@@ -59,7 +58,7 @@ OneOrMany = BeforeValidator(_as_list)
 QueryList = BeforeValidator(_split_query)
 
 
-def examples(*bodies: Any) -> ConfigDict:
+def examples(*bodies: Json) -> ConfigDict:
     """A model's config with request bodies that `/docs` offers to send."""
     return ConfigDict(json_schema_extra={"examples": list(bodies)})
 
@@ -71,7 +70,7 @@ class Body(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _drop_nulls(cls, data: Any) -> Any:
+    def _drop_nulls(cls, data: object) -> object:
         if not isinstance(data, dict):
             return data
         if len(data) > _MOST_FIELDS:
@@ -79,7 +78,7 @@ class Body(BaseModel):
         return {key: value for key, value in data.items() if cls.is_given(key, value)}
 
     @classmethod
-    def is_given(cls, key: str, value: Any) -> bool:
+    def is_given(cls, key: str, value: object) -> bool:
         """Whether a field asks for anything."""
         return value is not None
 
@@ -141,21 +140,21 @@ class AtCheckpoint(Body):
 
 class Send(Body):
     node: str
-    input: Any = Field(default=None, validation_alias=AliasChoices("input", "args"))
+    input: object = Field(default=None, validation_alias=AliasChoices("input", "args"))
     lg_name: Literal["Send"] = Field(default="Send", exclude=True)
 
 
 class RunCommand(Body):
     """Answers an interrupt, changes the state, or picks the next nodes."""
 
-    resume: Any = None
-    update: Json | Many[tuple[str, Any]] | None = None
+    resume: object = None
+    update: Json | Many[tuple[str, object]] | None = None
     goto: str | Send | Many[str | Send] | None = None
     lg_name: Literal["Command"] = Field(
         default="Command", exclude=True, description="The tag that LangGraph.js adds."
     )
 
 
-def selected(rows: Sequence[Mapping[str, Any]], fields: Sequence[str]) -> list[Json]:
+def selected(rows: Sequence[Mapping[str, object]], fields: Sequence[str]) -> list[Json]:
     """The rows with only the fields named, or whole if none is."""
     return [{name: row.get(name) for name in fields or row} for row in rows]

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from contextlib import aclosing
-from typing import Any
 
 from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
@@ -21,7 +20,7 @@ class JsonReply(Response):
 
     media_type = "application/json"
 
-    def render(self, content: Any) -> bytes:
+    def render(self, content: object) -> bytes:
         return dumps(content)
 
 
@@ -111,7 +110,7 @@ async def outcome(join: Callable[[], Awaitable[Outcome]]) -> AsyncGenerator[byte
     yield dumps({"__error__": error} if error else {} if values is None else values)
 
 
-def page_reply(rows: Sequence[Mapping[str, Any]], limit: int, offset: int) -> JsonReply:
+def page_reply(rows: Sequence[Mapping[str, object]], limit: int, offset: int) -> JsonReply:
     """One page of a search that asked for one row more, to learn whether another page follows."""
     headers = {"X-Pagination-Next": str(offset + limit)} if len(rows) > limit else None
     return JsonReply(rows[:limit], headers=headers)
@@ -127,7 +126,7 @@ def _part(body: bytes) -> Message:
     return {"type": "http.response.body", "body": body, "more_body": True}
 
 
-async def _any_done(*tasks: asyncio.Task[Any]) -> bool:
+async def _any_done(*tasks: asyncio.Task[object]) -> bool:
     done, _ = await asyncio.wait(tasks, timeout=HEARTBEAT_SECONDS, return_when="FIRST_COMPLETED")
     return bool(done)
 

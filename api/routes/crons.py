@@ -1,7 +1,7 @@
 """Crons: runs that start on a schedule."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Response
 from pydantic import AfterValidator, Field
@@ -60,7 +60,7 @@ class CronPatch(CronOptions):
     model_config = examples({"enabled": False})
 
     @classmethod
-    def is_given(cls, key: str, value: Any) -> bool:
+    def is_given(cls, key: str, value: object) -> bool:
         return key == "end_time" or super().is_given(key, value)
 
 

@@ -1,16 +1,17 @@
 """A graph's drawing and JSON schemas, in the form that Studio reads."""
 
 from collections.abc import Callable
-from typing import Any
 from weakref import WeakKeyDictionary
 
 from langchain_core.utils.pydantic import create_model_v2
 from langgraph.channels import BaseChannel
 from langgraph.pregel import Pregel
 from langgraph.pregel.protocol import PregelProtocol
+from langgraph.typing import ContextT, InputT, OutputT, StateT
 from pydantic import PydanticUndefinedAnnotation, PydanticUserError
 from typing_extensions import NotRequired, TypedDict  # noqa: UP035
 
+from stepwell.runs.catalog import Graph
 from stepwell.runs.records import Json
 
 
@@ -33,7 +34,9 @@ class Schemas(TypedDict):
 _KNOWN: WeakKeyDictionary[object, Schemas] = WeakKeyDictionary()
 
 
-async def drawing(graph: PregelProtocol[Any, Any, Any, Any], xray: int | bool) -> Drawing:
+async def drawing(
+    graph: PregelProtocol[StateT, ContextT, InputT, OutputT], xray: int | bool
+) -> Drawing:
     """The nodes and edges, with subgraphs opened to the depth given."""
     drawn = (await graph.aget_graph(xray=xray)).to_json()
     for node in drawn["nodes"]:
@@ -43,7 +46,7 @@ async def drawing(graph: PregelProtocol[Any, Any, Any, Any], xray: int | bool) -
     return {"nodes": drawn["nodes"], "edges": drawn["edges"]}
 
 
-def schemas(graph: PregelProtocol[Any, Any, Any, Any]) -> Schemas:
+def schemas(graph: PregelProtocol[StateT, ContextT, InputT, OutputT]) -> Schemas:
     """What the graph takes, keeps and returns. A remote graph does not say."""
     # Working them out holds up every stream for tens of milliseconds, and Studio asks often.
     if graph not in _KNOWN:
@@ -51,8 +54,8 @@ def schemas(graph: PregelProtocol[Any, Any, Any, Any]) -> Schemas:
     return _KNOWN[graph]
 
 
-def _work_out_schemas(graph: PregelProtocol[Any, Any, Any, Any]) -> Schemas:
-    def attempt(make: Callable[[Pregel[Any, Any, Any, Any]], Json | None]) -> Json | None:
+def _work_out_schemas(graph: PregelProtocol[StateT, ContextT, InputT, OutputT]) -> Schemas:
+    def attempt(make: Callable[[Graph], Json | None]) -> Json | None:
         try:
             return make(graph) if isinstance(graph, Pregel) else None
         except (PydanticUserError, PydanticUndefinedAnnotation):
@@ -68,7 +71,7 @@ def _work_out_schemas(graph: PregelProtocol[Any, Any, Any, Any]) -> Schemas:
     }
 
 
-def _state_schema(graph: Pregel[Any, Any, Any, Any]) -> Json:
+def _state_schema(graph: Graph) -> Json:
     fields = {
         name: (channel.UpdateType, None)
         for name in graph.stream_channels_list

@@ -1,6 +1,6 @@
 """What a request may say about a run, whether it starts now or on a schedule."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
 from pydantic.alias_generators import to_snake
@@ -24,7 +24,7 @@ Strategy = Literal["enqueue", "reject", "interrupt", "rollback"]
 
 
 class RunOptions(Body):
-    input: Any = Field(
+    input: object = Field(
         default=None,
         description="With no input and no command, the thread goes on from where it stopped.",
     )
@@ -53,7 +53,7 @@ class RunOptions(Body):
     checkpoint_during: bool = Field(default=True, description="The older form of `durability`.")
 
     @classmethod
-    def is_given(cls, key: str, value: Any) -> bool:
+    def is_given(cls, key: str, value: object) -> bool:
         return value is not None and (key, value) not in (("feedback_keys", []), ("webhook", ""))
 
     def spec_fields(self) -> Json:
@@ -87,7 +87,7 @@ class RunCreate(RunOptions, AtCheckpoint):
         default=True, description="A resume that nothing waits for is refused, whatever this says."
     )
 
-    def spec(self, **defaults: Any) -> RunSpec:
+    def spec(self, **defaults: object) -> RunSpec:
         """The run in the form that the engine takes."""
         fields: Json = defaults | self.spec_fields() | {"checkpoint": self.position()}
         fields["command"] = fields.get("command") or None
@@ -99,6 +99,6 @@ class BatchRun(RunCreate):
 
     @model_validator(mode="before")
     @classmethod
-    def _accept_camel_case(cls, data: Any) -> Any:
+    def _accept_camel_case(cls, data: object) -> object:
         # The JavaScript SDK sends a batch's options under their JavaScript names.
         return {to_snake(k): v for k, v in data.items()} if isinstance(data, dict) else data

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 from urllib.parse import quote, urlencode
 
 from fastapi import APIRouter, Header, Query, Response
@@ -218,7 +218,7 @@ def _streaming(
     return EventStream(frames(batches), headers, _canceller(run, caller) if cancels else None)
 
 
-def _canceller(run: Run, caller: Access) -> Callable[[], Awaitable[Any]]:
+def _canceller(run: Run, caller: Access) -> Callable[[], Awaitable[object]]:
     async def cancel() -> None:
         with contextlib.suppress(NotFound, Conflict):
             await caller.engine.runs.cancel(caller.owner, run["thread_id"], run["run_id"])

@@ -1,7 +1,7 @@
 """A thread's state: the latest, at a checkpoint, over time, and changed by hand."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 from pydantic import BeforeValidator, Field
@@ -31,7 +31,7 @@ StateField = Annotated[
 Select = Annotated[list[StateField], QueryList, Query(default_factory=list)]
 
 
-def _as_checkpoint(value: Any) -> Any:
+def _as_checkpoint(value: object) -> object:
     # Python clients send an id or a checkpoint, and JavaScript clients a whole config.
     if isinstance(value, dict) and isinstance(inner := value.get("configurable"), dict):
         value = inner.get("checkpoint_id")
@@ -49,7 +49,7 @@ class StateQuery(AtCheckpoint):
 
 
 class StateUpdate(AtCheckpoint):
-    values: Any = Field(
+    values: object = Field(
         default=None, examples=[{"messages": [{"role": "user", "content": "Hello"}]}]
     )
     as_node: str | None = Field(

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Header, Query, Response
 from pydantic import Field
@@ -53,7 +53,7 @@ class Ttl(Body):
 
 
 class Update(Body):
-    values: Any = None
+    values: object = None
     command: RunCommand | None = None
     as_node: str
 
@@ -212,7 +212,7 @@ async def stream_thread(
     return EventStream(frames(batches))
 
 
-def _follow(value: Any, path: str) -> Any:
+def _follow(value: object, path: str) -> object:
     for index, key in re.findall(r"\[(-?\d+)\]|([^.\[\]]+)", path):
         if key and isinstance(value, Mapping):
             value = value.get(key)

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -12,7 +12,7 @@ from stepwell.cli.terminal import is_terminal, read_line, repair, tell
 from stepwell.errors import SettingsError, StepwellError
 
 if TYPE_CHECKING:
-    from stepwell.cli.conversation import Conversation
+    from stepwell.cli.session import TerminalSession
 
 Graph = Annotated[
     str | None,
@@ -47,8 +47,8 @@ def ask(
         text = _attach(text, data)
     with _open(
         thread, graph_id=graph, max_steps=max_steps, approves_all=yes, as_json=as_json
-    ) as conversation:
-        return conversation.ask(text)
+    ) as session:
+        return session.ask(text)
 
 
 def chat(
@@ -56,17 +56,17 @@ def chat(
 ) -> ExitCode:
     """Hold a conversation, one line a turn."""
     with _open(
-        thread, graph_id=graph, max_steps=max_steps, approves_all=yes, can_ask=True
-    ) as conversation:
+        thread, graph_id=graph, max_steps=max_steps, approves_all=yes, is_chat=True
+    ) as session:
         if is_terminal(sys.stdin):
             tell("Ask away. Ctrl-C stops an answer, /resume continues it, and /exit leaves.")
         for line in _read_lines():
-            code = _take_turn(conversation, line)
+            code = _take_turn(session, line)
             # A script's later lines may count on this turn, while a person can see what happened.
             if code and not is_terminal(sys.stdin):
                 return code
-        if conversation.has_run:
-            tell(f"To come back, run: stepwell chat --thread {conversation.quoted_id}")
+        if session.has_run:
+            tell(f"To come back, run: stepwell chat --thread {session.quoted_id}")
     return ExitCode.ANSWERED
 
 
@@ -76,22 +76,30 @@ def resume(
     as_json: AsJson = False,
 ) -> ExitCode:
     """Finish a turn that was stopped or awaits approval."""
-    with _open(thread, approves_all=yes, as_json=as_json) as conversation:
-        return conversation.resume()
+    with _open(thread, approves_all=yes, as_json=as_json) as session:
+        return session.resume()
 
 
 @contextmanager
-def _open(thread: str | None, **options: Any) -> Iterator["Conversation"]:
-    from stepwell.cli.conversation import Conversation, Options
+def _open(
+    thread: str | None,
+    *,
+    graph_id: str | None = None,
+    max_steps: int | None = None,
+    approves_all: bool,
+    as_json: bool = False,
+    is_chat: bool = False,
+) -> Iterator["TerminalSession"]:
     from stepwell.cli.loop import open_runner
+    from stepwell.cli.session import Options, TerminalSession
 
     if thread is not None and not (thread := repair(thread).strip()):
         raise UsageError("The thread's id is empty: give one that `stepwell threads` lists.")
     if thread and not (thread.isprintable() and "/" not in thread):
         raise UsageError("A thread's id goes into addresses: leave out slashes and line breaks.")
-    options.setdefault("can_ask", is_terminal(sys.stdin))
+    options = Options(graph_id, max_steps, approves_all, is_chat or is_terminal(sys.stdin), as_json)
     with open_runner() as runner:
-        yield Conversation(runner, thread, Options(**options))
+        yield TerminalSession(runner, thread, options)
 
 
 def _read_question(words: list[str]) -> tuple[str, str]:
@@ -132,9 +140,9 @@ def _read_lines() -> Iterator[str]:
         tell()
 
 
-def _take_turn(conversation: "Conversation", line: str) -> ExitCode:
+def _take_turn(session: "TerminalSession", line: str) -> ExitCode:
     try:
-        return conversation.resume() if line == "/resume" else conversation.ask(line)
+        return session.resume() if line == "/resume" else session.ask(line)
     except SettingsError:
         raise
     except StepwellError as error:

@@ -46,9 +46,10 @@ class Answer:
     declined: list[str]
     """The calls that nobody could be asked about."""
     is_chinese: bool
+    state: Json
 
     @classmethod
-    def of(cls, values: Any, declined: Sequence[str] = ()) -> Self:
+    def of(cls, values: object, declined: Sequence[str] = ()) -> Self:
         state: Json = values if isinstance(values, dict) else {}
         asked, replies = _latest_turn(_listed(state, "messages", lambda m: isinstance(m, dict)))
         text, stop_reason = state.get("answer"), state.get("stop_reason") or "answered"
@@ -64,6 +65,7 @@ class Answer:
             _usage(state.get("usage"), replies),
             list(dict.fromkeys(declined)),
             is_chinese(asked),
+            state,
         )
 
     def notes(self) -> str:
@@ -114,20 +116,20 @@ def _latest_turn(messages: list[Json]) -> tuple[str, list[Json]]:
     return "", replies[::-1]
 
 
-def _as_words(value: Any) -> str:
+def _as_words(value: object) -> str:
     return value if isinstance(value, str) else as_text(value)
 
 
-def _listed(state: Json, name: str, fits: Callable[[Any], bool]) -> list[Any]:
+def _listed(state: Json, name: str, fits: Callable[[object], bool]) -> list[Any]:
     items = state.get(name)
     return list(filter(fits, items)) if isinstance(items, list) else []
 
 
-def _is_source(item: Any) -> bool:
+def _is_source(item: object) -> bool:
     return isinstance(item, dict) and all(isinstance(item.get(k), str) for k in ("title", "url"))
 
 
-def _usage(counted: Any, replies: Sequence[Json]) -> Usage:
+def _usage(counted: object, replies: Sequence[Json]) -> Usage:
     if isinstance(counted, dict) and counted.keys() >= Usage.__required_keys__:
         return total_usage(cast(Usage, counted))
     reported = [reply.get("usage_metadata") or {} for reply in replies]

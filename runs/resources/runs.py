@@ -2,9 +2,11 @@
 
 import dataclasses
 import json
-from collections.abc import AsyncGenerator, Collection, Sequence
-from contextlib import aclosing, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Collection, Sequence
+from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any, Literal
+
+import anyio
 
 from stepwell.runs.errors import Conflict, Invalid, NotFound, Unavailable
 from stepwell.runs.execution.attempt import has_started
@@ -219,28 +221,32 @@ class Runs:
             async for events in batches:
                 yield events
 
-    async def follow(self, owner: str, run: Run) -> AsyncGenerator[tuple[str, Any]]:
-        """Each event's name and decoded data, from the start."""
-        async with aclosing(self.stream(owner, None, run["run_id"])) as batches:
-            async for events in batches:
-                for event in events:
-                    yield event.name, json.loads(event.data)
+    @asynccontextmanager
+    async def follow(
+        self, owner: str, run: Run, *, survives_outage: bool = False
+    ) -> AsyncIterator[AsyncIterator[tuple[str, Any]]]:
+        """Each event's name and decoded data, from the start.
+
+        An exception in the block cancels the run, unless it is an outage that the run survives.
+        """
+        try:
+            async with aclosing(self.stream(owner, None, run["run_id"])) as batches:
+                yield ((e.name, json.loads(e.data)) async for events in batches for e in events)
+        except BaseException as error:
+            if not (survives_outage and isinstance(error, Unavailable)):
+                # Inside a cancelled anyio scope, as in the MCP SDK, every bare await is cancelled.
+                with anyio.CancelScope(shield=True), suppress(NotFound, Unavailable):
+                    await self.cancel(owner, None, run["run_id"])
+            raise
 
     async def ask(
         self, owner: str, thread_id: str | None, spec: RunSpec
     ) -> AsyncGenerator[tuple[str, Any]]:
         """Start a run, making its thread if need be, and follow it. Leaving early cancels it."""
         run = await self.create(owner, thread_id, dataclasses.replace(spec, if_not_exists="create"))
-        try:
-            async with aclosing(self.follow(owner, run)) as events:
-                async for event in events:
-                    yield event
-        except Unavailable:
-            raise
-        except BaseException:
-            with suppress(NotFound, Unavailable):
-                await self.cancel(owner, None, run["run_id"])
-            raise
+        async with self.follow(owner, run, survives_outage=True) as events:
+            async for event in events:
+                yield event
 
     async def resume(
         self, owner: str, thread_id: str, *, stream_mode: Sequence[StreamMode] = ("values",)

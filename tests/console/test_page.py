@@ -188,6 +188,12 @@ def test_a_run_that_was_stopped_or_failed_can_go_on(page, site):
     expect(page.get_by_role("alert")).to_have_count(0)
 
 
+def test_a_turn_that_stopped_short_says_why(page, site):
+    site.model.script = [call("calculate", expression="2*3") for _ in range(8)]
+    ask(page, "Multiply for ever")
+    expect(page.locator(".outcome .warning")).to_contain_text("kept repeating its calls")
+
+
 def test_a_rerun_replaces_what_came_after_its_checkpoint(page, site):
     site.model.script = [call("calculate", expression="2*3"), "First try.", "Second try."]
     ask(page, "Multiply")

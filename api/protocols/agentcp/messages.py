@@ -3,9 +3,7 @@
 import json
 import re
 import time
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from stepwell.runs.records import Json
 from stepwell.text import storable
@@ -31,7 +29,7 @@ class PeerMessage:
         return "\n".join(texts).strip()
 
 
-def read_message(data: Mapping[str, Any]) -> PeerMessage:
+def read_message(data: Json) -> PeerMessage:
     """What the SDK received. Whatever is not a block is left out."""
     try:
         parsed = json.loads(data["message"])

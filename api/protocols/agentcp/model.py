@@ -5,13 +5,15 @@ block, it waits in that conversation for the result. Anything else needs a new c
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from langchain_core.language_models import BaseChatModel
+from langchain_core.language_models import BaseChatModel, LanguageModelInput
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
+from langchain_core.runnables import Runnable
+from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.config import get_config
 from pydantic import Field, InstanceOf
@@ -44,14 +46,21 @@ class RemoteModel(BaseChatModel):
     def _llm_type(self) -> str:
         return "agentcp"
 
-    def bind_tools(self, tools: Sequence[Any], **options: Any) -> Any:
+    def bind_tools(
+        self, tools: Sequence[Json | type | Callable[..., object] | BaseTool], **options: object
+    ) -> Runnable[LanguageModelInput, AIMessage]:
         return self.bind(tools=list(map(convert_to_openai_tool, tools)))
 
-    def _generate(self, *args: Any, **options: Any) -> ChatResult:
+    def _generate(self, *args: object, **options: object) -> ChatResult:
         raise NotImplementedError("The link belongs to an event loop: call this model from it.")
 
     async def _agenerate(
-        self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **options: Any
+        self,
+        messages: list[BaseMessage],
+        stop: object = None,
+        run_manager: object = None,
+        tools: Sequence[Json] = (),
+        **options: object,
     ) -> ChatResult:
         thread_id, last = get_config()["configurable"]["thread_id"], messages[-1]
         session = self.sessions.get(thread_id)
@@ -60,7 +69,7 @@ class RemoteModel(BaseChatModel):
         else:
             self.hang_up(thread_id)
             session = self.sessions[thread_id] = PeerSession(*await self.link.open(self.peer))
-            content = _opening(messages, options.get("tools", []))
+            content = _opening(messages, list(tools))
         session.call_ids = []
         await self.link.send(session.session_id, self.peer, content)
         while (reply := self._read(await session.inbox.get())) is None:

@@ -2,18 +2,17 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
 
 from mcp.server import ServerRequestContext
 from mcp.types import ElicitRequest, ElicitRequestFormParams, ElicitResult
 from mcp.types.version import is_version_at_least
 
-from stepwell.runs.conversation.driver import Paused
+from stepwell.runs.conversation.events import Paused
 from stepwell.runs.errors import Conflict
 from stepwell.runs.records import Json
 from stepwell.text import exact
 
-Context = ServerRequestContext[Any, Any]
+Context = ServerRequestContext[object, object]
 
 # A form with no field would not do: some clients accept those without showing them.
 _FORM = {

@@ -16,7 +16,8 @@ from stepwell.api.protocols.mcp.approval import Context
 from stepwell.api.protocols.mcp.schemas import DESCRIPTIONS, GraphResult, InputCall, QuestionCall
 from stepwell.errors import InputError, StepwellError
 from stepwell.runs.conversation.answers import Answer
-from stepwell.runs.conversation.driver import Conversation, Events, Finished, Paused
+from stepwell.runs.conversation.driver import Conversation, Events
+from stepwell.runs.conversation.events import Finished, Paused
 from stepwell.runs.engine import Engine
 
 Reply = types.CallToolResult | types.InputRequiredResult
@@ -75,13 +76,13 @@ class _Tools:
             # The state needs no seal: it names a thread, and a caller reaches only their own.
             params.request_state or arguments.thread_id or str(uuid.uuid4()),
             stream_mode=("updates",),
-            can_ask=approval.can_ask(context),
+            can_answer="approvals" if approval.can_ask(context) else "nothing",
         )
         if params.request_state:
             replies = approval.read_responses(
                 await conversation.paused(), params.input_responses or {}
             )
-            events = conversation.resume(replies)
+            events = conversation.reply(replies)
         else:
             events = conversation.ask(arguments.values(), getattr(arguments, "question", ""))
         progress = itertools.count(1)
@@ -90,7 +91,7 @@ class _Tools:
                 return types.InputRequiredResult(
                     input_requests={**approval.forms(last)}, request_state=conversation.thread_id
                 )
-            events = conversation.resume(await approval.elicit(context, last))
+            events = conversation.reply(await approval.elicit(context, last))
         return _result(last, conversation.thread_id)
 
 

@@ -1,7 +1,7 @@
 """A chat request, and what of it reaches the graph."""
 
 import re
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import BaseModel, Field, field_validator
 
@@ -44,11 +44,11 @@ class Chat(BaseModel):
     stream_options: StreamOptions | None = None
     n: int | None = None
     response_format: Json | None = None
-    tool_choice: Any = None
+    tool_choice: object = None
 
     @field_validator("n", "response_format", "tool_choice")
     @classmethod
-    def _refuse_demand(cls, value: Any) -> Any:
+    def _refuse_demand(cls, value: object) -> object:
         # A client that sends one of these would misread an answer that ignored it.
         if value not in (None, 1, {"type": "text"}, "auto", "none"):
             raise ValueError("a graph gives one answer, in text, with its own tools: leave it out")

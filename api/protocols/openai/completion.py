@@ -10,7 +10,8 @@ from stepwell.api.protocols.openai.errors import error_body
 from stepwell.api.protocols.openai.relay import Relay
 from stepwell.errors import StepwellError
 from stepwell.runs.conversation.answers import Answer, escaped
-from stepwell.runs.conversation.driver import Events, Finished, Token
+from stepwell.runs.conversation.driver import Events
+from stepwell.runs.conversation.events import Finished, Token
 from stepwell.runs.records import Json
 from stepwell.runs.to_json import dumps
 
