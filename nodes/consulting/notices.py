@@ -7,20 +7,11 @@ import orjson
 from langchain_core.messages import BaseMessage
 
 from stepwell.state import StopReason
+from stepwell.stop_reasons import STOP_NOTES
 from stepwell.turns import details_of, is_chinese, results_in, text_of
 
 SHOWN_RESULT_CHARS = 600
 
-_STOPS: dict[StopReason, tuple[str, str]] = {
-    "step_limit": ("I reached the step limit before finishing.", "已达到步数上限，任务尚未完成。"),
-    "time_limit": ("I reached the time limit before finishing.", "已达到时间上限，任务尚未完成。"),
-    "token_limit": (
-        "I reached the token limit before finishing.",
-        "已达到用量上限，任务尚未完成。",
-    ),
-    "loop": ("I stopped because I was repeating myself.", "调用一直在重复，已停止，任务尚未完成。"),
-    "truncated": ("The model's reply was cut off.", "模型的回复被截断了。"),
-}
 _SO_FAR = ("Found so far:", "目前得到的结果：")
 _NOT_FOUND = ("I don't know: {} gave me nothing on this.", "我不知道：没有从 {} 查到相关资料。")
 _NOT_BACKED = (
@@ -34,7 +25,8 @@ def results_so_far(turn: Sequence[BaseMessage], reason: StopReason) -> str:
     language = is_chinese(text_of(turn[0]))
     found = (r for r in results_in(turn) if r.status == "success" or details_of(r).get("cut"))
     lines = dict.fromkeys(f"- {result.name}: {_excerpt(text_of(result))}" for result in found)
-    return "\n".join([_STOPS[reason][language], *([_SO_FAR[language]] if lines else []), *lines])
+    so_far = [_SO_FAR[language], *lines] if lines else []
+    return "\n".join([STOP_NOTES[reason][language], *so_far])
 
 
 def do_not_know(turn: Sequence[BaseMessage], source: str, *, has_sources: bool) -> str:
