@@ -92,11 +92,13 @@ class States:
             "graph_id": graph_id,
             "assistant_id": metadata.get("assistant_id"),
         }
-        purpose = "threads.update" if writer else "threads.read"
         scope = current_owner.set(owner)
         try:
             async with services.catalog.open(
-                graph_id, config, services.store(owner), purpose
+                graph_id,
+                config,
+                services.store(owner),
+                "threads.update" if writer else "threads.read",
             ) as graph:
                 yield services.bind(graph, owner, thread["id"], writer)
         except StepwellError:
