@@ -4,7 +4,6 @@ import contextlib
 import json
 import re
 from dataclasses import dataclass
-from typing import Any
 
 _BAR = r"[|｜]{1,2}"
 _DSML = rf"\s?{_BAR}\s?DSML\s?{_BAR}\s?"
@@ -24,7 +23,7 @@ _MOST_CALLS = 64
 @dataclass(frozen=True)
 class WrittenCall:
     name: str
-    args: Any
+    args: object
     source: str
 
 
@@ -47,7 +46,7 @@ def read_calls(text: str) -> list[WrittenCall]:
     return calls if len(calls) == opened else []
 
 
-def _value(raw: str, attributes: str) -> Any:
+def _value(raw: str, attributes: str) -> object:
     if 'string="false"' in attributes:
         with contextlib.suppress(ValueError, RecursionError):
             return json.loads(raw)

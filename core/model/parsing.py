@@ -7,7 +7,6 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, ToolCall
 
@@ -65,17 +64,15 @@ def parse(message: AIMessage, history: Sequence[BaseMessage], *, is_plan: bool) 
     )
 
 
-def _raw_calls(message: AIMessage) -> list[tuple[Any, Any, str | None]]:
+def _raw_calls(message: AIMessage) -> list[tuple[object, object, str | None]]:
     # A chunk's `tool_calls` would not do: LangChain completes cut-off JSON there.
-    calls: Sequence[Any] = (
-        message.tool_call_chunks
-        if isinstance(message, AIMessageChunk)
-        else [*message.tool_calls, *message.invalid_tool_calls]
-    )
-    return [(call["name"], call["args"], call["id"]) for call in calls]
+    if isinstance(message, AIMessageChunk):
+        return [(call["name"], call["args"], call["id"]) for call in message.tool_call_chunks]
+    valid = [(call["name"], call["args"], call["id"]) for call in message.tool_calls]
+    return [*valid, *((c["name"], c["args"], c["id"]) for c in message.invalid_tool_calls)]
 
 
-def _call(name: Any, args: Any, call_id: str | None = None) -> ToolCall:
+def _call(name: object, args: object, call_id: str | None = None) -> ToolCall:
     if not name or not isinstance(name, str):
         raise BadReply("A tool call of yours had no tool name.", "it named no tool in a call")
     raw = args
@@ -95,12 +92,12 @@ def _call(name: Any, args: Any, call_id: str | None = None) -> ToolCall:
     return ToolCall(name=storable(name), args=args, id=call_id, type="tool_call")
 
 
-def _load(text: str) -> Any:
+def _load(text: str) -> object:
     fenced = _FENCE.fullmatch(text.strip())
     return _DECODER.decode(fenced[1] if fenced else text)
 
 
-def _plain(value: Any, depth: int) -> Any:
+def _plain(value: object, depth: int) -> object:
     """The value in a form that every checkpointer can store."""
     if depth < 0:
         raise ValueError(f"nested more than {MAX_ARGUMENT_DEPTH} deep")
@@ -152,7 +149,7 @@ def _read_plan(text: str, history: Sequence[BaseMessage]) -> Reply | None:
     )
 
 
-def _read_step(step: dict[str, Any]) -> tuple[Any, Any, Any]:
+def _read_step(step: dict[str, object]) -> tuple[object, object, object]:
     step = {{"name": "tool", "arguments": "args"}.get(key, key): v for key, v in step.items()}
     if "args" not in step and (strays := step.keys() - {"id", "tool"}):
         raise ValueError(f"{min(strays)} must stand inside args")

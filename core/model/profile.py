@@ -1,7 +1,7 @@
 """Which model the settings name, and what a request to it may look like."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 from urllib.parse import urlsplit
 
 from langchain_core.language_models import BaseChatModel
@@ -39,12 +39,8 @@ def profile_for(settings: Settings, *, is_own_model: bool = False) -> Profile:
 
 
 def _provider_profile(settings: Settings, *, is_own_model: bool) -> Profile:
-    style, context, output = (
-        settings.call_style,
-        settings.context_tokens,
-        settings.max_output_tokens,
-    )
-    timeout = settings.model_timeout_seconds
+    style, timeout = settings.call_style, settings.model_timeout_seconds
+    context, output = settings.context_tokens, settings.max_output_tokens
     if is_own_model:
         return Profile(style or "native", None, context or 64_000, output, timeout or 300)
     if settings.provider == "embedded":
@@ -62,12 +58,9 @@ def build_model(settings: Settings) -> BaseChatModel:
     """The configured model. This blocks, for minutes if the embedded one must be downloaded."""
     url, key, name = _endpoint(settings)
     profile = profile_for(settings)
-    options: dict[str, Any] = {}
-    if _is_deepseek(settings):
-        thinking = {"type": "enabled" if settings.thinking else "disabled"}
-        options = {"extra_body": {"thinking": thinking}, "returns_reasoning": True}
-    elif profile.style == "plan" or settings.provider == "embedded":
-        options = {"temperature": 0}
+    is_deepseek = _is_deepseek(settings)
+    thinking = {"type": "enabled" if settings.thinking else "disabled"}
+    is_greedy = not is_deepseek and (profile.style == "plan" or settings.provider == "embedded")
 
     from stepwell.model.adapter import ChatModel
 
@@ -77,8 +70,11 @@ def build_model(settings: Settings) -> BaseChatModel:
         api_key=SecretStr(key or "none"),
         model=name,
         max_tokens=profile.output_tokens,
-        timeout=profile.timeout_seconds,
-        **options,
+        temperature=0 if is_greedy else None,
+        extra_body={"thinking": thinking} if is_deepseek else None,
+        returns_reasoning=is_deepseek,
+        streaming=True,
+        timeout_seconds=profile.timeout_seconds,
     )
 
 

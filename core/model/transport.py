@@ -14,6 +14,8 @@ from urllib.parse import urlsplit
 import aiohttp
 import httpx2
 import orjson
+from langchain_core.messages import AIMessageChunk, ToolCallChunk, UsageMetadata
+from langchain_core.messages.tool import tool_call_chunk
 
 from stepwell import __version__
 from stepwell.errors import SettingsError
@@ -32,20 +34,23 @@ class StatusError(Exception):
         self.headers = headers
 
 
-async def stream_chunks(url: str, key: str, payload: Json) -> AsyncGenerator[Json]:
+async def stream_chunks(
+    url: str, key: str, payload: Json, seconds: float
+) -> AsyncGenerator[AIMessageChunk]:
     """One chunk for all the text that has arrived, and a last one with the calls and the usage."""
     session = await _sessions.get()
     route = _routes.get(url) or await asyncio.to_thread(_find_route, url)
     headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}
-    reply = _Reply()
+    timeout = aiohttp.ClientTimeout(total=seconds, sock_connect=15)
+    reply, body = _Assembler(), _encode(payload)
     try:
-        async with session.post(url, data=_encode(payload), headers=headers, **route) as got:
+        async with session.post(url, data=body, headers=headers, timeout=timeout, **route) as got:
             if got.status != 200:
                 said = _error_text(await _read_start(got))
                 raise StatusError(got.status, got.headers, said)
             async for events in _read_events(got):
-                if text := reply.add(events):
-                    yield {"choices": [{"delta": text}]}
+                if chunk := reply.add(events):
+                    yield chunk
     except aiohttp.ClientError as error:
         # Only the type: the text of a proxy's error holds its password.
         raise ConnectionError(type(error).__name__) from error
@@ -55,7 +60,6 @@ async def stream_chunks(url: str, key: str, payload: Json) -> AsyncGenerator[Jso
 async def _new_session() -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0),
-        timeout=aiohttp.ClientTimeout(sock_connect=15),
         cookie_jar=aiohttp.DummyCookieJar(),
         headers={"User-Agent": f"Stepwell/{__version__}"},
     )
@@ -131,45 +135,54 @@ def _encode(payload: Json) -> bytes:
         return json.dumps(payload, ensure_ascii=False).encode(errors="replace")
 
 
-class _Reply:
+class _Assembler:
     """Passes text on, and keeps the rest of a stream for its end."""
 
     def __init__(self) -> None:
-        self._calls: dict[Any, Json] = {}
-        self._facts: Json = {}
-        self._finish: str | None = None
+        self._calls: dict[object, ToolCallChunk] = {}
+        self._last = AIMessageChunk(content="", chunk_position="last")
 
-    def add(self, events: list[Json]) -> dict[str, str]:
-        text: dict[str, str] = {}
+    def add(self, events: list[Json]) -> AIMessageChunk | None:
+        text, extras = "", dict[str, str]()
         for event in events:
             if event.get("error"):
                 raise ConnectionError(_error_text(orjson.dumps(event)))
             if usage := event.get("usage"):
-                self._facts = {"usage": usage, "model": event.get("model")}
+                self._last.usage_metadata = _usage(usage)
+                self._last.response_metadata["model_name"] = event.get("model")
             for choice in event.get("choices") or ():
-                self._finish = choice.get("finish_reason") or self._finish
+                if finish := choice.get("finish_reason"):
+                    self._last.response_metadata["finish_reason"] = finish
                 delta = choice.get("delta") or choice.get("message") or {}
-                if content := delta.get("content"):
-                    text["content"] = text.get("content", "") + _text_of(content)
+                text += _text_of(delta.get("content") or "")
                 if (reasoning := delta.get(REASONING)) is not None:
-                    text[REASONING] = text.get(REASONING, "") + reasoning
+                    extras[REASONING] = extras.get(REASONING, "") + reasoning
                 for part in delta.get("tool_calls") or ():
                     self._add_to_call(part)
-        return text
+        return AIMessageChunk(content=text, additional_kwargs=extras) if text or extras else None
 
     def _add_to_call(self, part: Json) -> None:
         calls, key, function = self._calls, part.get("index"), part.get("function") or {}
         # Some servers number no calls, and some give every call the number 0.
         if key in calls and function.get("name") and part.get("id") not in (None, calls[key]["id"]):
             calls[object()] = calls.pop(key)
-        blank = {"index": len(calls), "id": part.get("id"), "function": {"arguments": ""}}
-        merged = calls.setdefault(key, blank)["function"]
-        arguments = function.get("arguments") or ""
-        merged["name"] = merged.get("name") or function.get("name")
-        merged["arguments"] += (
-            arguments if isinstance(arguments, str) else orjson.dumps(arguments).decode()
-        )
+        call = calls.setdefault(key, tool_call_chunk(id=part.get("id"), index=len(calls)))
+        args = function.get("arguments") or ""
+        call["name"] = call["name"] or function.get("name")
+        call["args"] = (call["args"] or "") + (args if isinstance(args, str) else json.dumps(args))
 
-    def ending(self) -> Json:
-        delta = {"tool_calls": list(self._calls.values())}
-        return self._facts | {"choices": [{"delta": delta, "finish_reason": self._finish}]}
+    def ending(self) -> AIMessageChunk:
+        if "finish_reason" not in self._last.response_metadata:
+            raise ConnectionError("the stream ended early")
+        return AIMessageChunk(content="", tool_call_chunks=list(self._calls.values())) + self._last
+
+
+def _usage(usage: Json) -> UsageMetadata:
+    read, written = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
+    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
+    return UsageMetadata(
+        input_tokens=read,
+        output_tokens=written,
+        total_tokens=read + written,
+        input_token_details={"cache_read": cached},
+    )

@@ -90,7 +90,7 @@ async def test_the_model_is_reached_through_the_proxy(
 async def test_a_socks_proxy_is_not_silently_passed_by(model, monkeypatch, no_proxies):
     monkeypatch.setenv("all_proxy", model.url.replace("http", "socks5"))
     with pytest.raises(SettingsError, match=r"HTTPS_PROXY.*model\.invalid to NO_PROXY"):
-        await anext(stream_chunks("https://model.invalid/chat/completions", "key", {}))
+        await anext(stream_chunks("https://model.invalid/chat/completions", "key", {}, 1))
 
 
 async def test_a_socks_proxy_does_not_disturb_a_local_model(model, monkeypatch, no_proxies):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from langchain_core.messages import AIMessage
 
 from stepwell.model import build_model
-from stepwell.model.live_text import Screen, visible
+from stepwell.model.live_text import LiveText, visible
 from stepwell.model.parsing import BadReply, parse
 from stepwell.settings import Settings
 from tests.agent.test_recovery import dsml
@@ -28,11 +28,11 @@ def pieces(whole, sizes):
 
 def play(text, sizes, is_plan):
     chunks = []
-    screen = Screen(chunks.append)
+    live = LiveText(chunks.append)
     for so_far in itertools.accumulate(pieces(text, sizes)):
-        screen.show(visible(so_far, is_plan=is_plan))
+        live.show(visible(so_far, is_plan=is_plan))
     reply = parse(AIMessage(text), [], is_plan=is_plan)
-    screen.show(reply.text, is_whole=True)
+    live.show(reply.text, is_whole=True)
     assert len({chunk.id for chunk in chunks}) <= 1
     return reply, "".join(chunk.content for chunk in chunks)
 
