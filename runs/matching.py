@@ -21,7 +21,7 @@ def check_name(what: str, name: str) -> str:
     return name
 
 
-def contains(value: Any, wanted: Any) -> bool:
+def contains(value: object, wanted: object) -> bool:
     """Whether the JSON value has all that is wanted: each key of a dict, each item of a list."""
     if isinstance(wanted, dict):
         return isinstance(value, dict) and all(
@@ -31,7 +31,7 @@ def contains(value: Any, wanted: Any) -> bool:
         return isinstance(value, list) and all(
             any(contains(held, item) for held in value) for item in wanted
         )
-    return bool(value == wanted) and isinstance(value, bool) == isinstance(wanted, bool)
+    return value == wanted and isinstance(value, bool) == isinstance(wanted, bool)
 
 
 def check_sort(page: Page, fields: Sequence[str]) -> None:

@@ -63,7 +63,7 @@ class RunSpec:
     assistant_id: str
     """An assistant's id, or a graph's."""
 
-    input: Any = None
+    input: object = None
     command: Json | None = None
     config: Json = field(default_factory=dict)
     context: Json = field(default_factory=dict)
@@ -157,7 +157,7 @@ class ThreadState(TypedDict):
     created_at: str | None
     checkpoint: Json | None
     parent_checkpoint: Json | None
-    interrupts: list[Any]
+    interrupts: list[Json]
     checkpoint_id: str | None
     parent_checkpoint_id: str | None
 

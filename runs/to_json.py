@@ -18,7 +18,7 @@ MASK = "**********"
 _OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY
 
 
-def simplify(value: Any) -> Any:
+def simplify(value: object) -> object:
     """One step towards JSON, for a value that has no form there."""
     if isinstance(value, BaseMessage):
         extra = value.__pydantic_extra__
@@ -42,7 +42,7 @@ def simplify(value: Any) -> Any:
     return _simplify_foreign(value)
 
 
-def _dump(model: BaseModel) -> Any:
+def _dump(model: BaseModel) -> object:
     try:
         # A warning about a field's type would put its value in the log.
         return model.model_dump(warnings=False)
@@ -54,7 +54,7 @@ def _dump(model: BaseModel) -> Any:
         }
 
 
-def _simplify_foreign(value: Any) -> Any:
+def _simplify_foreign(value: object) -> object:
     """Pydantic 1 models, store items and NumPy's arrays have a method for it."""
     for method in ("dict", "tolist"):
         if callable(getattr(type(value), method, None)):
@@ -63,7 +63,7 @@ def _simplify_foreign(value: Any) -> Any:
     return float(value) if isinstance(value, float) else str(value)
 
 
-def dumps(value: Any, default: Callable[[Any], Any] = simplify) -> bytes:
+def dumps(value: object, default: Callable[[object], object] = simplify) -> bytes:
     """One line of JSON. A lone surrogate becomes U+FFFD."""
     try:
         return orjson.dumps(value, default, _OPTIONS)
@@ -78,12 +78,12 @@ def jsonable(value: Any) -> Any:
     return json.loads(dumps(value))
 
 
-def as_text(value: Any) -> str:
+def as_text(value: object) -> str:
     """JSON for a text column."""
     return dumps(value).decode()
 
 
-def _mend(value: Any, default: Callable[[Any], Any]) -> Any:
+def _mend(value: object, default: Callable[[object], object]) -> object:
     """Replace what orjson refuses: lone surrogates, huge integers and compound keys."""
     if isinstance(value, str):
         return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
@@ -91,7 +91,7 @@ def _mend(value: Any, default: Callable[[Any], Any]) -> Any:
         return orjson.Fragment(str(value))
     if isinstance(value, dict):
         return {_mend(str(key), default): _mend(item, default) for key, item in value.items()}
-    if type(value) in (list, tuple):
+    if type(value) is list or type(value) is tuple:
         return [_mend(item, default) for item in value]
     if dataclasses.is_dataclass(value):
         return _mend({f.name: getattr(value, f.name) for f in dataclasses.fields(value)}, default)

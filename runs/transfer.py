@@ -4,7 +4,6 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
 
 from stepwell.errors import SettingsError, StepwellError
 from stepwell.runs.errors import Conflict
@@ -19,7 +18,7 @@ from stepwell.settings import Settings
 PAGE_ROWS = 500
 
 
-async def _pages(sql: Reader, table: str) -> AsyncIterator[list[dict[str, Any]]]:
+async def _pages(sql: Reader, table: str) -> AsyncIterator[list[dict[str, object]]]:
     """The table in the order of its key, which both databases compare byte by byte."""
     key = TABLES[table]
     rows = await sql.all(f"SELECT * FROM {table} ORDER BY {key} LIMIT {PAGE_ROWS}")
@@ -62,7 +61,8 @@ async def _transfer(source: Database, target: Database) -> dict[str, int]:
     if await source.living() != {source.worker}:
         raise Conflict("The SQLite database is in use: stop the server and any command first.")
     moving = await _choose_project(source, target.project)
-    names = [tuple(row) for row in await source.reader.all("SELECT project, name FROM projects")]
+    query = "SELECT project, name FROM projects"
+    names = [(row["project"], row["name"]) for row in await source.reader.all(query)]
     names.append((target.project.key, target.project.name))
 
     async def work(sql: Transaction) -> dict[str, int]:

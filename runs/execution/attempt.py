@@ -48,7 +48,8 @@ async def has_started(services: Services, run: Row) -> bool:
 
 
 class Attempt:
-    def __init__(self, services: Services, run: Row, claim: Claim) -> None:
+    def __init__(self, services: Services, run: Row, token: str) -> None:
+        claim = Claim(run["thread"], run["revision"], token)
         self.run = run
         self.spec = specs.load_spec(run["spec"])
         self.writer = services.writer(claim, run["id"], run["last_event"])
@@ -116,7 +117,7 @@ class Attempt:
             for task in tasks
         )
 
-    async def _first_input(self, graph: Graph, *, again: bool) -> Any:
+    async def _first_input(self, graph: Graph, *, again: bool) -> object:
         spec, claim = self.spec, self.writer.claim
         if spec.input is not None:
             if not spec.checkpoint and claim.revision > 1:
@@ -152,12 +153,12 @@ class Attempt:
         if tasks := await history.unmerged_results(self._sql, thread, REFUSED_SLOT):
             await self._write(lambda sql: history.mark_refused(sql, thread, tasks, False))
 
-    async def _stream(self, graph: Graph, graph_input: Any, config: RunnableConfig) -> None:
+    async def _stream(self, graph: Graph, graph_input: object, config: RunnableConfig) -> None:
         spec = self.spec
         config.setdefault("run_name", self.run["graph_id"])
         if self.run["attempt"] == 1:
             config["run_id"] = uuid.UUID(self.run["run_id"])
-        options: Any = {
+        options: dict[str, Any] = {
             "context": specs.graph_context(spec, graph),
             "stream_mode": [],
             "interrupt_before": spec.interrupt_before,

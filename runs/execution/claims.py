@@ -1,9 +1,9 @@
 """The transactions that begin and end an attempt."""
 
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 
-from langgraph.types import StateSnapshot
+from langgraph.types import Interrupt, StateSnapshot
 
 from stepwell.runs.execution.attempt import Attempt
 from stepwell.runs.execution.queue import Queue
@@ -27,10 +27,10 @@ class MustRunAlone(Exception):
 @dataclass
 class Result:
     status: RunStatus
-    values: list[Any] = field(default_factory=list)
+    values: list[object] = field(default_factory=list)
     """The thread's values, or nothing if they are not known."""
 
-    interrupts: dict[str, list[Any]] = field(default_factory=dict)
+    interrupts: dict[str, list[Json]] = field(default_factory=dict)
     paused: bool = False
     failure: Failure | None = None
 
@@ -80,7 +80,7 @@ def _is_refused_resume(failure: Failure | None) -> bool:
     return failure is not None and failure["error"] == "UnknownInterruptError"
 
 
-def describe_interrupt(interrupt: Any) -> Json:
+def describe_interrupt(interrupt: Interrupt) -> Json:
     schema = {"response_schema": interrupt.response_schema} if interrupt.response_schema else {}
     return {"id": interrupt.id, "value": interrupt.value} | schema
 
@@ -134,9 +134,9 @@ async def _lock_claimed(sql: Transaction, attempt: Attempt) -> tuple[Row, Row] |
 def _last_batch(attempt: Attempt) -> Batch:
     """What the closed writer has left. After a failed commit that would follow a hole."""
     writer = attempt.writer
-    return (
-        Batch(writer.claim, attempt.run["id"], writer.last_event) if writer.error else writer.take()
-    )
+    if writer.error:
+        return Batch(writer.claim, attempt.run["id"], writer.last_event)
+    return writer.take()
 
 
 def give_back(queue: Queue, attempt: Attempt) -> Work[None]:

@@ -20,7 +20,7 @@ from stepwell.runs.execution.run_tasks import Exited, RunTasks, prepare_loop
 from stepwell.runs.execution.services import Services
 from stepwell.runs.records import Failure
 from stepwell.runs.storage.database import Work, spawn
-from stepwell.runs.storage.journal import Claim, Superseded
+from stepwell.runs.storage.journal import Superseded
 from stepwell.runs.streaming.feeds import Ending
 from stepwell.runs.streaming.signals import run_topic
 
@@ -103,18 +103,14 @@ class Executor:
         )
         if run is None:
             return
-        active.attempt = attempt = Attempt(
-            services, run, Claim(run["thread"], run["revision"], active.token)
-        )
+        active.attempt = attempt = Attempt(services, run, active.token)
         attempt.writer.on_error = lambda: active.halt("lost")
         if self._metrics:
             attempt.capture.on_update = self._metrics.update_counter()
         if run["cancel"]:
             active.halt(run["cancel"])
         if not run["last_event"]:
-            attempt.capture.emit(
-                "metadata", (), {"run_id": run["run_id"], "attempt": run["attempt"]}
-            )
+            attempt.capture.emit("metadata", (), {key: run[key] for key in ("run_id", "attempt")})
         error = await self._drive(active, attempt)
         result = await self._conclude(active, attempt, error)
         if result is not None:
@@ -171,9 +167,8 @@ class Executor:
             await self._database.write_patiently(work)
         except Unavailable:
             # The disk is full. Tell whoever waits now, and store the failure when there is room.
-            with self._database.signals.holding(
-                run_topic(attempt.run["id"]), Ending(result.outcome, stored=False)
-            ):
+            news = Ending(result.outcome, stored=False)
+            with self._database.signals.holding(run_topic(attempt.run["id"]), news):
                 await self._write_until_stored(work)
         return result
 

@@ -1,7 +1,6 @@
 """What an operator's Prometheus reads. Each process counts what it executes itself."""
 
 from collections.abc import Callable
-from typing import Any
 
 from langchain_core.messages import AIMessage, ToolMessage
 from prometheus_client import (
@@ -85,15 +84,11 @@ class Metrics:
             self._models.observe(seconds)
         if usage := message.usage_metadata:
             cached = usage.get("input_token_details", {}).get("cache_read")
-            counts = {
-                "input": usage["input_tokens"],
-                "output": usage["output_tokens"],
-                "cached": cached,
-            }
-            for kind, tokens in counts.items():
+            sent, written = usage["input_tokens"], usage["output_tokens"]
+            for kind, tokens in {"input": sent, "output": written, "cached": cached}.items():
                 self._tokens.labels(kind).inc(max(tokens or 0, 0))
 
 
-def _seconds(details: Any) -> float | None:
+def _seconds(details: object) -> float | None:
     seconds = details.get("seconds") if isinstance(details, dict) else None
     return seconds if isinstance(seconds, int | float) else None

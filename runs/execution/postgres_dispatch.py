@@ -11,12 +11,11 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from hashlib import sha256
-from typing import Any
 
 from procrastinate import App, PsycopgConnector
 from procrastinate.exceptions import ConnectorException
-from procrastinate.jobs import Job
-from procrastinate.manager import JobManager
+from procrastinate.jobs import Job, Notification, Status
+from procrastinate.manager import JobManager, NotificationCallback
 
 from stepwell.runs.execution.dispatch import Execute, LocalDispatcher
 from stepwell.runs.execution.upkeep import keep_doing
@@ -42,11 +41,11 @@ class _Manager(JobManager):
     _notified = False
 
     async def listen_for_jobs(
-        self, *, on_notification: Any, queues: Iterable[str] | None = None
+        self, *, on_notification: NotificationCallback, queues: Iterable[str] | None = None
     ) -> None:
-        async def note(**notification: Any) -> None:
+        async def note(*, channel: str, notification: Notification) -> None:
             self._notified = True
-            await on_notification(**notification)
+            await on_notification(channel=channel, notification=notification)
 
         task = asyncio.current_task()
         while task and not task.cancelling():
@@ -67,10 +66,10 @@ class _Manager(JobManager):
             if job or not self._notified:
                 return job
 
-    async def finish_job(self, *arguments: Any, **named: Any) -> None:
+    async def finish_job(self, job: Job, status: Status, delete_job: bool) -> None:
         # The job of a worker that was taken for dead is gone, and one left behind is swept up.
         with suppress(ConnectorException):
-            await super().finish_job(*arguments, **named)
+            await super().finish_job(job, status, delete_job)
 
 
 class JobDispatcher:
@@ -103,13 +102,12 @@ class JobDispatcher:
     async def _work(self) -> None:
         """Procrastinate's worker stops when a fetch fails. The runs that it started go on."""
         timeout = self._settings.worker_timeout_seconds
+        queues = [queue_of(self._database.project, graph_id) for graph_id in self._graph_ids]
         task = asyncio.current_task()
         while task and not task.cancelling():
             with suppress(ConnectorException):
                 await self._app.run_worker_async(
-                    queues=[
-                        queue_of(self._database.project, graph_id) for graph_id in self._graph_ids
-                    ],
+                    queues=queues,
                     concurrency=self._settings.concurrent_runs,
                     fetch_job_polling_interval=1,
                     abort_job_polling_interval=3600,

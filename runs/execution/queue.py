@@ -9,16 +9,16 @@ the caller's transaction, on a thread whose row is locked.
 
 import uuid
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from stepwell.runs.errors import Conflict, NotFound, TooMany
 from stepwell.runs.execution import resumes
 from stepwell.runs.execution.services import Services
 from stepwell.runs.records import CancelAction, RunSpec, RunStatus, expiry, timestamp
 from stepwell.runs.requests.specs import dump_spec
+from stepwell.runs.storage import thread_rows
 from stepwell.runs.storage.database import Reader, Row, Transaction
 from stepwell.runs.storage.history import undo_revision
-from stepwell.runs.storage.thread_rows import add_thread, find_thread, lock_thread, merge_metadata
+from stepwell.runs.storage.thread_rows import ThreadRow
 from stepwell.runs.streaming.feeds import last_logged
 from stepwell.runs.streaming.signals import CLOCK, STOP, run_topic, thread_topic
 from stepwell.runs.to_json import as_text
@@ -96,7 +96,7 @@ class Queue:
             "threads",
             thread["id"],
             status="busy" if busy or stage == "ready" else thread["end_status"],
-            metadata=await merge_metadata(sql, thread, named),
+            metadata=await thread_rows.merge_metadata(sql, thread, named),
             config=as_text({k: v for k, v in spec.config.items() if k != "metadata"}),
             updated_at=now,
         )
@@ -109,13 +109,12 @@ class Queue:
     async def _thread_for(self, sql: Transaction, new_run: NewRun) -> Row:
         owner, thread_id, spec = new_run.owner, new_run.thread_id, new_run.spec
         if thread_id is None:
-            return await add_thread(sql, owner, new_id(), {}, hidden=spec.on_completion == "delete")
-        thread = await find_thread(sql, owner, thread_id, lock=True)
+            hidden = spec.on_completion == "delete"
+            return await thread_rows.add_thread(sql, owner, new_id(), {}, hidden=hidden)
+        thread = await thread_rows.find_thread(sql, owner, thread_id, lock=True)
         if thread is None and spec.if_not_exists == "create":
-            await add_thread(sql, owner, thread_id, {})
-            thread = await find_thread(sql, owner, thread_id, lock=True)
-        if thread is None:
-            raise NotFound(f"There is no thread {thread_id!r}.")
+            await thread_rows.add_thread(sql, owner, thread_id, {})
+        thread = thread or await thread_rows.get_thread(sql, owner, thread_id, lock=True)
         where = spec.checkpoint or {}
         if "checkpoint_id" in where and not await sql.one(
             "SELECT 1 FROM checkpoints WHERE thread = ? AND ns = ? AND checkpoint_id = ?",
@@ -124,11 +123,11 @@ class Queue:
             raise NotFound(f"Thread {thread_id} has no checkpoint {where['checkpoint_id']!r}.")
         return thread
 
-    async def _apply_strategy(self, sql: Transaction, thread: Row, spec: RunSpec) -> bool:
+    async def _apply_strategy(self, sql: Transaction, thread: ThreadRow, spec: RunSpec) -> bool:
         """Apply the strategy, and return whether a run is still ahead."""
         strategy = spec.multitask_strategy
         if strategy == "enqueue":
-            return bool(thread["status"] == "busy")
+            return thread["status"] == "busy"
         runs = await due(sql, thread["id"])
         if strategy == "reject":
             if runs:
@@ -139,7 +138,12 @@ class Queue:
         return any(run["stage"] == "claimed" for run in runs)
 
     async def cancel(
-        self, sql: Transaction, thread: Row, run: Row, action: CancelAction, why: str | None = None
+        self,
+        sql: Transaction,
+        thread: ThreadRow,
+        run: Row,
+        action: CancelAction,
+        why: str | None = None,
     ) -> None:
         """End a waiting run, or ask a claimed one to stop. The caller then calls `advance`."""
         if run["cancel"] != "rollback":
@@ -152,7 +156,7 @@ class Queue:
             await self.end(sql, run, "interrupted", last_event=await last_logged(sql, run["id"]))
 
     async def end(
-        self, sql: Transaction, run: Row, status: RunStatus, news: Any = None, **columns: Any
+        self, sql: Transaction, run: Row, status: RunStatus, news: object = None, **columns: object
     ) -> None:
         await sql.update(
             "runs",
@@ -164,7 +168,7 @@ class Queue:
         )
         sql.signal(run_topic(run["id"]), news)
 
-    async def erase(self, sql: Transaction, thread: Row, run: Row) -> None:
+    async def erase(self, sql: Transaction, thread: ThreadRow, run: Row) -> None:
         """Delete a run. One that has not ended takes all that it wrote with it."""
         if run["stage"] and run["revision"] is not None:
             await undo_revision(sql, thread["id"], run["revision"])
@@ -178,7 +182,7 @@ class Queue:
         await sql.update("threads", run["thread"], claim=None)
         await self._services.dispatcher.submit(sql, {**run, "worker": worker})
 
-    async def advance(self, sql: Transaction, thread: Row, **columns: Any) -> None:
+    async def advance(self, sql: Transaction, thread: ThreadRow, **columns: object) -> None:
         """Make the thread's next run ready, and store the thread's status with the columns."""
         head = await sql.one(
             f"SELECT {QUEUE_COLUMNS} FROM runs WHERE thread = ?"
@@ -210,7 +214,7 @@ class Queue:
         A server's runs go to another server. A command's are ended: they belong to its folder and
         its user, who can carry on with `stepwell resume`.
         """
-        thread = await lock_thread(sql, key)
+        thread = await thread_rows.lock_thread(sql, key)
         if thread is None:
             return
         for run in await unfinished(sql, key):

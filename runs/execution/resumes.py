@@ -15,6 +15,7 @@ from stepwell.runs.errors import Conflict, Invalid
 from stepwell.runs.records import Answering, Json, RunSpec
 from stepwell.runs.storage import history
 from stepwell.runs.storage.database import Reader, Row
+from stepwell.runs.storage.thread_rows import ThreadRow
 
 _NOTHING_WAITS = (
     "Nothing on this thread waits for that answer: it may have been given already. Read the"
@@ -26,7 +27,7 @@ def answer_in(spec: RunSpec) -> object:
     return (spec.command or {}).get("resume")
 
 
-async def bind(sql: Reader, thread: Row, spec: RunSpec) -> Answering:
+async def bind(sql: Reader, thread: ThreadRow, spec: RunSpec) -> Answering:
     """What the resume answers. The caller has locked the thread."""
     where, answer = spec.checkpoint or {}, answer_in(spec)
     ns = where.get("checkpoint_ns", "")

@@ -19,7 +19,7 @@ class Exited(RuntimeError):
     """Stands for its cause, which is no `Exception`. LangGraph does not retry a `RuntimeError`."""
 
 
-async def without_exit(work: Coroutine[Any, Any, T]) -> T:
+async def without_exit(work: Coroutine[object, None, T]) -> T:
     """Await a graph's code, and turn whatever would end the process into an ordinary error."""
     try:
         return await work
@@ -33,7 +33,7 @@ class RunTasks:
     def __init__(self) -> None:
         self.jobs: set[Future[None]] = set()
 
-    def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    def start(self, work: Coroutine[object, None, T]) -> asyncio.Task[T]:
         """Start a task that belongs here, as does all that it starts."""
         context = copy_context()
         context.run(_current.set, self)
@@ -48,7 +48,7 @@ class RunTasks:
 
 
 class _Tasks:
-    def __init__(self, inner: Any) -> None:
+    def __init__(self, inner: Callable[..., asyncio.Future[object]] | None) -> None:
         self._inner = inner or (lambda loop, work, **named: asyncio.Task(work, loop=loop, **named))
 
     def __call__(self, loop: asyncio.AbstractEventLoop, work: Any, **named: Any) -> Any:
@@ -63,7 +63,7 @@ class _Tasks:
 
 
 class _Threads(ThreadPoolExecutor):
-    def submit(self, call: Callable[..., T], /, *arguments: Any, **named: Any) -> Future[T]:
+    def submit(self, call: Callable[..., T], /, *arguments: object, **named: object) -> Future[T]:
         run_tasks = _current.get()
         if run_tasks is None:
             return super().submit(call, *arguments, **named)

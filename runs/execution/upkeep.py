@@ -8,6 +8,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 
 from stepwell.runs.errors import Unavailable
 from stepwell.runs.execution.queue import Queue
@@ -53,9 +54,8 @@ async def rescue_runs(services: Services, queue: Queue, thread: int | None = Non
     dead = {row["worker"] for row in rows} - await database.living() if rows else set()
     if dead:
         await _free(services, queue, [row for row in rows if row["worker"] in dead])
-        logger.info(
-            "Runs were taken from dead workers.", extra={"facts": {"workers": sorted(dead)}}
-        )
+        facts = {"workers": sorted(dead)}
+        logger.info("Runs were taken from dead workers.", extra={"facts": facts})
 
 
 async def give_up_own_runs(services: Services, queue: Queue) -> None:
@@ -96,15 +96,9 @@ async def start_delayed_runs(services: Services, queue: Queue) -> None:
 async def seconds_to_next_start(services: Services, since: str) -> float | None:
     """The wait for the first cron or delayed run that was not yet due at the given time."""
     sql, ours = services.database.reader, services.database.project.owns
-    times = [
-        await sql.value(
-            f"SELECT min(due_at) AS value FROM crons WHERE due_at > ? AND {ours}", since
-        ),
-        await sql.value(
-            f"SELECT min(start_at) AS value FROM runs WHERE stage = 'delayed' AND {ours}"
-        ),
-    ]
-    first = min(filter(None, times), default=None)
+    cron = f"SELECT min(due_at) AS value FROM crons WHERE due_at > ? AND {ours}"
+    run = f"SELECT min(start_at) AS value FROM runs WHERE stage = 'delayed' AND {ours}"
+    first = min(filter(None, [await sql.value(cron, since), await sql.value(run)]), default=None)
     if first is None:
         return None
     return max(0.001, (datetime.fromisoformat(first) - datetime.now(UTC)).total_seconds())
@@ -114,7 +108,6 @@ class Expiry:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._database = services.database
-        self._settings = services.settings
         self._last_slow = -float("inf")
 
     async def sweep(self) -> None:
@@ -122,12 +115,10 @@ class Expiry:
         now = timestamp()
         await self._in_batches("runs WHERE events_expire_at <= ?", now, self._drop_events)
         await self._drop_threads("expires_at <= ?", now)
-        if await self._database.reader.one(
-            "SELECT 1 FROM items WHERE expires_at <= ? LIMIT 1", now
-        ):
-            query = "DELETE FROM items WHERE expires_at <= ?"
-            await self._database.write(lambda sql: sql.run(query, now), slow=True)
-        settings = self._settings
+        items = "FROM items WHERE expires_at <= ?"
+        if await self._database.reader.one(f"SELECT 1 {items} LIMIT 1", now):
+            await self._database.write(lambda sql: sql.run(f"DELETE {items}", now), slow=True)
+        settings = self._services.settings
         days = settings.thread_retention_days
         pause = min(SLOW_CHORE_SECONDS, settings.event_retention_seconds, (days or 1) * 86_400)
         if time.monotonic() - self._last_slow >= pause:
@@ -139,13 +130,13 @@ class Expiry:
             await self._database.reclaim_space()
 
     async def _in_batches(
-        self, source: str, time: str, drop: Callable[[Transaction, list[int]], Awaitable[None]]
+        self, source: str, time: str, drop: Callable[[list[int], Transaction], Awaitable[None]]
     ) -> None:
         query = f"SELECT id FROM {source} LIMIT {BATCH_ROWS}"
         while keys := sorted(row["id"] for row in await self._database.scanner.all(query, time)):
-            await self._database.write(lambda sql, keys=keys: drop(sql, keys))  # type: ignore[misc]
+            await self._database.write(partial(drop, keys))
 
-    async def _drop_events(self, sql: Transaction, runs: list[int]) -> None:
+    async def _drop_events(self, runs: list[int], sql: Transaction) -> None:
         await sql.run("UPDATE runs SET events_expire_at = NULL WHERE id IN ?", runs)
         await sql.run("DELETE FROM events WHERE run IN ?", runs)
 
@@ -157,7 +148,7 @@ class Expiry:
             " AND NOT EXISTS (SELECT 1 FROM crons WHERE thread = threads.id AND due_at IS NOT NULL)"
         )
 
-        async def drop(sql: Transaction, keys: list[int]) -> None:
+        async def drop(keys: list[int], sql: Transaction) -> None:
             for key in keys:
                 await lock_thread(sql, key)
                 if thread := await sql.one(f"SELECT * FROM {source} AND id = ?", time, key):

@@ -53,10 +53,10 @@ def _check_context(spec: RunSpec, graph: Graph) -> None:
                     raise Invalid(f"{place} is not valid: {fault['msg']}.") from None
 
 
-def with_checked_messages(values: Any, graph: Graph) -> Any:
+def with_checked_messages(values: object, graph: Graph) -> Any:
     """An update as LangGraph should get it: a dict, or a command's pairs of key and value."""
 
-    def checked(key: Any, value: Any) -> Any:
+    def checked(key: object, value: object) -> object:
         channel = graph.channels.get(key) if isinstance(key, str) else None
         if getattr(channel, "operator", None) is add_messages:
             return _check_messages(value)
@@ -69,7 +69,7 @@ def with_checked_messages(values: Any, graph: Graph) -> Any:
     return values
 
 
-def _check_messages(value: Any) -> Any:
+def _check_messages(value: Any) -> object:
     overwrites = isinstance(value, dict) and "__overwrite__" in (*value, value.get("type"))
     given = value.get("__overwrite__", value.get("value")) if overwrites else value
     try:

@@ -7,13 +7,13 @@ import dataclasses
 from contextlib import suppress
 from functools import lru_cache
 from types import NoneType, UnionType
-from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Union, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel, SecretBytes, SecretStr
 from typing_extensions import is_typeddict
 
 
-def with_secrets(value: Any, hint: Any) -> Any:
+def with_secrets(value: object, hint: object) -> object:
     """The value, with each string that the hint declares a secret made one."""
     origin, arguments = get_origin(hint), get_args(hint)
     if origin is Annotated:
@@ -33,7 +33,7 @@ def with_secrets(value: Any, hint: Any) -> Any:
 
 
 @lru_cache(maxsize=256)
-def _fields(kind: type) -> dict[str, Any]:
+def _fields(kind: type) -> dict[str, object]:
     if issubclass(kind, BaseModel):
         declared = kind.model_fields.items()
         return {key: f.annotation for name, f in declared for key in (name, f.alias or name)}

@@ -2,7 +2,8 @@
 
 import dataclasses
 import json
-from typing import Any
+from collections.abc import Container
+from typing import cast
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command, Send
@@ -89,17 +90,16 @@ def graph_config(spec: RunSpec, owner: str, **ids: str) -> RunnableConfig:
     """The config of a resolved request. `ids` are its thread's, run's and graph's."""
     ids["assistant_id"] = spec.assistant_id
     who = {"langgraph_auth_user_id": owner} if owner else {}
-    config: Any = spec.config | {
-        "configurable": spec.config["configurable"] | ids | who,
-        "metadata": spec.config["metadata"] | ids,
-    }
-    return config  # type: ignore[no-any-return]
+    config = cast(RunnableConfig, spec.config.copy())  # `resolve` kept only a config's keys.
+    config["configurable"] = config["configurable"] | ids | who
+    config["metadata"] = config["metadata"] | ids
+    return config
 
 
 def graph_context(spec: RunSpec, graph: Graph) -> Json:
     """The context, filled from the configurable values that its schema knows."""
     schema, offered = graph.context_schema, spec.config["configurable"]
-    known: Any = offered
+    known: Container[str] = offered
     if dataclasses.is_dataclass(schema):
         known = {field.name for field in dataclasses.fields(schema)}
     elif isinstance(schema, type) and issubclass(schema, BaseModel):
@@ -107,7 +107,7 @@ def graph_context(spec: RunSpec, graph: Graph) -> Json:
     return {key: value for key, value in offered.items() if key in known} | spec.context
 
 
-def to_command(command: Json) -> Command[Any]:
+def to_command(command: Json) -> Command[str]:
     goto = command.get("goto") or []
     update = command.get("update")
     try:

@@ -67,9 +67,8 @@ class Assistants:
         """The assistant with this id, or the shared one of the graph with this id."""
         if assistant_id in self._shared:
             return self._shared[assistant_id].copy()
-        return self._record(
-            await self._find(self._database.reader, owner, assistant_id), assistant_id
-        )
+        row = await self._find(self._database.reader, owner, assistant_id)
+        return self._record(row, assistant_id)
 
     async def _find(self, sql: Reader, owner: str, assistant_id: str, lock: str = "") -> Row | None:
         seen = self._project.sees + self._project.own_first
@@ -78,10 +77,8 @@ class Assistants:
 
     def _record(self, row: Row | None, assistant_id: str) -> Assistant:
         if row is None:
-            graphs = ", ".join(self._services.catalog.ids)
-            raise NotFound(
-                f"There is no assistant or graph {assistant_id!r}; the graphs: {graphs}."
-            )
+            ids = ", ".join(self._services.catalog.ids)
+            raise NotFound(f"There is no assistant or graph {assistant_id!r}; the graphs: {ids}.")
         assistant: Assistant = json.loads(row["record"])
         return assistant
 
@@ -115,11 +112,9 @@ class Assistants:
         """The assistant's graph, for drawing it or reading its schemas."""
         new_run = await self.check_run(owner, None, RunSpec(assistant_id))
         config = specs.graph_config(new_run.spec, owner, graph_id=new_run.graph_id)
-        store = self._services.store(owner)
-        async with self._services.catalog.open(
-            new_run.graph_id, config, store, "assistants.read"
-        ) as g:
-            yield g
+        catalog, store = self._services.catalog, self._services.store(owner)
+        async with catalog.open(new_run.graph_id, config, store, "assistants.read") as graph:
+            yield graph
 
     async def create(
         self,
@@ -163,9 +158,8 @@ class Assistants:
     async def _add_version(self, sql: Transaction, owner: str, assistant: Assistant) -> None:
         record = as_text(assistant | {"created_at": assistant["updated_at"]})
         row = (self._project.key, owner, assistant["assistant_id"], assistant["version"], record)
-        await sql.insert(
-            "assistant_versions (project, owner, assistant_id, version, record)", [row]
-        )
+        into = "assistant_versions (project, owner, assistant_id, version, record)"
+        await sql.insert(into, [row])
 
     async def _make_current(self, sql: Transaction, owner: str, assistant: Assistant) -> Assistant:
         query = f"UPDATE assistants SET record = ? WHERE {self._one}"
@@ -173,7 +167,7 @@ class Assistants:
         return assistant
 
     async def update(
-        self, owner: str, assistant_id: str, *, metadata: Json | None = None, **changes: Any
+        self, owner: str, assistant_id: str, *, metadata: Json | None = None, **changes: object
     ) -> Assistant:
         """Make a new version. Metadata is merged; any other field that is given is replaced."""
 

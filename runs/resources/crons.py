@@ -4,7 +4,6 @@ import dataclasses
 import json
 import logging
 from datetime import UTC, datetime
-from typing import Any
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSimError
@@ -155,24 +154,21 @@ class Crons:
 
         await self._database.write(work)
 
-    async def _matching(
-        self, owner: str, metadata: Json | None = None, **equal: str | bool | None
-    ) -> list[Cron]:
-        with_graph = equal.get("assistant_id")
-        if isinstance(with_graph, str):
-            equal["assistant_id"] = self._assistants.real_id(with_graph)
-        wanted = {key: value for key, value in equal.items() if value is not None}
+    async def _matching(self, owner: str, filters: dict[str, object]) -> list[Cron]:
+        wanted = {key: value for key, value in filters.items() if value is not None}
+        if isinstance(assistant_id := wanted.get("assistant_id"), str):
+            wanted["assistant_id"] = self._assistants.real_id(assistant_id)
         query = f"SELECT record FROM crons WHERE owner = ? AND {self._project.sees}"
         rows = await self._database.scanner.all(query, owner)
         crons = (json.loads(row["record"]) for row in rows)
-        return [cron for cron in crons if contains(cron, wanted | {"metadata": metadata or {}})]
+        return [cron for cron in crons if contains(cron, wanted)]
 
-    async def search(self, owner: str, page: Page = FIRST_PAGE, **filters: Any) -> list[Cron]:
+    async def search(self, owner: str, page: Page = FIRST_PAGE, **filters: object) -> list[Cron]:
         """Filters: `assistant_id`, `thread_id`, `enabled` and `metadata`."""
-        return paged(await self._matching(owner, **filters), page, _SORT_FIELDS)
+        return paged(await self._matching(owner, filters), page, _SORT_FIELDS)
 
-    async def count(self, owner: str, **filters: Any) -> int:
-        return len(await self._matching(owner, **filters))
+    async def count(self, owner: str, **filters: object) -> int:
+        return len(await self._matching(owner, filters))
 
     async def fire_due(self) -> None:
         query = f"SELECT * FROM crons WHERE due_at <= ? AND {self._project.owns} ORDER BY due_at"
@@ -212,12 +208,13 @@ class Crons:
 
 
 def _changed(cron: Cron, changes: Json) -> Cron:
-    new: Any = cron | {"updated_at": timestamp()}
-    for key in changes.keys() & {"schedule", "timezone", "enabled", "on_run_completed"}:
-        new[key] = changes[key]
+    new = cron.copy()
+    for key in ("schedule", "timezone", "enabled", "on_run_completed"):
+        new[key] = changes.get(key, cron[key])
+    new["updated_at"] = timestamp()
     if "end_time" in changes:
         new["end_time"] = _end_time(changes["end_time"])
     new["metadata"] = cron["metadata"] | (changes.get("metadata") or {})
     for_run = changes.keys() & (_SPEC_FIELDS | {"schedule"}) - {"assistant_id", "metadata"}
     new["payload"] = cron["payload"] | {key: changes[key] for key in for_run}
-    return new  # type: ignore[no-any-return]
+    return new

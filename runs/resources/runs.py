@@ -84,9 +84,8 @@ class Runs:
         if thread is None or thread["status"] != "busy":
             return
         await rescue_runs(self._services, self._queue, thread["id"])
-        waiting = any(
-            run["worker"] is None for run in await due(self._database.reader, thread["id"])
-        )
+        runs = await due(self._database.reader, thread["id"])
+        waiting = any(run["worker"] is None for run in runs)
         if waiting and spec.multitask_strategy == "enqueue" and not await self._database.servers():
             raise Conflict(
                 f"Thread {thread_id} has an unfinished run: finish it with"
@@ -111,9 +110,9 @@ class Runs:
         async def work(sql: Transaction) -> None:
             thread = await lock_thread(sql, found["thread"])
             run = await sql.one(f"SELECT {QUEUE_COLUMNS} FROM runs WHERE id = ?", found["id"])
-            if run is not None and run["stage"] == "claimed":
-                raise Conflict(f"Run {run_id} is under way: cancel it first.")
-            if run is not None:
+            if thread and run:
+                if run["stage"] == "claimed":
+                    raise Conflict(f"Run {run_id} is under way: cancel it first.")
                 await self._queue.erase(sql, thread, run)
                 await self._queue.advance(sql, thread)
 
@@ -173,7 +172,8 @@ class Runs:
         async def work(sql: Transaction) -> int:
             count = 0
             for key in sorted({run["thread"] for run in runs}):
-                thread = await lock_thread(sql, key)
+                if not (thread := await lock_thread(sql, key)):
+                    continue
                 chosen = [run for run in await unfinished(sql, key) if run["id"] in keys]
                 for run in chosen:
                     await self._queue.cancel(sql, thread, run, action, reason)
@@ -200,10 +200,9 @@ class Runs:
     ) -> AsyncGenerator[list[Event]]:
         """Batches of the run's events after the one with the given id, until the run ends."""
         run = await self._find(owner, thread_id, run_id, "id")
-        async with aclosing(
-            RunFeed(self._database, run["id"], modes or None).follow(after)
-        ) as feed:
-            async for events in feed:
+        feed = RunFeed(self._database, run["id"], modes or None)
+        async with aclosing(feed.follow(after)) as batches:
+            async for events in batches:
                 yield events
 
     async def stream_thread(

@@ -5,7 +5,7 @@ import json
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 from weakref import WeakValueDictionary
 
 from langchain_core.runnables import RunnableConfig
@@ -22,10 +22,10 @@ from stepwell.runs.execution.state_repair import unvalidated
 from stepwell.runs.records import Json, ThreadState
 from stepwell.runs.requests.checks import with_checked_messages
 from stepwell.runs.requests.specs import address, to_command
-from stepwell.runs.storage.database import Row, Transaction
+from stepwell.runs.storage.database import Transaction
 from stepwell.runs.storage.history import undo_revision
 from stepwell.runs.storage.journal import Claim, Superseded, Writer, insert_batches
-from stepwell.runs.storage.thread_rows import check_not_busy, get_thread, lock_thread
+from stepwell.runs.storage.thread_rows import ThreadRow, check_not_busy, get_thread, lock_thread
 from stepwell.runs.streaming.modes import checkpoint_of
 from stepwell.scope import current_owner
 
@@ -63,7 +63,7 @@ def _describe_task(task: PregelTask) -> Json:
     }
 
 
-def _config(thread: Row, checkpoint: Json | None = None) -> RunnableConfig:
+def _config(thread: ThreadRow, checkpoint: Json | None = None) -> RunnableConfig:
     return {"configurable": {"thread_id": thread["thread_id"], **address(checkpoint)}}
 
 
@@ -77,7 +77,7 @@ class States:
         self._editing: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
 
     @asynccontextmanager
-    async def _graph(self, thread: Row, writer: Writer | None = None) -> AsyncIterator[Graph]:
+    async def _graph(self, thread: ThreadRow, writer: Writer | None = None) -> AsyncIterator[Graph]:
         """The thread's graph. What it raises was caused by the request or the thread's data."""
         services, owner = self._services, thread["owner"]
         metadata = json.loads(thread["metadata"])
@@ -92,14 +92,11 @@ class States:
             "graph_id": graph_id,
             "assistant_id": metadata.get("assistant_id"),
         }
-        scope = current_owner.set(owner)
+        purpose: Literal["threads.update", "threads.read"]
+        purpose = "threads.update" if writer else "threads.read"
+        store, scope = services.store(owner), current_owner.set(owner)
         try:
-            async with services.catalog.open(
-                graph_id,
-                config,
-                services.store(owner),
-                "threads.update" if writer else "threads.read",
-            ) as graph:
+            async with services.catalog.open(graph_id, config, store, purpose) as graph:
                 yield services.bind(graph, owner, thread["id"], writer)
         except StepwellError:
             raise
@@ -157,18 +154,7 @@ class States:
 
     async def seed(self, owner: str, thread_id: str, supersteps: Sequence[Json]) -> None:
         """Apply steps of the form `{"updates": [{"values", "command", "as_node"}]}`."""
-        steps = [
-            [
-                StateUpdate(
-                    to_command(update["command"])
-                    if update.get("command")
-                    else update.get("values"),  # type: ignore[arg-type]
-                    update.get("as_node"),
-                )
-                for update in step["updates"]
-            ]
-            for step in supersteps
-        ]
+        steps = [[_update(update) for update in step["updates"]] for step in supersteps]
         await self._edit(owner, thread_id, steps, None)
 
     async def _edit(
@@ -177,7 +163,7 @@ class States:
         """An edit is a revision like a run's, except that a run may take the thread from it."""
         token = new_id()
 
-        async def claim(sql: Transaction) -> Row:
+        async def claim(sql: Transaction) -> ThreadRow:
             thread = await get_thread(sql, owner, thread_id, lock=True)
             check_not_busy(thread)
             await sql.update("threads", thread["id"], claim=token, revision=thread["revision"] + 1)
@@ -214,6 +200,11 @@ class States:
                 await self._queue.advance(sql, thread, **columns)
 
         await self._database.write(work)
+
+
+def _update(sent: Json) -> StateUpdate:
+    values: Any = to_command(sent["command"]) if sent.get("command") else sent.get("values")
+    return StateUpdate(values, sent.get("as_node"))
 
 
 def _checked(update: StateUpdate, graph: Graph) -> StateUpdate:

@@ -23,7 +23,7 @@ from langgraph.store.base import (
 
 from stepwell.runs.errors import Invalid
 from stepwell.runs.matching import check_name
-from stepwell.runs.records import expiry, timestamp
+from stepwell.runs.records import Json, expiry, timestamp
 from stepwell.runs.storage.checkpointer import wait_from_thread
 from stepwell.runs.storage.database import Database, Row, Transaction
 from stepwell.runs.to_json import as_text
@@ -69,9 +69,8 @@ class Store(BaseStore):
     async def _put(self, op: PutOp) -> None:
         place = (self._owner, _path(op.namespace), op.key)
         if op.value is None:
-            await self._database.write(
-                lambda sql: sql.run(f"DELETE FROM items WHERE {self._one}", *place)
-            )
+            query = f"DELETE FROM items WHERE {self._one}"
+            await self._database.write(lambda sql: sql.run(query, *place))
             return
         check_name("namespace and key", place[1] + op.key)
         now = timestamp()
@@ -81,9 +80,8 @@ class Store(BaseStore):
 
         async def work(sql: Transaction) -> None:
             if project.inherited:
-                await sql.run(
-                    f"UPDATE items SET project = ? WHERE {self._one}", project.key, *place
-                )
+                query = f"UPDATE items SET project = ? WHERE {self._one}"
+                await sql.run(query, project.key, *place)
             await sql.insert(
                 f"items (project, owner, namespace, key, created_at, {', '.join(changed)})",
                 [row],
@@ -95,9 +93,8 @@ class Store(BaseStore):
 
     async def _get(self, op: GetOp) -> Item | None:
         query = f"SELECT * FROM items WHERE {self._live} AND namespace = ? AND key = ?"
-        rows = await self._database.reader.all(
-            query, self._owner, timestamp(), _path(op.namespace), op.key
-        )
+        where = (self._owner, timestamp(), _path(op.namespace), op.key)
+        rows = await self._database.reader.all(query, *where)
         if op.refresh_ttl:
             await self._refresh(rows)
         return Item(**_fields(rows[0])) if rows else None
@@ -164,7 +161,7 @@ def _span(prefix: tuple[str, ...]) -> tuple[str, str]:
     return (_path(prefix), f"{'.'.join(prefix)}/") if prefix else ("", "\U0010ffff")
 
 
-def _fields(row: Row) -> dict[str, Any]:
+def _fields(row: Row) -> Json:
     same = {name: row[name] for name in ("key", "created_at", "updated_at")}
     return same | {"namespace": _labels(row["namespace"]), "value": json.loads(row["value"])}
 
@@ -175,14 +172,14 @@ def _fits(labels: tuple[str, ...], condition: MatchCondition) -> bool:
     return len(labels) >= len(condition.path) and all(want in ("*", got) for got, want in pairs)
 
 
-def _check_filter(wanted: Any) -> None:
+def _check_filter(wanted: object) -> None:
     for key, item in wanted.items() if isinstance(wanted, dict) else ():
         if key.startswith("$") and key not in _OPERATORS:
             raise Invalid(f"A filter has no operator {key!r}: use {', '.join(_OPERATORS)}.")
         _check_filter(item)
 
 
-def _passes(value: Any, wanted: Any) -> bool:
+def _passes(value: Any, wanted: object) -> bool:
     if not isinstance(wanted, dict):
         return bool(value == wanted)
     try:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
-from typing import Any, Literal
+from typing import Literal
 
 from stepwell.runs.errors import Conflict, Invalid, NotFound
 from stepwell.runs.execution.queue import new_id
@@ -21,8 +21,8 @@ from stepwell.runs.records import (
 )
 from stepwell.runs.resources.states import States
 from stepwell.runs.storage import history, thread_rows
-from stepwell.runs.storage.database import Row, Transaction
-from stepwell.runs.storage.thread_rows import add_thread, check_not_busy, get_thread
+from stepwell.runs.storage.database import Transaction
+from stepwell.runs.storage.thread_rows import ThreadRow, add_thread, check_not_busy, get_thread
 from stepwell.runs.storage.values.codec import Decoder
 from stepwell.runs.to_json import jsonable
 
@@ -42,10 +42,10 @@ class Threads:
         self._database = services.database
         self._states = states
 
-    async def _values(self, row: Row) -> Any:
+    async def _values(self, row: ThreadRow) -> object:
         return await Decoder(self._database.reader, row["id"]).load(row["output"])
 
-    async def _record(self, row: Row, *, with_values: bool = True) -> Thread:
+    async def _record(self, row: ThreadRow, *, with_values: bool = True) -> Thread:
         thread: Thread = {
             "thread_id": row["thread_id"],
             "created_at": row["created_at"],
@@ -76,16 +76,16 @@ class Threads:
         """With `ttl_minutes`, the thread is deleted once it has been left alone for that long."""
         key = new_id() if thread_id is None else thread_id
 
-        async def work(sql: Transaction) -> Row | None:
+        async def work(sql: Transaction) -> ThreadRow | None:
             row = await add_thread(sql, owner, key, metadata or {}, ttl_minutes)
             return await get_thread(sql, owner, key) if row is None and sql.repeated else row
 
         row = await self._database.write(work)
         if row is None and if_exists == "raise":
             raise Conflict(f"There is already a thread {key!r}.")
-        if row is not None and not supersteps:
-            return await self._record(row)
-        if row is not None and supersteps:
+        if row is not None:
+            if not supersteps:
+                return await self._record(row)
             try:
                 await self._states.seed(owner, key, supersteps)
             except Exception:
@@ -106,17 +106,13 @@ class Threads:
     ) -> Thread:
         """Merge into the thread's metadata."""
 
-        async def work(sql: Transaction) -> Row:
+        async def work(sql: Transaction) -> ThreadRow:
             thread = await get_thread(sql, owner, thread_id, lock=True)
             life = thread["ttl_minutes"] if ttl_minutes is None else ttl_minutes
-            changes = {
-                "metadata": await thread_rows.merge_metadata(sql, thread, metadata or {}),
-                "ttl_minutes": life,
-                "expires_at": expiry(life),
-                "updated_at": timestamp(),
-            }
-            await sql.update("threads", thread["id"], **changes)
-            return {**thread, **changes}
+            merged = await thread_rows.merge_metadata(sql, thread, metadata or {})
+            times = {"ttl_minutes": life, "expires_at": expiry(life), "updated_at": timestamp()}
+            await sql.update("threads", thread["id"], metadata=merged, **times)
+            return await get_thread(sql, owner, thread_id)
 
         return await self._record(await self._database.write(work))
 
@@ -130,7 +126,7 @@ class Threads:
         await self._database.write(work, slow=await self._is_long(owner, thread_id))
 
     async def _is_long(self, owner: str, thread_id: str) -> bool:
-        return bool((await get_thread(self._database.reader, owner, thread_id))["revision"] > 20)
+        return (await get_thread(self._database.reader, owner, thread_id))["revision"] > 20
 
     async def copy(self, owner: str, thread_id: str) -> Thread:
         """A new thread with the same metadata, state and history, and no runs."""
@@ -225,8 +221,8 @@ class Threads:
 
     async def _where(
         self, owner: str, ids: Sequence[str] | None, metadata: Json | None, status: str | None
-    ) -> tuple[str, list[Any]]:
-        tests: list[tuple[str, Any]] = []
+    ) -> tuple[str, list[object]]:
+        tests: list[tuple[str, object]] = []
         if len(ids or ()) > MAX_IDS or len(metadata or ()) > MAX_FILTER_KEYS:
             raise Invalid(f"Search by at most {MAX_IDS} ids and {MAX_FILTER_KEYS} metadata keys.")
         for label in thread_rows.labels(owner, metadata or {}):
@@ -235,9 +231,8 @@ class Threads:
             if len(rows) < _RARE_LABEL:
                 tests.append(("id IN ?", [row["thread"] for row in rows]))
             else:
-                tests.append(
-                    ("EXISTS (SELECT 1 FROM labels WHERE label = ? AND thread = id)", label)
-                )
+                has_label = "EXISTS (SELECT 1 FROM labels WHERE label = ? AND thread = id)"
+                tests.append((has_label, label))
         if ids is not None:
             tests.append(("thread_id IN ?", list(ids)))
         if status:
@@ -250,8 +245,8 @@ class Threads:
         return " AND ".join(where), [value for _, value in tests]
 
     async def _scan(
-        self, query: str, given: list[Any], metadata: Json | None, values: Json | None
-    ) -> AsyncGenerator[Row]:
+        self, query: str, given: list[object], metadata: Json | None, values: Json | None
+    ) -> AsyncGenerator[ThreadRow]:
         """The rows that pass the filters for which there is no index."""
         start, size = 0, 50
         while rows := await self._database.scanner.all(query, *given, size, start):

@@ -24,6 +24,7 @@ from langgraph.checkpoint.base import (
 
 from stepwell.runs.errors import Conflict
 from stepwell.runs.matching import contains
+from stepwell.runs.records import Json
 from stepwell.runs.storage.database import Reader, Row, T
 from stepwell.runs.storage.journal import Writer
 from stepwell.runs.storage.values.classes import Classes
@@ -40,19 +41,19 @@ REFUSED_SLOT = 1
 PAGE_ROWS = 100
 
 
-def unpack_checkpoint(data: bytes) -> tuple[dict[str, Any], bytes, dict[str, bytes]]:
+def unpack_checkpoint(data: bytes) -> tuple[Json, bytes, dict[str, bytes]]:
     """A row's header, its encoded metadata, and its encoded value for each channel."""
     header, metadata, values = ormsgpack.unpackb(zlib.decompress(data))
     return header, metadata, values
 
 
-def _pack_checkpoint(header: dict[str, Any], metadata: bytes, values: dict[str, bytes]) -> bytes:
+def _pack_checkpoint(header: Json, metadata: bytes, values: dict[str, bytes]) -> bytes:
     # A small window: setting up the usual one takes longer than compressing a row does.
     packer = zlib.compressobj(1, zlib.DEFLATED, 11, 3)
     return packer.compress(ormsgpack.packb((header, metadata, values))) + packer.flush()
 
 
-def wait_from_thread(work: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop) -> T:
+def wait_from_thread(work: Coroutine[object, None, T], loop: asyncio.AbstractEventLoop) -> T:
     """Run a coroutine for synchronous code, which LangGraph runs in a thread of its own."""
     try:
         running = asyncio.get_running_loop()
@@ -95,7 +96,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
         self,
         config: RunnableConfig | None,
         *,
-        filter: dict[str, Any] | None = None,
+        filter: Json | None = None,
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> AsyncIterator[CheckpointTuple]:
@@ -113,7 +114,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
             below = page[-1]["checkpoint_id"]
             limit = None if limit is None else limit - len(rows)
 
-    async def _select(self, where: dict[str, Any], below: str | None, size: int) -> list[Row]:
+    async def _select(self, where: Json, below: str | None, size: int) -> list[Row]:
         tests = {
             "thread = ?": self._thread,
             "ns = ?": where.get("checkpoint_ns"),
@@ -152,9 +153,8 @@ class Checkpointer(BaseCheckpointSaver[int]):
             ]
             parent = _address(thread_id, ns, row["parent_id"]) if row["parent_id"] else None
             here = _address(thread_id, ns, checkpoint_id)
-            loaded.append(
-                CheckpointTuple(here, checkpoint, decoder.decode(metadata), parent, pending)
-            )
+            described = decoder.decode(metadata)
+            loaded.append(CheckpointTuple(here, checkpoint, described, parent, pending))
         return loaded
 
     async def _read_writes(self, checkpoints: list[Row]) -> dict[tuple[str, str], list[Row]]:
@@ -221,14 +221,14 @@ class Checkpointer(BaseCheckpointSaver[int]):
     def aput_writes(
         self,
         config: RunnableConfig,
-        writes: Sequence[tuple[str, Any]],
+        writes: Sequence[tuple[str, object]],
         task_id: str,
         task_path: str = "",
-    ) -> Coroutine[Any, Any, None]:
+    ) -> Coroutine[object, None, None]:
         # Not `async def`: the result joins the batch at once, so that it shares a commit with the
         # event that LangGraph emits next to announce it.
         writer, where = self._claimed(), config["configurable"]
-        slots: dict[int, list[tuple[str, Any]]] = {}
+        slots: dict[int, list[tuple[str, object]]] = {}
         for write in writes:
             slots.setdefault(WRITES_IDX_MAP.get(write[0], 0), []).append(write)
         for slot, some in slots.items():
@@ -249,7 +249,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
     def put_writes(
         self,
         config: RunnableConfig,
-        writes: Sequence[tuple[str, Any]],
+        writes: Sequence[tuple[str, object]],
         task_id: str,
         task_path: str = "",
     ) -> None:
@@ -270,7 +270,7 @@ async def _fail(error: Exception) -> None:
     raise error
 
 
-async def _matches(row: Row, wanted: dict[str, Any], decoder: Decoder) -> bool:
+async def _matches(row: Row, wanted: Json, decoder: Decoder) -> bool:
     metadata = await decoder.load(unpack_checkpoint(row["data"])[1])
     return contains(jsonable(metadata), jsonable(wanted))
 

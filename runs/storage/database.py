@@ -26,13 +26,13 @@ class Reader(ABC):
     """Whose rows the queries are about."""
 
     @abstractmethod
-    async def all(self, query: str, *values: Any) -> list[Row]: ...
+    async def all(self, query: str, *values: object) -> list[Row]: ...
 
-    async def one(self, query: str, *values: Any) -> Row | None:
+    async def one(self, query: str, *values: object) -> Row | None:
         rows = await self.all(query, *values)
         return rows[0] if rows else None
 
-    async def value(self, query: str, *values: Any) -> Any:
+    async def value(self, query: str, *values: object) -> Any:
         """The column named `value` of the first row, or None."""
         row = await self.one(query, *values)
         return None if row is None else row["value"]
@@ -47,27 +47,27 @@ class Transaction(Reader):
         self._signals = signals
         self._callbacks: list[Callable[[], object]] = []
 
-    async def run(self, query: str, *values: Any) -> None:
+    async def run(self, query: str, *values: object) -> None:
         await self.all(query, *values)
 
     @abstractmethod
-    async def insert(self, into: str, rows: Sequence[Sequence[Any]], conflict: str = "") -> None:
+    async def insert(self, into: str, rows: Sequence[Sequence[object]], conflict: str = "") -> None:
         """Add rows to `table (columns)`. `conflict` is what follows ON CONFLICT."""
 
-    async def add(self, table: str, **columns: Any) -> Row:
+    async def add(self, table: str, **columns: object) -> Row:
         """Insert one row, and return it with the id that it was given."""
         marks = ", ".join("?" * len(columns))
         query = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks}) RETURNING *"
         return await self.one(query, *columns.values())
 
-    async def update(self, table: str, key: int, **columns: Any) -> None:
+    async def update(self, table: str, key: int, **columns: object) -> None:
         changes = ", ".join(f"{column} = ?" for column in columns)
         await self.run(f"UPDATE {table} SET {changes} WHERE id = ?", *columns.values(), key)
 
     def after_commit(self, callback: Callable[[], object]) -> None:
         self._callbacks.append(callback)
 
-    def signal(self, topic: str, news: Any = None, size: int = 0) -> None:
+    def signal(self, topic: str, news: object = None, size: int = 0) -> None:
         """Wake the topic's watchers in every process on commit. Those here also get the news."""
         self.topics.add(topic)
         if news is None:
@@ -134,12 +134,12 @@ class Database(ABC):
         """Give the space of deleted rows back to the file system."""
 
 
-def spawn(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+def spawn(work: Coroutine[object, None, T]) -> asyncio.Task[T]:
     """Start a task that inherits nothing from the request or run that happened to cause it."""
     return asyncio.create_task(work, context=contextvars.Context())
 
 
-async def stop(*tasks: asyncio.Task[Any]) -> None:
+async def stop(*tasks: asyncio.Task[object]) -> None:
     # Again and again: Python 3.11's `wait_for`, which libraries use, can swallow a cancel.
     pending = set(tasks)
     while pending:

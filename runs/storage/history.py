@@ -42,12 +42,8 @@ async def undo_revision(sql: Transaction, thread: int, revision: int) -> None:
 
 async def undo_command(sql: Transaction, thread: int, revision: int) -> None:
     """Delete a revision's command and the interrupts that followed, keeping its finished tasks."""
-    await sql.run(
-        "DELETE FROM writes WHERE thread = ? AND revision = ? AND (slot <> 0 OR task_id = ?)",
-        thread,
-        revision,
-        COMMAND_TASK,
-    )
+    query = "DELETE FROM writes WHERE thread = ? AND revision = ? AND (slot <> 0 OR task_id = ?)"
+    await sql.run(query, thread, revision, COMMAND_TASK)
 
 
 async def unmerged_results(sql: Reader, thread: int, slot: int = 0) -> list[str]:
@@ -151,15 +147,11 @@ async def keep_latest(sql: Transaction, thread: int, outputs: list[bytes]) -> No
     needed: dict[str, str | None] = {}
     for row in rows:
         if needed.setdefault(row["ns"], row["checkpoint_id"]) == row["checkpoint_id"]:
-            needed[row["ns"]] = await _mark(row, decoder)
+            needed[row["ns"]] = await _fetch_parts(row, decoder)
             continue
         for table in ("checkpoints", "writes"):
-            await sql.run(
-                f"DELETE FROM {table} WHERE thread = ? AND ns = ? AND checkpoint_id = ?",
-                thread,
-                row["ns"],
-                row["checkpoint_id"],
-            )
+            query = f"DELETE FROM {table} WHERE thread = ? AND ns = ? AND checkpoint_id = ?"
+            await sql.run(query, thread, row["ns"], row["checkpoint_id"])
     writes = await sql.all("SELECT data FROM writes WHERE thread = ?", thread)
     await decoder.fetch(outputs + [row["data"] for row in writes])
     parts = await sql.all("SELECT digest FROM parts WHERE thread = ?", thread)
@@ -169,8 +161,8 @@ async def keep_latest(sql: Transaction, thread: int, outputs: list[bytes]) -> No
         await sql.run(query, thread, unused[start : start + 512])
 
 
-async def _mark(row: Row, decoder: Decoder) -> str | None:
-    """Note a checkpoint's parts, and return its parent's id if it cannot be read without."""
+async def _fetch_parts(row: Row, decoder: Decoder) -> str | None:
+    """Fetch a checkpoint's parts, and return its parent's id if it cannot be read without."""
     _, metadata, values = unpack_checkpoint(row["data"])
     await decoder.fetch([metadata, *values.values()])
     # A delta channel is rebuilt from the writes since its last snapshot.

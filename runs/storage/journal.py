@@ -9,7 +9,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import ormsgpack
 
@@ -73,10 +73,10 @@ class Batch:
 
 async def insert_batches(sql: Transaction, batches: list[Batch]) -> None:
     """Write batches whose claims the transaction has checked. Doing it twice changes nothing."""
-    parts: list[tuple[Any, ...]] = []
-    checkpoints: list[tuple[Any, ...]] = []
-    writes: list[tuple[Any, ...]] = []
-    events: list[tuple[Any, ...]] = []
+    parts: list[tuple[object, ...]] = []
+    checkpoints: list[tuple[object, ...]] = []
+    writes: list[tuple[object, ...]] = []
+    events: list[tuple[object, ...]] = []
     for batch in batches:
         thread, revision, _ = batch.claim
         parts += [(thread, revision, *part) for part in batch.parts.items()]

@@ -55,7 +55,7 @@ class _Connection(Reader):
         self._path = path
         self._thread = ThreadPoolExecutor(1, "stepwell-sqlite")
 
-    async def call(self, function: Callable[..., T], *arguments: Any, threaded: bool) -> T:
+    async def call(self, function: Callable[..., T], *arguments: object, threaded: bool) -> T:
         try:
             if not threaded:
                 return function(*arguments)
@@ -67,10 +67,10 @@ class _Connection(Reader):
         except sqlite3.DatabaseError as error:
             raise Unavailable(f"The database {self._path.name} failed: {error}.") from error
 
-    async def all(self, query: str, *values: Any) -> list[Row]:
+    async def all(self, query: str, *values: object) -> list[Row]:
         return await self.call(self._fetch, query, values, threaded=self.threaded)
 
-    def _fetch(self, query: str, values: Sequence[Any]) -> list[Row]:
+    def _fetch(self, query: str, values: Sequence[object]) -> list[Row]:
         query = _without_locks(query)
         if "IN ?" in query:
             marks = [f"({','.join('?' * len(v))})" if isinstance(v, list) else "?" for v in values]
@@ -106,21 +106,19 @@ class _Transaction(Transaction):
         self._connection = connection
         self.project = connection.project
 
-    async def all(self, query: str, *values: Any) -> list[Row]:
+    async def all(self, query: str, *values: object) -> list[Row]:
         return await self._connection.all(query, *values)
 
-    async def insert(self, into: str, rows: Sequence[Sequence[Any]], conflict: str = "") -> None:
+    async def insert(self, into: str, rows: Sequence[Sequence[object]], conflict: str = "") -> None:
         if rows:
             query = f"INSERT INTO {into} VALUES ({','.join('?' * len(rows[0]))})"
             query += conflict and f" ON CONFLICT {conflict}"
-            connection = self._connection
-            await connection.call(
-                connection.raw.executemany, query, rows, threaded=connection.threaded
-            )
+            writer = self._connection
+            await writer.call(writer.raw.executemany, query, rows, threaded=writer.threaded)
 
 
 class _Job(NamedTuple):
-    work: Work[Any]
+    work: Work[object]
     slow: bool
     done: asyncio.Future[Any]
 
@@ -228,7 +226,7 @@ class Sqlite(Database):
             if not job.done.done():
                 job.done.set_result(result)
 
-    async def _try(self, job: _Job, sql: Transaction, *, alone: bool) -> Any:
+    async def _try(self, job: _Job, sql: Transaction, *, alone: bool) -> object:
         if not alone:
             await sql.run("SAVEPOINT job")
         self._writer.threaded = job.slow
@@ -245,9 +243,9 @@ class Sqlite(Database):
         self._writer.raw.commit()
         slow = time.perf_counter() - started > QUICK_COMMIT_SECONDS
         self._slow_commits = self._slow_commits + 1 if slow else 0
-        self._notice_others()
+        self._read_data_version()
 
-    def _notice_others(self) -> None:
+    def _read_data_version(self) -> None:
         # The number moves only when another connection has committed.
         self._version = self._writer.raw.execute("PRAGMA data_version").fetchone()[0]
 
@@ -256,18 +254,15 @@ class Sqlite(Database):
         while True:
             if not self._writing:
                 with suppress(sqlite3.OperationalError):
-                    self._notice_others()
+                    self._read_data_version()
             if self._version != seen:
                 seen = self._version
                 self.signals.wake_all()
             await asyncio.sleep(LOOK_SECONDS)
 
     async def living(self) -> set[str]:
-        alive = {self.worker}
-        for path in self._locks.iterdir():
-            if path.name != self.worker and _is_held(path):
-                alive.add(path.name)
-        return alive
+        others = (path for path in self._locks.iterdir() if path.name != self.worker)
+        return {self.worker, *(path.name for path in others if _is_held(path))}
 
     async def reclaim_space(self) -> None:
         async def shrink(sql: Transaction) -> None:

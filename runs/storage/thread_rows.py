@@ -3,18 +3,40 @@
 import json
 from collections.abc import Mapping
 from hashlib import sha256
-from typing import Any
+from typing import TypedDict
 
 from stepwell.runs.errors import Conflict, NotFound
 from stepwell.runs.matching import check_name
-from stepwell.runs.records import Json, expiry, timestamp
-from stepwell.runs.storage.database import Reader, Row, Transaction
+from stepwell.runs.records import Json, ThreadStatus, expiry, timestamp
+from stepwell.runs.storage.database import Reader, Transaction
 from stepwell.runs.storage.history import delete_history
 from stepwell.runs.streaming.signals import STOP, run_topic, thread_topic
 from stepwell.runs.to_json import as_text, dumps
 
 
-def labels(owner: str, metadata: Mapping[str, Any]) -> set[int]:
+class ThreadRow(TypedDict):
+    id: int
+    project: int
+    owner: str
+    thread_id: str
+    hidden: int
+    status: ThreadStatus
+    end_status: ThreadStatus  # The status whenever no run is under way.
+    revision: int
+    claim: str | None
+    created_at: str
+    updated_at: str
+    state_updated_at: str
+    ttl_minutes: float | None
+    expires_at: str | None
+    metadata: str
+    config: str
+    interrupts: str
+    error: str | None
+    output: bytes | None
+
+
+def labels(owner: str, metadata: Mapping[str, object]) -> set[int]:
     """A 64-bit digest of each pair that has a scalar value."""
     pairs = (
         (key, int(value) if isinstance(value, float) and value.is_integer() else value)
@@ -24,7 +46,9 @@ def labels(owner: str, metadata: Mapping[str, Any]) -> set[int]:
     return {int.from_bytes(sha256(dumps((owner, *p))).digest()[:8], signed=True) for p in pairs}
 
 
-async def find_thread(sql: Reader, owner: str, thread_id: str, *, lock: bool = False) -> Row | None:
+async def find_thread(
+    sql: Reader, owner: str, thread_id: str, *, lock: bool = False
+) -> ThreadRow | None:
     query = (
         "SELECT * FROM threads WHERE owner = ? AND thread_id = ? AND hidden = 0"
         f" AND {sql.project.sees}{sql.project.own_first}"
@@ -34,7 +58,7 @@ async def find_thread(sql: Reader, owner: str, thread_id: str, *, lock: bool = F
     return await sql.one(query, owner, thread_id)
 
 
-async def _adopted(sql: Transaction, thread: Row | None) -> Row | None:
+async def _adopted(sql: Transaction, thread: ThreadRow | None) -> ThreadRow | None:
     """A thread of format 1 goes, with its runs and crons, to the first project that locks it."""
     key = sql.project.key
     if thread is None or thread["project"] not in sql.project.inherited:
@@ -48,20 +72,20 @@ async def _adopted(sql: Transaction, thread: Row | None) -> Row | None:
     return {**thread, "project": key}
 
 
-async def get_thread(sql: Reader, owner: str, thread_id: str, *, lock: bool = False) -> Row:
+async def get_thread(sql: Reader, owner: str, thread_id: str, *, lock: bool = False) -> ThreadRow:
     thread = await find_thread(sql, owner, thread_id, lock=lock)
     if thread is None:
         raise NotFound(f"There is no thread {thread_id!r}.")
     return thread
 
 
-async def lock_thread(sql: Transaction, thread: int) -> Row | None:
+async def lock_thread(sql: Transaction, thread: int) -> ThreadRow | None:
     """Whoever changes a thread's runs takes this lock first."""
     query = "SELECT * FROM threads WHERE id = ? FOR UPDATE"
     return await _adopted(sql, await sql.one(query, thread))
 
 
-def check_not_busy(thread: Row) -> None:
+def check_not_busy(thread: ThreadRow) -> None:
     if thread["status"] == "busy":
         raise Conflict(f"Thread {thread['thread_id']} has a run under way: wait, or cancel it.")
 
@@ -74,7 +98,7 @@ async def add_thread(
     ttl_minutes: float | None = None,
     *,
     hidden: bool = False,
-) -> Row | None:
+) -> ThreadRow | None:
     """Return the new row, or None if the id is taken. A hidden thread serves one stateless run."""
     check_name("thread id", thread_id)
     if sql.project.inherited and not hidden and await find_thread(sql, owner, thread_id):
@@ -93,7 +117,7 @@ async def add_thread(
     return thread
 
 
-async def merge_metadata(sql: Transaction, thread: Row, changes: Json) -> str:
+async def merge_metadata(sql: Transaction, thread: ThreadRow, changes: Json) -> str:
     """Update the labels, and return the text that the caller must store as the metadata."""
     old = json.loads(thread["metadata"])
     if not thread["hidden"]:
@@ -101,7 +125,7 @@ async def merge_metadata(sql: Transaction, thread: Row, changes: Json) -> str:
     return as_text(old | changes)
 
 
-async def _relabel(sql: Transaction, thread: Row, old: Json, new: Json) -> None:
+async def _relabel(sql: Transaction, thread: ThreadRow, old: Json, new: Json) -> None:
     before, after = labels(thread["owner"], old), labels(thread["owner"], new)
     for label in before - after:
         await sql.run("DELETE FROM labels WHERE label = ? AND thread = ?", label, thread["id"])
@@ -109,7 +133,7 @@ async def _relabel(sql: Transaction, thread: Row, old: Json, new: Json) -> None:
     await sql.insert("labels (label, thread)", rows, "DO NOTHING")
 
 
-async def remove_thread(sql: Transaction, thread: Row) -> None:
+async def remove_thread(sql: Transaction, thread: ThreadRow) -> None:
     """Delete a locked thread with all its data. Its claim goes too, which stops its run."""
     key = thread["id"]
     await sql.run("DELETE FROM events WHERE run IN (SELECT id FROM runs WHERE thread = ?)", key)

@@ -12,7 +12,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import orjson
-from langchain_core.messages import AIMessageChunk
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import AIMessageChunk, BaseMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph._internal._constants import (
     CONFIG_KEY_RUNTIME,
@@ -24,6 +25,7 @@ from langgraph.pregel._tools import StreamToolCallHandler
 from langgraph.pregel.protocol import StreamProtocol
 from langgraph.runtime import Runtime
 from langgraph.store.base import BaseStore
+from langgraph.types import StreamMode
 
 from stepwell.runs.records import Json, RunSpec
 from stepwell.runs.storage.journal import Writer
@@ -31,13 +33,15 @@ from stepwell.runs.streaming import modes
 from stepwell.runs.streaming.modes import Namespace
 from stepwell.runs.to_json import dumps, simplify
 
+_PLAIN_MODES: set[StreamMode] = {"tasks", "checkpoints", "debug", "custom"}
+
 
 class _RootOnly:
     """Narrows a handler to the root graph once that starts; before, LangGraph would drop it."""
 
     subgraphs: bool
 
-    def on_chain_start(self, *arguments: Any, **named: Any) -> None:
+    def on_chain_start(self, *arguments: object, **named: object) -> None:
         self.subgraphs = False
         super().on_chain_start(*arguments, **named)  # type: ignore[misc]
 
@@ -57,12 +61,12 @@ class _Text:
     ns: Namespace
     first: AIMessageChunk
     metadata: Json
-    pieces: list[Any]
+    pieces: list[str]
 
 
 class Capture:
     def __init__(self, spec: RunSpec, writer: Writer, redact: Callable[[str], str]) -> None:
-        self.values: list[Any] = []
+        self.values: list[object] = []
         """The root graph's last values, if it has emitted any."""
 
         self.paused = False
@@ -76,7 +80,7 @@ class Capture:
         self._thread = threading.get_ident()
         self._text: _Text | None = None
         self._last_message_id: str | None = None
-        self._metadata: tuple[Json | None, Any] = (None, None)
+        self._metadata: tuple[Json | None, object] = (None, None)
         self._whole = modes.WholeMessages(self.emit)
         self._tools = modes.ToolEvents(self.emit, redact)
         self._lifecycle = modes.Lifecycle(self.emit)
@@ -84,13 +88,8 @@ class Capture:
 
     def attach(self, config: RunnableConfig, store: BaseStore) -> RunnableConfig:
         subgraphs = self._spec.stream_subgraphs
-        wanted: Any = {"values", "updates"} | self._modes & {
-            "tasks",
-            "checkpoints",
-            "debug",
-            "custom",
-        }
-        handlers: list[Any] = []
+        wanted: set[StreamMode] = {"values", "updates", *(_PLAIN_MODES & self._modes)}
+        handlers: list[BaseCallbackHandler] = []
         if "lifecycle" in self._modes:
             wanted.add("tasks")
         if self._modes & {"messages", "messages-tuple"}:
@@ -104,7 +103,7 @@ class Capture:
         }
         return {**config, "callbacks": handlers, "configurable": config["configurable"] | private}
 
-    def _write_custom(self, data: Any) -> None:
+    def _write_custom(self, data: object) -> None:
         if "custom" in self._modes:
             ns = tuple(get_config()["configurable"]["checkpoint_ns"].split("|")[:-1])
             # Serialised now: a node in a thread may change it before the loop gets to it.
@@ -165,7 +164,7 @@ class Capture:
                 merged = merged.model_copy(update={"content": "".join(text.pieces)})
             self._emit_message(text.ns, merged, text.metadata)
 
-    def _emit_message(self, ns: Namespace, message: Any, metadata: Json) -> None:
+    def _emit_message(self, ns: Namespace, message: BaseMessage, metadata: Json) -> None:
         if "messages-tuple" in self._modes:
             if self._metadata[0] is not metadata:
                 self._metadata = (metadata, orjson.Fragment(dumps(metadata)))
@@ -173,21 +172,20 @@ class Capture:
         if "messages" in self._modes:
             self._whole.add(message, metadata)
 
-    def emit(self, kind: str, ns: Namespace, data: Any) -> None:
+    def emit(self, kind: str, ns: Namespace, data: object) -> None:
         """Add an event to the run's log."""
         self._release_text()
         name, text = "|".join((kind, *ns)), dumps(data, self._simplify)
         if not (self.repeats and self.repeats.is_repeat(name, text)):
             self._writer.add_event(name, text)
 
-    def _simplify(self, value: Any) -> Any:
-        simpler = simplify(value)
+    def _simplify(self, value: object) -> object:
         if isinstance(value, BaseException):
-            simpler["message"] = self._redact(simpler["message"])
-        return simpler
+            return {"error": type(value).__name__, "message": self._redact(str(value))}
+        return simplify(value)
 
 
-def _is_only_text(message: Any) -> bool:
+def _is_only_text(message: object) -> bool:
     return (
         type(message) is AIMessageChunk
         and type(message.content) is str

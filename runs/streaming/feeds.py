@@ -8,13 +8,14 @@ import json
 import re
 from collections.abc import AsyncGenerator, Awaitable, Callable, Collection
 from contextlib import aclosing
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import ormsgpack
 
 from stepwell.runs.records import Event, Outcome
 from stepwell.runs.storage.database import Database, Reader, Row
 from stepwell.runs.storage.journal import Entries
+from stepwell.runs.storage.thread_rows import ThreadRow
 from stepwell.runs.storage.values.codec import Decoder
 from stepwell.runs.streaming.modes import mode_of
 from stepwell.runs.streaming.signals import run_topic, thread_topic
@@ -137,9 +138,9 @@ class ThreadFeed:
     def __init__(
         self,
         database: Database,
-        thread: Row,
+        thread: ThreadRow,
         modes: Collection[str],
-        describe_state: Callable[[], Awaitable[Any]],
+        describe_state: Callable[[], Awaitable[object]],
     ) -> None:
         self._database = database
         self._thread = thread

@@ -2,17 +2,18 @@
 
 import json
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any
 
-from langchain_core.messages import BaseMessageChunk, message_chunk_to_message
+from langchain_core.messages import BaseMessage, BaseMessageChunk, message_chunk_to_message
+from langchain_core.runnables import RunnableConfig
 
 from stepwell.runs.records import Json
 from stepwell.runs.requests.specs import ADDRESS_KEYS
 from stepwell.runs.storage.journal import Entry
 
 Namespace = tuple[str, ...]
-Emit = Callable[[str, Namespace, Any], None]
+Emit = Callable[[str, Namespace, object], None]
 
+_REPEATABLE_UPDATES = {"__metadata__", "__interrupt__"}
 _TOOL_EVENTS = {
     "tool-started": ("on_tool_start", "input", "input"),
     "tool-output-delta": ("on_tool_event", "delta", "data"),
@@ -29,7 +30,7 @@ def mode_of(name: str) -> str | None:
     return "messages-tuple" if kind == "messages" else kind.partition("/")[0]
 
 
-def checkpoint_of(config: Any) -> Json | None:
+def checkpoint_of(config: RunnableConfig | None) -> Json | None:
     """The protocol's name for the checkpoint that a config points to."""
     if not config:
         return None
@@ -65,7 +66,7 @@ class WholeMessages:
         self._emit = emit
         self._so_far: dict[str | None, BaseMessageChunk | None] = {}
 
-    def add(self, message: Any, metadata: Json) -> None:
+    def add(self, message: BaseMessage | Json, metadata: Json) -> None:
         key = message.get("id") if isinstance(message, dict) else message.id
         if key not in self._so_far:
             self._emit("messages/metadata", (), {key: {"metadata": metadata}})
@@ -121,7 +122,7 @@ class Lifecycle:
         self._emit("lifecycle", ns, what | {"namespace": ns} | self._calls.get(parent, {}))
 
 
-def _tool_call(task_input: Any) -> Json:
+def _tool_call(task_input: object) -> Json:
     """The id of the one tool call that a task was sent, in the forms that ToolNode takes."""
     call = task_input[0] if isinstance(task_input, list) and len(task_input) == 1 else task_input
     call = call.get("tool_call", call) if isinstance(call, dict) else None
@@ -155,9 +156,7 @@ class Repeats:
             self._values[name].remove(data)
             return True
         self._values.pop(name, None)
-        if mode_of(name) == "updates" and not {"__metadata__", "__interrupt__"} & {
-            *json.loads(data)
-        }:
+        if mode_of(name) == "updates" and _REPEATABLE_UPDATES.isdisjoint(json.loads(data)):
             return False
         return _identity(name, data) in self._logged
 

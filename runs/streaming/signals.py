@@ -7,7 +7,6 @@ long as a later one follows. News that is delivered with it saves the reader tha
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
 
 from stepwell.runs.errors import Unavailable
 
@@ -37,7 +36,7 @@ class Watch:
     def __init__(self, signals: "Signals") -> None:
         self.stale = True
         self._signals = signals
-        self._news: list[Any] = []
+        self._news: list[object] = []
         self._size = 0
         self._woken = asyncio.Event()
 
@@ -45,7 +44,7 @@ class Watch:
         self.stale = True
         self._woken.set()
 
-    def deliver(self, news: Any, size: int) -> None:
+    def deliver(self, news: object, size: int) -> None:
         # A reader that falls behind is sent back to the database, so it holds no memory here.
         if size and self._size > MAX_BUFFERED_BYTES:
             self.stale = True
@@ -54,7 +53,7 @@ class Watch:
             self._size += size
         self._woken.set()
 
-    async def wait(self) -> list[Any]:
+    async def wait(self) -> list[object]:
         """Return the news, once there is some or `stale` is set."""
         while not (self._news or self.stale):
             if self._signals.closed:
@@ -76,7 +75,7 @@ class Signals:
     def __init__(self) -> None:
         self.closed = False
         self._watches: dict[str, set[Watch]] = {}
-        self._held: dict[str, Any] = {}
+        self._held: dict[str, object] = {}
 
     @contextmanager
     def watch(self, topic: str) -> Iterator[Watch]:
@@ -92,12 +91,12 @@ class Signals:
             if not watches:
                 del self._watches[topic]
 
-    def deliver(self, topic: str, news: Any, size: int = 0) -> None:
+    def deliver(self, topic: str, news: object, size: int = 0) -> None:
         for watch in self._watches.get(topic, ()):
             watch.deliver(news, size)
 
     @contextmanager
-    def holding(self, topic: str, news: Any) -> Iterator[None]:
+    def holding(self, topic: str, news: object) -> Iterator[None]:
         """Deliver news that the database lacks, to later watchers too."""
         self._held[topic] = news
         self.deliver(topic, news)

@@ -1,6 +1,7 @@
 """What Stepwell 0.1.0 really wrote is opened and carried on. `format_1/make.py` made the data."""
 
 import gzip
+from contextlib import aclosing
 from pathlib import Path
 
 import pytest
@@ -84,6 +85,14 @@ async def check_that_all_goes_on(model, left_a_job):
 
 async def test_everything_goes_on_after_the_upgrade(format_1, model):
     await check_that_all_goes_on(model, left_a_job=format_1 == "postgres")
+
+
+async def test_a_thread_stream_is_rejoined_with_an_id_from_before_the_upgrade(format_1):
+    async with project("shop", SHOP, "command") as engine:
+        await finish(engine, "paused", RunSpec("shop", command={"resume": "yes"}), "ann")
+        async with aclosing(engine.runs.stream_thread("ann", "paused", after="1-done")) as stream:
+            first = (await anext(stream))[0]
+    assert (first.id, first.name) == ("2-1", "metadata")
 
 
 async def test_a_file_of_format_1_is_copied_to_postgresql(postgres, model, monkeypatch):

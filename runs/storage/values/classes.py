@@ -2,12 +2,11 @@
 
 import dataclasses
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property, reduce
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import get_args, get_origin, get_type_hints
 
-from langgraph.pregel.protocol import PregelProtocol
 from pydantic import BaseModel
 
 
@@ -25,7 +24,7 @@ class Classes:
     The schemas hold the classes that no module names, such as those made inside a function.
     """
 
-    def __init__(self, graph: PregelProtocol[Any, Any, Any, Any] | None = None) -> None:
+    def __init__(self, graph: object = None) -> None:
         self._graph = graph
 
     def find(self, module: str, name: str) -> type | None:
@@ -37,7 +36,7 @@ class Classes:
 
     @cached_property
     def _declared(self) -> dict[tuple[str, str], type]:
-        found = _reachable(_schemas(self._graph), _mentioned_by)
+        found = _reachable(_schemas(self._graph))
         return {name_of(kind): kind for kind in found if isinstance(kind, type)}
 
 
@@ -51,7 +50,7 @@ def _in_module(module: str, name: str) -> type | None:
     return found if isinstance(found, type) else None
 
 
-def _schemas(graph: Any) -> Iterator[Any]:
+def _schemas(graph: object) -> Iterator[object]:
     yield from getattr(getattr(graph, "builder", None), "schemas", ())
     for channel in getattr(graph, "channels", {}).values():
         yield getattr(channel, "ValueType", None)
@@ -60,23 +59,23 @@ def _schemas(graph: Any) -> Iterator[Any]:
             yield from _schemas(subgraph)
 
 
-def _mentioned_by(hint: Any) -> list[Any]:
+def _mentioned_by(hint: object) -> list[object]:
     if not isinstance(hint, type):
         return [get_origin(hint), *get_args(hint)]
     if issubclass(hint, BaseModel):
-        held = [field.annotation for field in hint.model_fields.values()]
-        return held + hint.__subclasses__() * (hint is not BaseModel)
+        held: list[object] = [field.annotation for field in hint.model_fields.values()]
+        return held if hint is BaseModel else [*held, *hint.__subclasses__()]
     with suppress(Exception):
         return list(get_type_hints(hint).values())
     return [f.type for f in dataclasses.fields(hint)] if dataclasses.is_dataclass(hint) else []
 
 
-def _reachable(roots: Iterable[Any], beyond: Callable[[Any], list[Any]]) -> Iterable[Any]:
-    seen: dict[int, Any] = {}
+def _reachable(roots: Iterable[object]) -> Iterable[object]:
+    seen: dict[int, object] = {}
     waiting = list(roots)
     while waiting:
         item = waiting.pop()
         if id(item) not in seen:
             seen[id(item)] = item
-            waiting += beyond(item)
+            waiting += _mentioned_by(item)
     return seen.values()

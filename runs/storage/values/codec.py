@@ -66,19 +66,19 @@ class _Packer:
 
     def __init__(self, redact: Callable[[str], str]) -> None:
         self._redact = redact
-        self._sifting = False
+        self._is_trial = False
 
-    def pack_quickly(self, value: Any) -> bytes:
+    def pack_quickly(self, value: object) -> bytes:
         """Skip the walk through the value, unless the packer meets a key that is not a string."""
         try:
             return self._pack(value)
         except ormsgpack.MsgpackEncodeError:
             return self._pack(self._shape(value))
 
-    def _pack(self, value: Any) -> bytes:
+    def _pack(self, value: object) -> bytes:
         return ormsgpack.packb(value, self._shape_object, _OPTIONS)
 
-    def _shape(self, value: Any) -> Any:
+    def _shape(self, value: Any) -> object:
         """The value in the types that MessagePack gives back unchanged."""
         kind = type(value)
         if kind is dict:
@@ -87,18 +87,18 @@ class _Packer:
             return self._shape_list(value)
         return value if kind is str or kind in _NATIVE else self._shape_object(value)
 
-    def _shape_list(self, items: Sequence[Any]) -> Any:
+    def _shape_list(self, items: Sequence[object]) -> object:
         return [self._shape(item) for item in items]
 
-    def _shape_dict(self, value: dict[Any, Any]) -> Any:
+    def _shape_dict(self, value: dict[object, object]) -> object:
         for key in value:
             if type(key) is not str or not (key.isascii() or _is_unicode(key)):
                 return Ext(PAIRS, self._pack(self._shape([list(value), list(value.values())])))
         return {k: v if type(v) in _SCALARS else self._shape(v) for k, v in value.items()}
 
-    def _shape_object(self, value: Any) -> Any:
+    def _shape_object(self, value: object) -> object:
         kind: type = type(value)
-        if kind is tuple:
+        if type(value) is tuple:
             return Ext(TUPLE, self._pack(self._shape_list(value)))
         if isinstance(value, BaseException):
             return self._redact(repr(value))
@@ -106,25 +106,25 @@ class _Packer:
             return self._shape_as(fitting[0], value)
         return Ext(FOREIGN, ormsgpack.packb(_LANGGRAPH.dumps_typed(value)))
 
-    def _shape_as(self, name: str, value: Any) -> Ext:
+    def _shape_as(self, name: str, value: object) -> Ext:
         form = forms.FORMS[name]
         try:
-            data = self._shape(form.take(value, self._sift))
+            data = self._shape(form.take(value, self._storable))
         except (TypeError, ValueError):
             if form.otherwise is None:
                 raise
             return self._shape_as(form.otherwise, value)
         return Ext(INSTANCE, self._pack([name, *name_of(type(value)), data]))
 
-    def _sift(self, attributes: forms.Fields) -> forms.Fields:
-        if attributes and self._sifting:
+    def _storable(self, attributes: forms.Fields) -> forms.Fields:
+        if attributes and self._is_trial:
             # Such attributes often lead back to their owner, or along a chain of its siblings.
             raise _TooDeep
         return {name: value for name, value in attributes.items() if self._can_store(value)}
 
-    def _can_store(self, value: Any) -> bool:
+    def _can_store(self, value: object) -> bool:
         trial = _Packer(self._redact)
-        trial._sifting = True
+        trial._is_trial = True
         try:
             trial._pack(trial._shape(value))
         except (TypeError, ValueError, RecursionError, _TooDeep):
@@ -159,26 +159,26 @@ class Encoder(_Packer):
         self.known.clear()
         self._blocks.clear()
 
-    def encode(self, value: Any) -> bytes:
+    def encode(self, value: object) -> bytes:
         return self._pack(self._shape(value))
 
-    def encode_writes(self, writes: Iterable[tuple[str, Any]]) -> bytes:
+    def encode_writes(self, writes: Iterable[tuple[str, object]]) -> bytes:
         pairs = [ormsgpack.Fragment(self._encode_for(name, [name, v])) for name, v in writes]
         return self._pack(pairs)
 
-    def encode_channel(self, name: str, value: Any) -> bytes:
+    def encode_channel(self, name: str, value: object) -> bytes:
         """Encode a value that later rows will repeat, as a reference if it is large."""
         data = self._encode_for(name, value)
         return data if len(data) <= INLINE_BYTES else self._pack(self._keep(PART, data))
 
-    def encode_output(self, output: Any) -> bytes:
+    def encode_output(self, output: object) -> bytes:
         """Encode a graph's output for clients. An untracked channel may put anything in it."""
         try:
             return self.encode_channel("output", output)
         except UnstorableValue:
             return self.encode_channel("output", jsonable(output))
 
-    def _encode_for(self, channel: str, value: Any) -> bytes:
+    def _encode_for(self, channel: str, value: object) -> bytes:
         try:
             return self.encode(value)
         except (TypeError, ValueError, RecursionError) as error:
@@ -196,7 +196,7 @@ class Encoder(_Packer):
             self.fresh[digest] = data
         return Ext(code, digest)
 
-    def _shape(self, value: Any) -> Any:
+    def _shape(self, value: Any) -> object:
         kind = type(value)
         if kind in _MESSAGE_TYPES:
             # Packed afresh each time: a node may change a message in place.
@@ -208,13 +208,13 @@ class Encoder(_Packer):
             return value if len(value) <= INLINE_BYTES else self._keep(PART, self._pack(value))
         return super()._shape(value)
 
-    def _shape_item(self, item: Any) -> Any:
+    def _shape_item(self, item: object) -> object:
         shaped = self._shape(item)
         if type(shaped) is dict and len(data := self._pack(shaped)) > INLINE_BYTES:
             return self._keep(PART, data)
         return shaped
 
-    def _shape_list(self, items: Sequence[Any]) -> Any:
+    def _shape_list(self, items: Sequence[object]) -> object:
         """A tree of full blocks. Appending to the list leaves the earlier blocks as they are."""
         size = BLOCK_ITEMS**2 if items and type(items[0]) in _SCALARS else BLOCK_ITEMS
         full = len(items) // size * size
@@ -228,15 +228,14 @@ class Encoder(_Packer):
         if not _MESSAGE_TYPES.issuperset(map(type, items)):
             return self._keep(PART, self._pack([self._shape_item(item) for item in items]))
         # Each step stores the whole conversation. Recognising it a block at a time is far quicker.
-        look = sha256(
-            self._pack_whole([[m.__dict__, m.__pydantic_extra__] for m in items])
-        ).digest()
-        if look not in self._blocks:
-            self._blocks[look] = self._keep(PART, self._pack([self._shape(m) for m in items]))
-        return self._blocks[look]
+        fields = [[m.__dict__, m.__pydantic_extra__] for m in items]
+        digest = sha256(self._pack_whole(fields)).digest()
+        if digest not in self._blocks:
+            self._blocks[digest] = self._keep(PART, self._pack([self._shape(m) for m in items]))
+        return self._blocks[digest]
 
 
-def _message(fields: dict[str, Any], extra: dict[str, Any] | None) -> messages.BaseMessage:
+def _message(fields: forms.Fields, extra: forms.Fields | None) -> messages.BaseMessage:
     kind = _MESSAGES[fields["type"]]
     if fields.keys() != kind.__pydantic_fields__.keys():
         return kind.model_construct(**fields, **extra or {})
@@ -293,7 +292,7 @@ class Decoder:
         await self.fetch([data])
         return self.decode(data)
 
-    def _expand(self, code: int, data: bytes) -> Any:
+    def _expand(self, code: int, data: bytes) -> object:
         if code == MESSAGE:
             return _message(*self.decode(self.parts[data]))
         if code == PART:

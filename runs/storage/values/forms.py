@@ -18,7 +18,7 @@ from fractions import Fraction
 from functools import lru_cache
 from importlib import import_module
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
@@ -27,33 +27,37 @@ from pydantic import AnyUrl, BaseModel, Secret
 
 from stepwell.runs.storage.values.classes import Classes, name_of
 
+if TYPE_CHECKING:
+    from pydantic import v1
+
+T = TypeVar("T")
 Fields = dict[str, Any]
-Sift = Callable[[Fields], Fields]
+Storable = Callable[[Fields], Fields]
 """Keeps the attributes that can be stored. The rest, such as locks, are left to the constructor."""
 
 
 class Form(NamedTuple):
-    fits: Callable[[Any], bool]
-    take: Callable[[Any, Sift], Any]
-    make: Callable[[Any, Any], Any]
-    plain: Callable[[Any], Any] = lambda data: data
+    fits: Callable[[type], bool]
+    take: Callable[[Any, Storable], object]
+    make: Callable[[Any, Any], object]
+    plain: Callable[[Any], object] = lambda data: data
     otherwise: str | None = None
     """The form to try when this one's data cannot be stored."""
 
 
-def _under(*bases: type) -> Callable[[Any], bool]:
+def _under(*bases: type) -> Callable[[type], bool]:
     return lambda kind: issubclass(kind, bases)
 
 
-def _having(method: str) -> Callable[[Any], bool]:
+def _having(method: str) -> Callable[[type], bool]:
     return lambda kind: callable(getattr(kind, method, None))
 
 
-def hashable(value: Any) -> Any:
+def hashable(value: object) -> object:
     """A key or a member of a set, even if it was read as a list or as an object's fields."""
-    if type(value) in (list, tuple, dict):
-        return tuple(map(hashable, value.values() if type(value) is dict else value))
-    return value
+    if type(value) is dict:
+        return tuple(map(hashable, value.values()))
+    return tuple(map(hashable, value)) if type(value) is list or type(value) is tuple else value
 
 
 def _copied(fields: Fields) -> Fields:
@@ -61,16 +65,16 @@ def _copied(fields: Fields) -> Fields:
     return {k: copy(v) if type(v) in (list, dict, set) else v for k, v in fields.items()}
 
 
-def _restore(made: Any, attributes: Fields) -> Any:
+def _restore(made: T, attributes: Fields) -> T:
     for name, value in attributes.items():
         object.__setattr__(made, name, value)
     return made
 
 
-def _take_model(model: BaseModel, sift: Sift) -> list[Any]:
+def _take_model(model: BaseModel, storable: Storable) -> list[object]:
     held = vars(model)
     fields = {name: held[name] for name in type(model).__pydantic_fields__ if name in held}
-    private = sift(model.__pydantic_private__ or {})
+    private = storable(model.__pydantic_private__ or {})
     return [fields, model.__pydantic_extra__, private, sorted(model.model_fields_set)]
 
 
@@ -89,22 +93,22 @@ def _make_model(kind: type[BaseModel], data: list[Any]) -> BaseModel:
     return made if extra is None else _restore(made, {"__pydantic_extra__": extra})
 
 
-def _validated(kind: Any, data: Any) -> Any:
+def _validated(kind: type[T], data: Fields) -> T:
     if not issubclass(kind, BaseModel):
         return kind(**data)
     return kind.model_validate(data, by_alias=False, by_name=True)
 
 
-def _model_fields(data: list[Any]) -> Any:
+def _model_fields(data: list[Fields]) -> object:
     return data[0]["root"] if data[0].keys() == {"root"} else data[0] | (data[1] or {})
 
 
-def _take_old_model(model: Any, sift: Sift) -> list[Any]:
+def _take_old_model(model: "v1.BaseModel", storable: Storable) -> list[object]:
     private = model.__getstate__()["__private_attribute_values__"]
-    return [dict(vars(model)), sift(private), sorted(model.__fields_set__)]
+    return [dict(vars(model)), storable(private), sorted(model.__fields_set__)]
 
 
-def _make_old_model(kind: Any, data: list[Any]) -> Any:
+def _make_old_model(kind: "type[v1.BaseModel]", data: list[Any]) -> object:
     fields, private, given = data
     made = kind.construct(**fields)
     if kind.__private_attributes__.keys() - private.keys():
@@ -114,14 +118,14 @@ def _make_old_model(kind: Any, data: list[Any]) -> Any:
     return _restore(made, private | {"__fields_set__": set(given)})
 
 
-def _take_dataclass(value: Any, sift: Sift) -> list[Fields]:
+def _take_dataclass(value: Any, storable: Storable) -> list[Fields]:
     declared = dataclasses.fields(value)
     fields = {f.name: getattr(value, f.name) for f in declared if hasattr(value, f.name)}
     others = {k: v for k, v in getattr(value, "__dict__", {}).items() if k not in fields}
-    return [fields, sift(others)]
+    return [fields, storable(others)]
 
 
-def _make_dataclass(kind: Any, data: list[Fields]) -> Any:
+def _make_dataclass(kind: type, data: list[Fields]) -> object:
     fields, others = data
     declared = [field for field in dataclasses.fields(kind) if field.name in fields]
     try:
@@ -131,14 +135,14 @@ def _make_dataclass(kind: Any, data: list[Fields]) -> Any:
     return _restore(made, {field.name: fields[field.name] for field in declared} | others)
 
 
-def _take_time(value: dt.datetime | dt.time, _: Sift) -> list[Any]:
+def _take_time(value: dt.datetime | dt.time, _: Storable) -> list[object]:
     zone, offset = value.tzinfo, value.utcoffset()
     if not (type(zone) is dt.timezone or (type(zone) is ZoneInfo and zone.key)):
         zone = None if offset is None else dt.timezone(offset)
     return [value.replace(tzinfo=None).isoformat(), zone, value.fold]
 
 
-def _make_time(kind: Any, data: list[Any]) -> Any:
+def _make_time(kind: type[dt.datetime | dt.time], data: list[Any]) -> object:
     return kind.fromisoformat(data[0]).replace(tzinfo=data[1], fold=data[2])
 
 
@@ -146,24 +150,24 @@ def _is_array(kind: type) -> bool:
     return kind.__module__ == "numpy" and hasattr(kind, "dtype")
 
 
-def _take_array(value: Any, _: Sift) -> list[Any]:
+def _take_array(value: object, _: Storable) -> list[object]:
     numpy, file = import_module("numpy"), io.BytesIO()
     numpy.save(file, value, allow_pickle=False)
     return [file.getvalue(), isinstance(value, numpy.generic)]
 
 
-def _make_array(data: list[Any]) -> Any:
+def _make_array(data: list[Any]) -> object:
     array = import_module("numpy").load(io.BytesIO(data[0]), allow_pickle=False)
     return array[()] if data[1] else array
 
 
-def _builtin(base: Any, take: Callable[[Any], Any], read: Callable[[Any], Any]) -> Form:
+def _builtin(base: Any, take: Callable[[Any], object], read: Callable[[Any], list[object]]) -> Form:
     """A built-in type or a subclass, whose own constructor may take anything and is not called.
 
     `read` turns what `take` gave into the arguments of the built-in's constructor.
     """
 
-    def make(kind: Any, data: list[Any]) -> Any:
+    def make(kind: type, data: list[Any]) -> object:
         arguments = read(data[0])
         made = base.__new__(kind, *arguments)
         if base.__init__ is not object.__init__:
@@ -172,30 +176,30 @@ def _builtin(base: Any, take: Callable[[Any], Any], read: Callable[[Any], Any]) 
 
     return Form(
         _under(base),
-        lambda value, sift: [take(value), sift(getattr(value, "__dict__", {}))],
+        lambda value, storable: [take(value), storable(getattr(value, "__dict__", {}))],
         make,
         lambda data: make(base, [data[0], {}]),
     )
 
 
-def _whole(data: Any) -> list[Any]:
+def _whole(data: object) -> list[object]:
     return [data]
 
 
-def _members(items: Iterable[Any]) -> list[Any]:
+def _members(items: Iterable[object]) -> list[object]:
     return [[hashable(item) for item in items]]
 
 
-def _mapping(value: Any) -> dict[Any, Any]:
+def _mapping(value: dict[object, object]) -> dict[object, object]:
     return dict(value.items())
 
 
-def _take_defaults(value: defaultdict[Any, Any], _: Sift) -> list[Any]:
+def _take_defaults(value: defaultdict[object, object], _: Storable) -> list[object]:
     factory = value.default_factory
     return [dict(value), list(name_of(factory)) if isinstance(factory, type) else None]
 
 
-def _make_defaults(kind: Any, data: list[Any]) -> Any:
+def _make_defaults(kind: type[defaultdict[object, object]], data: list[Any]) -> object:
     factory = data[1] and Classes().find(*data[1])
     if not (factory and forms_of(factory)):
         return data[0]
@@ -204,13 +208,15 @@ def _make_defaults(kind: Any, data: list[Any]) -> Any:
     return made
 
 
+def _construct(kind: type, fields: Fields) -> object:
+    return kind(**fields)
+
+
 def _by_fields(method: str) -> Form:
-    return Form(
-        _having(method), lambda value, _: getattr(value, method)(), lambda kind, data: kind(**data)
-    )
+    return Form(_having(method), lambda value, _: getattr(value, method)(), _construct)
 
 
-def _make_named_tuple(kind: Any, fields: Fields) -> Any:
+def _make_named_tuple(kind: Any, fields: Fields) -> object:
     return kind._make(fields.values()) if tuple(fields) == kind._fields else kind(**fields)
 
 
@@ -246,7 +252,7 @@ FORMS: dict[str, Form] = {
     "send": Form(
         _under(Send),
         lambda send, _: {"node": send.node, "arg": send.arg, "timeout": send.timeout},
-        lambda kind, data: kind(**data),
+        _construct,
     ),
     "named tuple": Form(
         lambda kind: issubclass(kind, tuple) and hasattr(kind, "_fields"),
@@ -267,7 +273,7 @@ FORMS: dict[str, Form] = {
     "timedelta": Form(
         _under(dt.timedelta),
         lambda span, _: {key: getattr(span, key) for key in ("days", "seconds", "microseconds")},
-        lambda kind, data: kind(**data),
+        _construct,
         lambda data: dt.timedelta(**data),
     ),
     "text": Form(
@@ -305,14 +311,14 @@ def forms_of(kind: type) -> list[str]:
     return [name for name, form in FORMS.items() if form.fits(kind)]
 
 
-def rebuild(form: str, kind: type | None, data: Any) -> Any:
+def rebuild(form: str, kind: type | None, data: object) -> object:
     if kind is not None and form in forms_of(kind):
         with suppress(Exception):
             return FORMS[form].make(kind, data)
     return FORMS[form].plain(data)
 
 
-def rebuild_first_format(kind: type | None, fields: Fields) -> Any:
+def rebuild_first_format(kind: type | None, fields: Fields) -> object:
     """Format 1 named no form, and gave every object as fields."""
     value = fields.get("value")
     layouts: Fields = {
@@ -330,6 +336,6 @@ def rebuild_first_format(kind: type | None, fields: Fields) -> Any:
     return fields if form is None else rebuild(form, kind, layouts[form])
 
 
-def _extra_fields(kind: Any, fields: Fields) -> Fields | None:
+def _extra_fields(kind: type | None, fields: Fields) -> Fields | None:
     declared = getattr(kind, "__pydantic_fields__", fields)
     return {name: value for name, value in fields.items() if name not in declared} or None
