@@ -168,7 +168,7 @@ def record_result(queue: Queue, attempt: Attempt, result: Result) -> Work[None]:
             return
         thread, run = locked
         if run["cancel"] == "rollback":
-            await queue.erase(sql, thread, run)
+            await queue.erase(sql, run)
             await queue.advance(sql, thread)
             return
         await insert_batches(sql, [batch])

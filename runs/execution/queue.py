@@ -134,16 +134,11 @@ class Queue:
                 raise Conflict(f"Thread {thread['thread_id']} already has a run under way.")
             return False
         for run in runs:
-            await self.cancel(sql, thread, run, strategy)
+            await self.cancel(sql, run, strategy)
         return any(run["stage"] == "claimed" for run in runs)
 
     async def cancel(
-        self,
-        sql: Transaction,
-        thread: ThreadRow,
-        run: Row,
-        action: CancelAction,
-        why: str | None = None,
+        self, sql: Transaction, run: Row, action: CancelAction, why: str | None = None
     ) -> None:
         """End a waiting run, or ask a claimed one to stop. The caller then calls `advance`."""
         if run["cancel"] != "rollback":
@@ -151,7 +146,7 @@ class Queue:
         if run["stage"] == "claimed":
             sql.signal(STOP)
         elif "rollback" in (action, run["cancel"]):
-            await self.erase(sql, thread, run)
+            await self.erase(sql, run)
         else:
             await self.end(sql, run, "interrupted", last_event=await last_logged(sql, run["id"]))
 
@@ -168,10 +163,10 @@ class Queue:
         )
         sql.signal(run_topic(run["id"]), news)
 
-    async def erase(self, sql: Transaction, thread: ThreadRow, run: Row) -> None:
+    async def erase(self, sql: Transaction, run: Row) -> None:
         """Delete a run. One that has not ended takes all that it wrote with it."""
         if run["stage"] and run["revision"] is not None:
-            await undo_revision(sql, thread["id"], run["revision"])
+            await undo_revision(sql, run["thread"], run["revision"])
         await sql.run("DELETE FROM events WHERE run = ?", run["id"])
         await sql.run("DELETE FROM runs WHERE id = ?", run["id"])
         sql.signal(run_topic(run["id"]))
@@ -222,7 +217,7 @@ class Queue:
                 continue
             if run["worker"].startswith("command"):
                 action: CancelAction = run["cancel"] or "interrupt"
-                await self.cancel(sql, thread, {**run, "stage": "ready"}, action, "abandoned")
+                await self.cancel(sql, {**run, "stage": "ready"}, action, "abandoned")
             else:
                 await self.release(sql, run)
         await self.advance(sql, thread)

@@ -42,7 +42,7 @@ async def try_reading(graph: Graph, head: RunnableConfig) -> StateSnapshot | Non
 
 
 class StateRepair:
-    """`write` commits work under the run's claim."""
+    """Sets aside the results that the state refuses. `write` commits under the run's claim."""
 
     def __init__(
         self, sql: Reader, writer: Writer, write: Callable[[Work[None]], Awaitable[None]]

@@ -113,7 +113,7 @@ class Runs:
             if thread and run:
                 if run["stage"] == "claimed":
                     raise Conflict(f"Run {run_id} is under way: cancel it first.")
-                await self._queue.erase(sql, thread, run)
+                await self._queue.erase(sql, run)
                 await self._queue.advance(sql, thread)
 
         await self._database.write(work)
@@ -172,12 +172,11 @@ class Runs:
         async def work(sql: Transaction) -> int:
             count = 0
             for key in sorted({run["thread"] for run in runs}):
-                if not (thread := await lock_thread(sql, key)):
-                    continue
+                thread = await lock_thread(sql, key)
                 chosen = [run for run in await unfinished(sql, key) if run["id"] in keys]
                 for run in chosen:
-                    await self._queue.cancel(sql, thread, run, action, reason)
-                if chosen:
+                    await self._queue.cancel(sql, run, action, reason)
+                if thread and chosen:
                     await self._queue.advance(sql, thread)
                 count += len(chosen)
             return count

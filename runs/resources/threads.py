@@ -21,7 +21,7 @@ from stepwell.runs.records import (
 )
 from stepwell.runs.resources.states import States
 from stepwell.runs.storage import history, thread_rows
-from stepwell.runs.storage.database import Transaction
+from stepwell.runs.storage.database import Row, Transaction
 from stepwell.runs.storage.thread_rows import ThreadRow, add_thread, check_not_busy, get_thread
 from stepwell.runs.storage.values.codec import Decoder
 from stepwell.runs.to_json import jsonable
@@ -106,13 +106,17 @@ class Threads:
     ) -> Thread:
         """Merge into the thread's metadata."""
 
-        async def work(sql: Transaction) -> ThreadRow:
+        async def work(sql: Transaction) -> Row:
             thread = await get_thread(sql, owner, thread_id, lock=True)
             life = thread["ttl_minutes"] if ttl_minutes is None else ttl_minutes
-            merged = await thread_rows.merge_metadata(sql, thread, metadata or {})
-            times = {"ttl_minutes": life, "expires_at": expiry(life), "updated_at": timestamp()}
-            await sql.update("threads", thread["id"], metadata=merged, **times)
-            return await get_thread(sql, owner, thread_id)
+            changes = {
+                "metadata": await thread_rows.merge_metadata(sql, thread, metadata or {}),
+                "ttl_minutes": life,
+                "expires_at": expiry(life),
+                "updated_at": timestamp(),
+            }
+            await sql.update("threads", thread["id"], **changes)
+            return {**thread, **changes}
 
         return await self._record(await self._database.write(work))
 
@@ -138,7 +142,7 @@ class Threads:
             target = await add_thread(sql, owner, key, metadata, source["ttl_minutes"])
             if target is not None:
                 same = ("end_status", "revision", "config", "interrupts", "error", "output")
-                copied = {column: source[column] for column in same}
+                copied = {column: value for column, value in {**source}.items() if column in same}
                 await sql.update("threads", target["id"], status=source["end_status"], **copied)
                 await history.copy_history(sql, source["id"], target["id"])
 

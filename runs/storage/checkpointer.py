@@ -246,15 +246,9 @@ class Checkpointer(BaseCheckpointSaver[int]):
     def put(self, *arguments: Any, **named: Any) -> RunnableConfig:
         return wait_from_thread(self.aput(*arguments, **named), self._loop)
 
-    def put_writes(
-        self,
-        config: RunnableConfig,
-        writes: Sequence[tuple[str, object]],
-        task_id: str,
-        task_path: str = "",
-    ) -> None:
+    def put_writes(self, *arguments: Any, **named: Any) -> None:
         async def put() -> None:
-            await self.aput_writes(config, writes, task_id, task_path)
+            await self.aput_writes(*arguments, **named)
 
         wait_from_thread(put(), self._loop)
 

@@ -18,7 +18,7 @@ from stepwell.runs.streaming.signals import Signals
 
 T = TypeVar("T")
 Row = Any
-"""Gives each column by name."""
+"""The driver's own row, which gives each column by name. Its columns depend on the query."""
 
 
 class Reader(ABC):

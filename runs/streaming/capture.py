@@ -15,18 +15,18 @@ import orjson
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessageChunk, BaseMessage
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._constants import (
-    CONFIG_KEY_RUNTIME,
-    CONFIG_KEY_STREAM,
-)
 from langgraph.config import get_config
-from langgraph.pregel._messages import StreamMessagesHandler
-from langgraph.pregel._tools import StreamToolCallHandler
 from langgraph.pregel.protocol import StreamProtocol
 from langgraph.runtime import Runtime
 from langgraph.store.base import BaseStore
 from langgraph.types import StreamMode
 
+from stepwell.langgraph_internals import (
+    CONFIG_KEY_RUNTIME,
+    CONFIG_KEY_STREAM,
+    StreamMessagesHandler,
+    StreamToolCallHandler,
+)
 from stepwell.runs.records import Json, RunSpec
 from stepwell.runs.storage.journal import Writer
 from stepwell.runs.streaming import modes
