@@ -5,16 +5,18 @@ import itertools
 import os
 import shlex
 import subprocess
+import sys
 import uuid
 from collections.abc import Callable
 from contextlib import aclosing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from stepwell.cli.approval import ask_about, show_request
+from stepwell.cli.commands.options import TurnOptions
 from stepwell.cli.display import Display
 from stepwell.cli.exits import ExitCode, UsageError
-from stepwell.cli.terminal import one_line, read_line, tell
+from stepwell.cli.terminal import is_terminal, one_line, read_line, tell
 from stepwell.local import start_engine
 from stepwell.runs.catalog import load_graphs
 from stepwell.runs.conversation.answers import Answer
@@ -31,25 +33,17 @@ OWNER = ""
 Start = Callable[[Conversation], Events]
 
 
-@dataclass(frozen=True)
-class Options:
-    graph_id: str | None = None
-    max_steps: int | None = None
-    approves_all: bool = False
-    can_ask: bool = False
-    as_json: bool = False
-
-
 class TerminalSession:
     """The engine is open only during a run, so nothing is held while a prompt waits."""
 
-    def __init__(self, runner: asyncio.Runner, thread_id: str | None, options: Options) -> None:
+    def __init__(self, runner: asyncio.Runner, thread_id: str | None, options: TurnOptions) -> None:
         self.thread_id = thread_id or str(uuid.uuid4())
         # cmd.exe would take single quotes as part of the id.
         join = subprocess.list2cmdline if os.name == "nt" else shlex.join
         self.quoted_id = join([self.thread_id])
         self._runner = runner
         self._options = options
+        self._can_ask = options.is_chat or is_terminal(sys.stdin)
         self._is_named = thread_id is not None
         self._may_repeat = False
         self.has_run = False
@@ -110,7 +104,7 @@ class TerminalSession:
             return {"decisions": [self._decide_call(request) for request in requests]}
         # A tool of the user's own may ask anything, and --yes is no answer to that.
         tell(f"A tool asks: {one_line(str(paused.questions[key]))}", "yellow")
-        if not self._options.can_ask:
+        if not self._can_ask:
             raise EOFError
         return read_line("Your reply: ")
 
@@ -119,7 +113,7 @@ class TerminalSession:
         if self._options.approves_all and (self._may_repeat or not request.get("repeats")):
             tell("  Approved by --yes.", dim=True)
             return {"id": request["id"], "type": "approve"}
-        if not self._options.can_ask:
+        if not self._can_ask:
             raise EOFError
         return {"id": request["id"], **ask_about(request)}
 

@@ -6,8 +6,6 @@ from weakref import WeakKeyDictionary
 from langchain_core.utils.pydantic import create_model_v2
 from langgraph.channels import BaseChannel
 from langgraph.pregel import Pregel
-from langgraph.pregel.protocol import PregelProtocol
-from langgraph.typing import ContextT, InputT, OutputT, StateT
 from pydantic import PydanticUndefinedAnnotation, PydanticUserError
 from typing_extensions import NotRequired, TypedDict  # noqa: UP035
 
@@ -34,9 +32,7 @@ class Schemas(TypedDict):
 _KNOWN: WeakKeyDictionary[object, Schemas] = WeakKeyDictionary()
 
 
-async def drawing(
-    graph: PregelProtocol[StateT, ContextT, InputT, OutputT], xray: int | bool
-) -> Drawing:
+async def drawing(graph: Graph, xray: int | bool) -> Drawing:
     """The nodes and edges, with subgraphs opened to the depth given."""
     drawn = (await graph.aget_graph(xray=xray)).to_json()
     for node in drawn["nodes"]:
@@ -46,7 +42,7 @@ async def drawing(
     return {"nodes": drawn["nodes"], "edges": drawn["edges"]}
 
 
-def schemas(graph: PregelProtocol[StateT, ContextT, InputT, OutputT]) -> Schemas:
+def schemas(graph: object) -> Schemas:
     """What the graph takes, keeps and returns. A remote graph does not say."""
     # Working them out holds up every stream for tens of milliseconds, and Studio asks often.
     if graph not in _KNOWN:
@@ -54,7 +50,7 @@ def schemas(graph: PregelProtocol[StateT, ContextT, InputT, OutputT]) -> Schemas
     return _KNOWN[graph]
 
 
-def _work_out_schemas(graph: PregelProtocol[StateT, ContextT, InputT, OutputT]) -> Schemas:
+def _work_out_schemas(graph: object) -> Schemas:
     def attempt(make: Callable[[Graph], Json | None]) -> Json | None:
         try:
             return make(graph) if isinstance(graph, Pregel) else None

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Response
 from pydantic import BeforeValidator, Field
 from typing_extensions import TypedDict
 
-from stepwell.api.http.context import Access, Caller
+from stepwell.api.http.context import Caller
 from stepwell.api.http.fields import (
     AtCheckpoint,
     Body,
@@ -83,7 +83,7 @@ async def get_state(
     thread_id: Id, caller: Caller, select: Select, subgraphs: bool = False
 ) -> Response:
     """Get the latest state, with what runs next and what is waiting for an answer."""
-    return await _state(thread_id, StateQuery(subgraphs=subgraphs, select=select), caller)
+    return await get_state_at(thread_id, StateQuery(subgraphs=subgraphs, select=select), caller)
 
 
 @router.get("/state/{checkpoint_id}", response_model=ThreadState)
@@ -92,13 +92,16 @@ async def get_state_by_id(
 ) -> Response:
     """Get the state at a checkpoint."""
     query = StateQuery(checkpoint_id=checkpoint_id, subgraphs=subgraphs, select=select)
-    return await _state(thread_id, query, caller)
+    return await get_state_at(thread_id, query, caller)
 
 
 @router.post("/state/checkpoint", response_model=ThreadState)
 async def get_state_at(thread_id: Id, body: StateQuery, caller: Caller) -> Response:
     """Get the state at a checkpoint, which may be a subgraph's."""
-    return await _state(thread_id, body, caller)
+    state = await caller.engine.states.get(
+        caller.owner, thread_id, body.position(), subgraphs=body.subgraphs
+    )
+    return JsonReply(_narrowed(state, body.select))
 
 
 @router.post("/state")
@@ -131,13 +134,6 @@ async def get_history(
     """List past states, newest first."""
     states = caller.engine.states
     return JsonReply(await states.history(caller.owner, thread_id, limit=limit, before=before))
-
-
-async def _state(thread_id: str, query: StateQuery, caller: Access) -> Response:
-    state = await caller.engine.states.get(
-        caller.owner, thread_id, query.position(), subgraphs=query.subgraphs
-    )
-    return JsonReply(_narrowed(state, query.select))
 
 
 def _narrowed(state: ThreadState, select: Sequence[str]) -> Json:

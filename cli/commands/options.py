@@ -1,7 +1,7 @@
-"""The options that `serve`, `worker` and `mcp` share."""
+"""The options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import typer
 
@@ -9,3 +9,11 @@ Config = Annotated[
     Path | None, typer.Option(help="A langgraph.json. By default, the built-in graphs.")
 ]
 Host = Annotated[str, typer.Option(help="The address. Any but loopback needs STEPWELL_API_KEYS.")]
+
+
+class TurnOptions(NamedTuple):
+    graph_id: str | None = None
+    max_steps: int | None = None
+    approves_all: bool = False
+    as_json: bool = False
+    is_chat: bool = False

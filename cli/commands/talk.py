@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from stepwell.cli.commands.options import TurnOptions
 from stepwell.cli.exits import ExitCode, UsageError, report
 from stepwell.cli.terminal import is_terminal, read_line, repair, tell
 from stepwell.errors import SettingsError, StepwellError
@@ -45,9 +46,7 @@ def ask(
         raise UsageError('The question is empty: try stepwell ask "What is 17% of 2,480?"')
     if data:
         text = _attach(text, data)
-    with _open(
-        thread, graph_id=graph, max_steps=max_steps, approves_all=yes, as_json=as_json
-    ) as session:
+    with _open(thread, TurnOptions(graph, max_steps, yes, as_json)) as session:
         return session.ask(text)
 
 
@@ -55,9 +54,7 @@ def chat(
     graph: Graph = None, thread: Thread = None, max_steps: MaxSteps = None, yes: Yes = False
 ) -> ExitCode:
     """Hold a conversation, one line a turn."""
-    with _open(
-        thread, graph_id=graph, max_steps=max_steps, approves_all=yes, is_chat=True
-    ) as session:
+    with _open(thread, TurnOptions(graph, max_steps, yes, is_chat=True)) as session:
         if is_terminal(sys.stdin):
             tell("Ask away. Ctrl-C stops an answer, /resume continues it, and /exit leaves.")
         for line in _read_lines():
@@ -76,28 +73,19 @@ def resume(
     as_json: AsJson = False,
 ) -> ExitCode:
     """Finish a turn that was stopped or awaits approval."""
-    with _open(thread, approves_all=yes, as_json=as_json) as session:
+    with _open(thread, TurnOptions(approves_all=yes, as_json=as_json)) as session:
         return session.resume()
 
 
 @contextmanager
-def _open(
-    thread: str | None,
-    *,
-    graph_id: str | None = None,
-    max_steps: int | None = None,
-    approves_all: bool,
-    as_json: bool = False,
-    is_chat: bool = False,
-) -> Iterator["TerminalSession"]:
+def _open(thread: str | None, options: TurnOptions) -> Iterator["TerminalSession"]:
     from stepwell.cli.loop import open_runner
-    from stepwell.cli.session import Options, TerminalSession
+    from stepwell.cli.session import TerminalSession
 
     if thread is not None and not (thread := repair(thread).strip()):
         raise UsageError("The thread's id is empty: give one that `stepwell threads` lists.")
     if thread and not (thread.isprintable() and "/" not in thread):
         raise UsageError("A thread's id goes into addresses: leave out slashes and line breaks.")
-    options = Options(graph_id, max_steps, approves_all, is_chat or is_terminal(sys.stdin), as_json)
     with open_runner() as runner:
         yield TerminalSession(runner, thread, options)
 

@@ -86,8 +86,8 @@ class Conversation:
                             yield event
                 state = await self._last_state(started.run)
                 paused = Paused.of(state)
-                must_decline = paused and paused.is_for_approval and self.can_answer == "nothing"
-                if not paused or not must_decline or refusals == MOST_REFUSALS:
+                can_decline = self.can_answer == "nothing" and refusals < MOST_REFUSALS
+                if not (paused and paused.is_for_approval and can_decline):
                     break
                 declined += map(describe_call, itertools.chain(*paused.requests.values()))
                 start = partial(self._start_replying, paused.replies(lambda *_: CANNOT_ASK))
