@@ -3,9 +3,9 @@
 Checkpoints store these values, so everything but a message is plain data.
 """
 
-from typing import Annotated, Any, Literal, NotRequired
+from typing import Annotated, Literal, NotRequired, TypeVar
 
-from langchain_core.messages import AnyMessage
+from langchain_core.messages import AnyMessage, BaseMessage
 from langgraph.graph.message import add_messages
 from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
@@ -39,7 +39,7 @@ class Job(TypedDict):
 
     id: str
     name: str
-    args: dict[str, Any]
+    args: dict[str, object]
     question: NotRequired[str]
     spent: NotRequired[float]
     """The turn's working time so far, in seconds."""
@@ -57,10 +57,9 @@ class Input(TypedDict):
     messages: Annotated[list[AnyMessage], add_messages]
 
 
-class Output(Input, total=False):
-    """The thread's messages, and the outcome of its latest turn."""
+class Outcome(TypedDict, total=False):
+    """How a turn went, but for the answer's text."""
 
-    answer: str
     intent: str
     keywords: list[str]
     sources: list[Source]
@@ -69,15 +68,38 @@ class Output(Input, total=False):
     usage: Usage
 
 
+_Fields = TypeVar("_Fields", bound=Outcome)
+
+
+def with_outcome(fields: _Fields, outcome: Outcome) -> _Fields:
+    """`fields | outcome`, in a form that keeps the type of `fields`."""
+    target: Outcome = fields
+    target.update(outcome)
+    return fields
+
+
+class Output(Input, Outcome, total=False):
+    """The thread's messages, and the outcome of its latest turn."""
+
+    answer: str
+
+
 class State(Output, total=False):
     jobs: list[Job]
     asking: list[str]
     """The ids of the calls that a person is being asked about."""
-    edits: dict[str, dict[str, Any]]
+    edits: dict[str, dict[str, object]]
     """The arguments that a person gave to waiting calls, by call id. An edit is no approval."""
 
 
-Update = dict[str, Any]
+class Update(Outcome, total=False):
+    """What a node changes in the state."""
+
+    messages: list[BaseMessage]
+    answer: str
+    jobs: list[Job]
+    asking: list[str]
+    edits: dict[str, dict[str, object]]
 
 
 class Context(BaseModel):

@@ -3,9 +3,11 @@
 import re
 import uuid
 from collections.abc import Iterator, Sequence
-from typing import Any, cast
+from typing import cast
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
+
+from stepwell.notes import details_of, notes_of, text_notes_of
 
 INTERRUPTED = "Error: this call was stopped before it gave a result, so it may not have run."
 _INPUT_START, _INPUT_END = "<attached_input>\n", "\n</attached_input>\n\n"
@@ -38,7 +40,7 @@ def own_words(text: str) -> str:
 
 def given_text(message: BaseMessage) -> str:
     """What vouches for a figure or a link. A model's question carries the user's words."""
-    said = message.additional_kwargs.get("user_said")
+    said = text_notes_of(message).get("user_said")
     return text_of(message) if said is None else str(said)
 
 
@@ -48,11 +50,6 @@ def calls_of(message: BaseMessage) -> list[ToolCall]:
 
 def results_in(messages: Sequence[BaseMessage]) -> list[ToolMessage]:
     return [cast(ToolMessage, message) for message in messages if message.type == "tool"]
-
-
-def details_of(result: ToolMessage) -> dict[str, Any]:
-    """What `execute_tool` noted beside a result. Results from elsewhere have no such notes."""
-    return result.artifact if isinstance(result.artifact, dict) else {}
 
 
 def is_refusal(message: BaseMessage) -> bool:
@@ -65,16 +62,16 @@ def is_independent(result: ToolMessage) -> bool:
     return details_of(result).get("independent") is True
 
 
-def exchanges_in(messages: Sequence[BaseMessage]) -> Iterator[tuple[Any, ToolMessage]]:
+def exchanges_in(messages: Sequence[BaseMessage]) -> Iterator[tuple[object, ToolMessage]]:
     """The arguments and the result of each call that may have run, in the order that they ended."""
-    written: dict[str | None, Any] = {}
+    written: dict[str | None, object] = {}
     for message in messages:
         written |= {call["id"]: call["args"] for call in calls_of(message)}
         if isinstance(message, ToolMessage) and not is_refusal(message):
             yield details_of(message).get("args", written.get(message.tool_call_id, {})), message
 
 
-def values_in(args: Any) -> Iterator[Any]:
+def values_in(args: object) -> Iterator[object]:
     """The texts and numbers in a call's arguments, at any depth."""
     if isinstance(args, dict | list):
         for item in args.values() if isinstance(args, dict) else args:
@@ -127,13 +124,13 @@ def seconds_spent(turn: Sequence[BaseMessage]) -> float:
         if isinstance(message, ToolMessage):
             spent = max(spent, details_of(message).get("spent", 0))
         else:
-            spent += message.response_metadata.get("seconds", 0)
+            spent += notes_of(message).get("seconds", 0)
     return spent
 
 
 def withheld_in(messages: Sequence[BaseMessage]) -> set[str]:
     """The ids of messages that a provider's moderation refused while these were written."""
-    return {each for m in messages for each in m.response_metadata.get("withheld", ())}
+    return {each for m in messages for each in notes_of(m).get("withheld", ())}
 
 
 def is_chinese(text: str) -> bool:

@@ -1,7 +1,6 @@
 """The `agent` graph: every tool that the settings allow."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool, tool
@@ -12,7 +11,7 @@ from stepwell.nodes.kit import LazyKit
 from stepwell.settings import Settings
 from stepwell.tools.toolbox import Toolbox, load_toolbox, toolbox_of
 
-Tools = Sequence[BaseTool | Callable[..., Any]]
+Tools = Sequence[BaseTool | Callable[..., object]]
 
 
 def build_agent(

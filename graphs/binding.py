@@ -4,8 +4,8 @@ import asyncio
 import atexit
 import functools
 import threading
-from collections.abc import Callable, Coroutine
-from typing import Any
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
 
 from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
@@ -18,27 +18,27 @@ from stepwell.nodes.calls.stored import is_blocking_run
 from stepwell.nodes.kit import Kit, LazyKit
 from stepwell.state import Context, Input, Output, State, Update, blank_outcome, total_usage
 
-Node = Callable[[Any, Kit], Coroutine[Any, Any, Update]]
+T = TypeVar("T")
 
 
-def bind(node: Node, kit: LazyKit) -> RunnableCallable:
+def bind(node: Callable[[T, Kit], Awaitable[Update]], kit: LazyKit) -> RunnableCallable:
     """Give a node its kit, narrowed by the run's context."""
 
-    async def run(state: Any, runtime: Runtime[Any], *, is_blocking: bool = False) -> Update:
+    async def run(state: T, runtime: Runtime[Context], *, is_blocking: bool = False) -> Update:
         is_blocking_run.set(is_blocking)
         return await node(state, (await kit.get()).narrowed(runtime.context))
 
-    def run_blocking(state: Any, runtime: Runtime[Any]) -> Update:
+    def run_blocking(state: T, runtime: Runtime[Context]) -> Update:
         work = run(state, runtime, is_blocking=True)
         return asyncio.run_coroutine_threadsafe(work, _side_loop()).result()
 
     return RunnableCallable(run_blocking, run, name=node.__name__, trace=False)
 
 
-def router(choose: Callable[[Any], Any]) -> RunnableCallable:
+def router(choose: Callable[[State], object]) -> RunnableCallable:
     """LangGraph would send a plain function to a worker thread, and trace it."""
 
-    async def choose_here(state: Any) -> Any:
+    async def choose_here(state: State) -> object:
         return choose(state)
 
     return RunnableCallable(choose, choose_here, name=choose.__name__, trace=False)
@@ -47,10 +47,10 @@ def router(choose: Callable[[Any], Any]) -> RunnableCallable:
 class AgentGraph(DurableGraph[State, Context, Input, Output]):
     """Marks the input that a parent graph's model wrote."""
 
-    def stream(self, input: Any, *args: Any, **options: Any) -> Any:
+    def stream(self, input: object, *args: Any, **options: Any) -> Any:
         return super().stream(mark_delegated(input), *args, **options)
 
-    def astream(self, input: Any, *args: Any, **options: Any) -> Any:
+    def astream(self, input: object, *args: Any, **options: Any) -> Any:
         return super().astream(mark_delegated(input), *args, **options)
 
 

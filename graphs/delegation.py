@@ -11,7 +11,7 @@ from stepwell.tools.web.provenance import as_delegated
 from stepwell.turns import waiting_calls
 
 
-def mark_delegated(graph_input: Any) -> Any:
+def mark_delegated(graph_input: object) -> Any:
     """A graph that starts while its parent's model waits for a call is serving that call."""
     if not isinstance(graph_input, dict) or not (given := graph_input.get("messages")):
         return graph_input

@@ -10,7 +10,7 @@ from stepwell.graphs.binding import bind, compile_durably, router
 from stepwell.graphs.wiring import Graph
 from stepwell.nodes.kit import LazyKit
 from stepwell.nodes.merge_answers import merge_answers
-from stepwell.nodes.research_part import Part, finding, parts_of
+from stepwell.nodes.research_part import Subquestion, finding, parts_of
 from stepwell.nodes.split_question import INSTRUCTIONS, PART, load_part_tool, split_question
 from stepwell.settings import Settings
 from stepwell.state import Context, Input, Output, State, Update
@@ -26,10 +26,10 @@ def build_research(
     kit = LazyKit(load_part_tool, model, settings, instructions=INSTRUCTIONS, has_fixed_tools=True)
     agent = build_agent(model, tools, settings=settings)
 
-    async def research_part(part: Part) -> Update:
+    async def research_part(part: Subquestion) -> Update:
         return finding(part, await agent.ainvoke({"messages": part["messages"]}))
 
-    def research_part_blocking(part: Part) -> Update:
+    def research_part_blocking(part: Subquestion) -> Update:
         return finding(part, agent.invoke({"messages": part["messages"]}))
 
     graph = StateGraph(State, Context, input_schema=Input, output_schema=Output)

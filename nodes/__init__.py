@@ -1,1 +1,1 @@
-"""The graph's nodes, one to a file."""
+"""The graph's nodes, one to a file, and the kit that they work with."""

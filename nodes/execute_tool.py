@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from typing import Any
 
 from langchain_core.tools import BaseTool
 from langgraph.errors import GraphBubbleUp
@@ -12,6 +11,7 @@ from stepwell.nodes.calls import results, tickets
 from stepwell.nodes.calls.checking import find_tool, judge
 from stepwell.nodes.calls.invoking import invoke
 from stepwell.nodes.kit import Kit
+from stepwell.notes import ResultNotes
 from stepwell.scope import CallScope, current_call
 from stepwell.state import Job, Update
 from stepwell.tools.contract import Effect, Progress, conduct_of, current_progress
@@ -30,14 +30,14 @@ class OutcomeUnknown(Unfinished):
 async def execute_tool(job: Job, kit: Kit) -> Update:
     started = time.monotonic()
     if "refusal" in job:
-        details = {"settled": True} if job.get("rejected") else {"refused": True}
+        details = ResultNotes(settled=True) if job.get("rejected") else ResultNotes(refused=True)
         return {"messages": [results.failure(job, job["refusal"], kit.settings, **details)]}
     has_ticket = await tickets.redeem(job)
     current_progress.set(progress := Progress())
     try:
         result = results.success(job, await _run(job, kit, has_ticket=has_ticket), kit.settings)
         if result.status == "success" and conduct_of(kit.tools[job["name"]]).is_independent:
-            result.artifact["independent"] = True
+            result.artifact |= ResultNotes(independent=True)
     except GraphBubbleUp:
         raise
     except Unfinished as error:
@@ -48,11 +48,11 @@ async def execute_tool(job: Job, kit: Kit) -> Update:
             raise
         result = results.failure(job, error, kit.settings)
     seconds = round(time.monotonic() - started, 3)
-    result.artifact |= {"seconds": seconds, "spent": round(job.get("spent", 0) + seconds, 3)}
+    result.artifact |= ResultNotes(seconds=seconds, spent=round(job.get("spent", 0) + seconds, 3))
     return {"messages": [result]}
 
 
-async def _run(job: Job, kit: Kit, *, has_ticket: bool) -> Any:
+async def _run(job: Job, kit: Kit, *, has_ticket: bool) -> object:
     tool = find_tool(job["name"], kit)
     is_approved = job.get("approved", False)
     current_call.set(CallScope(job.get("question", ""), has_ticket and is_approved))
@@ -81,7 +81,7 @@ async def _run(job: Job, kit: Kit, *, has_ticket: bool) -> Any:
         raise OutcomeUnknown(f"{late}, and may have done part of its work.") from None
 
 
-async def _call(tool: BaseTool, job: Job, pauses: tuple[float, ...]) -> Any:
+async def _call(tool: BaseTool, job: Job, pauses: tuple[float, ...]) -> object:
     for pause in pauses:
         try:
             return await invoke(tool, job)

@@ -4,6 +4,7 @@ from stepwell.errors import InputError
 from stepwell.nodes.calls.closing import close_open_calls
 from stepwell.nodes.consulting.consult import consult
 from stepwell.nodes.kit import Kit
+from stepwell.notes import notes_of
 from stepwell.state import State, Update, total_usage
 from stepwell.turns import latest_turn
 
@@ -12,7 +13,7 @@ async def extract_intent(state: State, kit: Kit, *, is_streamed: bool = True) ->
     messages = state.get("messages", [])
     turn = latest_turn(messages)
     is_asked = turn and turn[0].type == "human" and turn[0].content and not turn[0].text.isspace()
-    if not is_asked or "unsupported" in turn[-1].response_metadata:  # Only our answers have it.
+    if not is_asked or notes_of(turn[-1])["kind"] == "turn_answer":
         raise InputError(
             'There is no question; send {"messages": [{"role": "user", "content": "…"}]}.'
         )

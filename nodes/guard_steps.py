@@ -24,7 +24,7 @@ async def guard_steps(state: State, kit: Kit) -> Update:
     waiting = waiting_calls(turn)
     if seconds_spent(turn) + 0.002 >= kit.settings.max_seconds:  # Times are rounded.
         unrun = [failed_result(call, "Error: not run, as time was up.") for call in waiting]
-        return {"stop_reason": "time_limit", "messages": unrun}
+        return {"stop_reason": "time_limit", "messages": [*unrun]}
     reason = None if waiting else _reason_to_stop(state, turn, kit)
     return {"stop_reason": reason} if reason else {}
 

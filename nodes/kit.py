@@ -6,14 +6,15 @@ import math
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 from weakref import WeakKeyDictionary
 
 from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import BaseMessage
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_function
 
 from stepwell.errors import SettingsError
+from stepwell.grounding import evidence_in, find_unsupported
 from stepwell.model import Profile, build_model, profile_for
 from stepwell.model.plan import Schema
 from stepwell.settings import Settings, load_settings
@@ -40,7 +41,11 @@ class Kit:
     reload_at: float = math.inf
     """When to look again for an MCP server that was down."""
 
-    def narrowed(self, context: Any) -> "Kit":
+    def unsupported_in(self, text: str, messages: Sequence[BaseMessage]) -> list[str]:
+        """The text's figures and links that neither the thread nor the instructions back."""
+        return find_unsupported(text, evidence_in(messages, self.instructions))
+
+    def narrowed(self, context: object) -> "Kit":
         """The kit for one run. Inside a larger graph the context may be the parent's own."""
         if isinstance(context, Mapping):
             context = Context.model_validate(context)

@@ -4,8 +4,9 @@ from langchain_core.messages import AIMessage
 
 from stepwell.nodes.consulting.consult import consult
 from stepwell.nodes.kit import Kit
-from stepwell.state import State, Update, total_usage
-from stepwell.turns import details_of, latest_turn, new_id, results_in, text_of
+from stepwell.notes import ReplyNotes, details_of
+from stepwell.state import Outcome, State, Update, total_usage, with_outcome
+from stepwell.turns import latest_turn, new_id, results_in, text_of
 
 
 async def merge_answers(state: State, kit: Kit) -> Update:
@@ -14,15 +15,16 @@ async def merge_answers(state: State, kit: Kit) -> Update:
     usage = total_usage(state["usage"], *(part["usage"] for part in parts))
     stops = (part["stop_reason"] for part in parts if part["stop_reason"] != "answered")
     if len(parts) == 1:
-        outcome = {key: parts[0][key] for key in ("sources", "unsupported", "stop_reason")}
-        outcome["usage"] = usage
-        answer = text_of(results[0])
-        message = AIMessage(answer, id=new_id(), response_metadata=outcome)
-        return {"messages": [message], "answer": answer, **outcome}
+        part, answer = parts[0], text_of(results[0])
+        outcome = Outcome(sources=part["sources"], unsupported=part["unsupported"], usage=usage)
+        outcome["stop_reason"] = part["stop_reason"]
+        notes = with_outcome(ReplyNotes(kind="turn_answer"), outcome)
+        message = AIMessage(answer, id=new_id(), response_metadata=dict(notes))
+        return with_outcome(Update(messages=[message], answer=answer), outcome)
     update = await consult(state["messages"], kit, usage, stop=next(stops, "answered"))
     # A part's answer backs the merged one only as far as it was backed itself.
     inherited = [x for part in parts for x in part["unsupported"] if x in update["answer"]]
     update["unsupported"] = list(dict.fromkeys([*update["unsupported"], *inherited]))
-    checks = {"unsupported": update["unsupported"], "grounded": not update["unsupported"]}
+    checks = ReplyNotes(unsupported=update["unsupported"], grounded=not update["unsupported"])
     update["messages"][0].response_metadata |= checks
     return update

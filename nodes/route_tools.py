@@ -7,16 +7,17 @@ from langchain_core.messages import BaseMessage, ToolCall
 
 from stepwell.errors import ToolError
 from stepwell.nodes.calls import tickets
-from stepwell.nodes.calls.approval import Answer, Request, ask_approval, request_for
+from stepwell.nodes.calls.approval import ActionRequest, Decision, ask_approval, request_for
 from stepwell.nodes.calls.checking import are_same, check_arguments, find_tool, judge
-from stepwell.nodes.calls.references import NotReady, fill_in, refuse_guesses
+from stepwell.nodes.calls.references import NotReady, fill_in
 from stepwell.nodes.calls.results import explain
+from stepwell.nodes.consulting import small_model
 from stepwell.nodes.kit import Kit
+from stepwell.notes import details_of
 from stepwell.state import Job, State, Update
 from stepwell.tools.contract import Args, Effect, Impact, conduct_of
 from stepwell.tools.names import is_listed
 from stepwell.turns import (
-    details_of,
     is_refusal,
     latest_turn,
     own_words,
@@ -40,7 +41,7 @@ class Checked:
     """Whether it has side effects, and an earlier call of this turn is the same."""
 
     @property
-    def request(self) -> Request:
+    def request(self) -> ActionRequest:
         return request_for(self.job, self.impact.warning, repeats=self.repeats)
 
 
@@ -48,7 +49,7 @@ async def route_tools(state: State, kit: Kit) -> Update:
     messages, asking, edits = state["messages"], state.get("asking", []), state.get("edits", {})
     chosen = await _choose(messages, kit, edits, {})
     # Answers are never stored, so no replay can use one again.
-    answers: dict[str, Answer] = {}
+    answers: dict[str, Decision] = {}
     if asking:
         answers = await ask_approval([each.request for each in chosen if each.job["id"] in asking])
         edits = edits | {key: a.edit for key, a in answers.items() if a.edit is not None}
@@ -60,10 +61,10 @@ async def route_tools(state: State, kit: Kit) -> Update:
     if held and not (answers and ready):
         return update | {"asking": held, "jobs": []}
     jobs = [_sent_out(each, latest_turn(messages)) for each in ready]
-    return update | {"jobs": jobs} | ({"asking": []} if asking else {})
+    return update | {"jobs": jobs, "asking": []} if asking else update | {"jobs": jobs}
 
 
-def _must_ask(call: Checked, answers: Mapping[str, Answer], kit: Kit) -> bool:
+def _must_ask(call: Checked, answers: Mapping[str, Decision], kit: Kit) -> bool:
     job, impact = call.job, call.impact
     if impact.effect is not Effect.CHANGES and not call.repeats:
         return False
@@ -84,16 +85,18 @@ def _sent_out(call: Checked, turn: Sequence[BaseMessage]) -> Job:
     return job
 
 
-def _still_waiting(edits: Mapping[str, Args], messages: Sequence[BaseMessage]) -> dict[str, Args]:
+def _still_waiting(
+    edits: Mapping[str, Args], messages: Sequence[BaseMessage]
+) -> dict[str, dict[str, object]]:
     waiting = {call["id"] for call in waiting_calls(messages)}
-    return {key: args for key, args in edits.items() if key in waiting}
+    return {key: dict(args) for key, args in edits.items() if key in waiting}
 
 
 async def _choose(
     messages: Sequence[BaseMessage],
     kit: Kit,
     edits: Mapping[str, Args],
-    answers: Mapping[str, Answer],
+    answers: Mapping[str, Decision],
 ) -> list[Checked]:
     """The calls that wait for no other. A refused call is among them, to be given its result."""
     chosen: list[Checked] = []
@@ -137,7 +140,8 @@ async def _check(
     try:
         tool = find_tool(call["name"], kit)
         if edit is None:
-            refuse_guesses(call, messages, kit)
+            if kit.profile.is_small:
+                small_model.refuse_guesses(call, messages, kit)
             args = fill_in(call, turn, kit)
         else:
             args = job["args"] = dict(edit)
@@ -159,7 +163,7 @@ def _was_made(job: Job, turn: Sequence[BaseMessage], kit: Kit) -> bool:
         details
         for result in results_in(turn)
         if result.name == job["name"] and not is_refusal(result)
-        if "args" in (details := details_of(result))
+        if (details := details_of(result))["kind"] == "call_result"
         and are_same(kit.tools[job["name"]], details["args"], job["args"])
     ]
     if any(details.get("settled") for details in earlier):

@@ -7,6 +7,7 @@ from langchain_core.tools import BaseTool, StructuredTool
 
 from stepwell.nodes.extract_intent import extract_intent
 from stepwell.nodes.kit import Kit
+from stepwell.notes import notes_of
 from stepwell.settings import Settings
 from stepwell.state import State, Update, blank_outcome
 from stepwell.turns import calls_of, latest_turn, new_id, text_of
@@ -42,7 +43,8 @@ async def split_question(state: State, kit: Kit) -> Update:
         ToolCall(name=PART, args={"question": part}, id=f"call_{new_id()[-12:]}", type="tool_call")
         for part in parts or [text_of(latest_turn(state["messages"])[0])]
     ]
-    notes = {k: v for k, v in reply.response_metadata.items() if k not in blank_outcome()}
+    notes = {k: v for k, v in notes_of(reply).items() if k not in blank_outcome()}
+    notes["kind"] = "tool_calls"
     changes = {"content": "", "tool_calls": calls, "response_metadata": notes}
     update["messages"].append(reply.model_copy(update=changes))
     return update | blank_outcome()

@@ -18,7 +18,7 @@ async def summarise(state: State, kit: Kit) -> Update:
         # The last allowed step may have finished the job, and only the model can tell.
         with contextlib.suppress(ModelError):
             update = await consult(messages, kit, usage)
-            if "answer" in update:
+            if not calls_of(update["messages"][-1]):
                 return update
             usage = update["usage"]
     return await consult(messages, kit, usage, stop=stop)

@@ -60,8 +60,6 @@ class Conduct:
     """The field that a reference stands for when it names none."""
     takes_references: bool = True
     """False where another tool's text must never become an argument."""
-    figures_in: str | None = None
-    """The argument where a small model is apt to guess a figure that an earlier call will give."""
     takes_formula: bool = False
     """True where a bare `call1` can only be a reference, and a referenced -5 is written (-5)."""
     vet: Callable[[Args, Sequence[BaseMessage]], Impact | None] | None = None
@@ -125,7 +123,7 @@ class Hints:
 
 
 class Tool(StructuredTool):
-    """A LangChain tool that declares its conduct."""
+    """A LangChain tool that declares its conduct, and may carry hints for a small model."""
 
     conduct: Conduct = Conduct()
     hints: Hints = Hints()

@@ -8,6 +8,7 @@ from langchain_core.messages import BaseMessage, ToolMessage
 from stepwell.grounding.echoes import Echoes
 from stepwell.grounding.figures import Values, figures_in
 from stepwell.grounding.links import address_of, is_known, links_in, without_links
+from stepwell.notes import notes_of
 from stepwell.turns import given_text, is_refusal
 
 EVIDENCE_MESSAGES = 400
@@ -22,7 +23,7 @@ def evidence_in(messages: Sequence[BaseMessage], instructions: Sequence[str]) ->
     echoes = Echoes(recent)
     for message in reversed(recent):
         if not isinstance(message, ToolMessage):
-            if message.type != "ai" or message.response_metadata.get("grounded"):
+            if message.type != "ai" or notes_of(message).get("grounded"):
                 yield given_text(message)
         elif not is_refusal(message):
             yield echoes.removed_from(message)

@@ -9,7 +9,8 @@ from langchain_core.messages import BaseMessage, ToolMessage
 
 from stepwell.grounding.figures import figures_in, without_figures
 from stepwell.grounding.links import address_of, links_in, without_links
-from stepwell.turns import details_of, exchanges_in, is_independent, text_of, values_in
+from stepwell.notes import details_of
+from stepwell.turns import exchanges_in, is_independent, text_of, values_in
 
 # A whole number up to this, as an argument of its own, is a limit or a page and states nothing.
 LARGEST_OPTION = 20
@@ -29,7 +30,9 @@ class Echoes:
                 if isinstance(value, str) and re.search(r"\d", value) and len(value) <= len(text):
                     text = re.sub(rf"(?ai)(?<![\w.]){re.escape(value)}(?!\.?\w)", " ", text)
             return " ".join([text, *(source["url"] for source in details.get("sources", ()))])
-        if "unsupported" in details:  # Another agent's answer, which was checked there, or not.
+        if (
+            details["kind"] == "part_answer"
+        ):  # Another agent's answer, which was checked there, or not.
             strays = set(_stated_in("\n".join(details["unsupported"])))
             return _without(text, strays.__contains__) if details.get("checked") else ""
         places, firsts = self._written

@@ -2,39 +2,37 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCall, ToolMessage
 
-from stepwell.turns import calls_of, is_chinese, own_words, rounds_in, text_of
+from stepwell.notes import notes_of, text_notes_of
+from stepwell.turns import calls_of, own_words, rounds_in, text_of
 
 Schema = dict[str, Any]
 
 MOST_PLANNED_CALLS = 8
-REPEATED_CHARS = 200
-# Small models write line ends raw. Barred from that, they close the string and lose the rest.
-_TEXT = {"type": "string", "pattern": r'^([^"\\]|\\["\\/bfnrtu])*$'}
-# After a reference's braces, a small model closes one bracket too many. These must pair up.
-_FORMULA = {
-    "type": "string",
-    "pattern": "^" + r'([^"\\()]|\(' * 6 + r'[^"\\()]*' + r"\))*" * 6 + "$",
-}
 _REFERENCE = {"type": "string", "pattern": r"^\{\{call[0-9]+(\.[a-zA-Z0-9_]+)*\}\}$"}
-_NEXT_STEPS = {
-    False: (
-        'If something is still to be calculated, saved or done, reply {"calls": [...]}. Otherwise'
-        ' answer my request from the results, in full sentences in my language: {"answer": "..."}',
-        '如果还需要计算、保存或别的操作，回复 {"calls": [...]}。'
-        '否则根据结果，用完整的中文句子回答我的请求：{"answer": "..."}',
-    ),
-    True: (
-        'The call failed. If other arguments or another tool would work, reply {"calls": [...]}.'
-        ' Otherwise tell me what could not be done, in my language: {"answer": "..."}',
-        '调用出错了。如果换个参数或工具能完成，回复 {"calls": [...]}。'
-        '否则用中文告诉我什么没做成：{"answer": "..."}',
-    ),
-}
+
+
+class PlanFormat:
+    """How a plan is asked for. This is all that a capable model needs."""
+
+    def examples(self) -> str:
+        opening = {"intent": "...", "keywords": ["..."]}
+        calls = write_plan(opening, [("call1", "...", {"name": "value"})], "")
+        return f"To make calls:\n{calls}\nTo answer:\n{write_plan(opening, [], '...')}"
+
+    def answer_schema(self, turn: Sequence[BaseMessage]) -> Schema:
+        return {"type": "string"}
+
+    def text_schema(self, tool: str) -> Schema:
+        """For each of the tool's arguments that is free text."""
+        return {"type": "string"}
+
+    def after_results(self, question: str, *, have_all_failed: bool) -> str:
+        return 'Reply with more "calls", or with the "answer".'
 
 
 def label_of(call: ToolCall, position: int) -> str:
@@ -56,7 +54,7 @@ def _fields(schema: Schema) -> str:
     )
 
 
-def _type(schema: Any) -> str:
+def _type(schema: object) -> str:
     if not isinstance(schema, dict):
         return "any"
     if "enum" in schema:
@@ -69,23 +67,19 @@ def _type(schema: Any) -> str:
 
 
 def reply_schema(
-    tools: Sequence[Schema], turn: Sequence[BaseMessage], *, must_call: bool
+    tools: Sequence[Schema], turn: Sequence[BaseMessage], form: PlanFormat, *, must_call: bool
 ) -> Schema:
     """The shape of the next reply, for servers that can hold a model to it."""
     opening: Schema = {}
-    text = _TEXT
     if len(turn) == 1:
         # Loose bounds: barred from the next keyword, a model rambles on inside the last one.
         words = {"type": "array", "items": {"type": "string", "maxLength": 80}, "maxItems": 20}
         opening = {"intent": {"type": "string", "maxLength": 400}, "keywords": words}
-    elif is_chinese(text_of(turn[0])):
-        # After English results a small model drifts into English, unless its start is forced.
-        text = _TEXT | {"pattern": f"^[\u4e00-\u9fff]{_TEXT['pattern'][1:]}"}
-    answer = _object(**opening, answer=text)
+    answer = _object(**opening, answer=form.answer_schema(turn))
     if not tools:
         return answer
     label = {"type": "string", "pattern": "^call[0-9]{1,2}$"}
-    steps = [_object(id=label, tool={"const": t["name"]}, args=_arguments(t)) for t in tools]
+    steps = [_object(id=label, tool={"const": t["name"]}, args=_arguments(t, form)) for t in tools]
     limits = {"minItems": 1, "maxItems": MOST_PLANNED_CALLS}
     calls = _object(**opening, calls={"type": "array", "items": {"anyOf": steps}, **limits})
     return calls if must_call else {"anyOf": [calls, answer]}
@@ -96,18 +90,18 @@ def _object(**properties: Schema) -> Schema:
     return {"type": "object", "properties": properties, **required}
 
 
-def _arguments(tool: Schema) -> Schema:
+def _arguments(tool: Schema, form: PlanFormat) -> Schema:
     parameters = tool.get("parameters", {})
     shapes = {name: _shape(field) for name, field in parameters.get("properties", {}).items()}
     for name, shape in shapes.items():
         if shape == {"type": "string"}:
-            shapes[name] = _FORMULA if tool["name"] == "calculate" else _TEXT
+            shapes[name] = form.text_schema(tool["name"])
         elif shape.get("type") in ("number", "integer"):
             shapes[name] = {"anyOf": [shape, _REFERENCE]}
     return _object(**shapes) | {"required": parameters.get("required", [])}
 
 
-def _shape(schema: Any) -> Schema:
+def _shape(schema: object) -> Schema:
     """Only the structure: servers turn patterns and bounds into huge grammars, or refuse them."""
     if not isinstance(schema, dict):
         return {}
@@ -121,7 +115,7 @@ def _shape(schema: Any) -> Schema:
     return shape
 
 
-def transcribe(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+def transcribe(messages: Sequence[BaseMessage], form: PlanFormat) -> list[BaseMessage]:
     """The thread as the model would have written and read it in this style."""
     rounds = iter(rounds_in(messages))
     transcript: list[BaseMessage] = []
@@ -130,16 +124,17 @@ def transcribe(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
         if message.type == "human":
             question = own_words(text_of(message))
         if message.type == "ai":
-            plan = _plan_of(message)
-            transcript.append(AIMessage(plan, additional_kwargs=_reasoning_of(message)))
+            transcript.append(_as_plan(message))
         elif message.type != "tool":
             transcript.append(message)
         if calls_of(message):
-            transcript.append(_results(next(rounds), question))
+            transcript.append(_results(next(rounds), question, form))
     return transcript
 
 
-def write_plan(opening: Schema, steps: Sequence[tuple[str, str, Schema]], answer: str) -> str:
+def write_plan(
+    opening: Schema, steps: Sequence[tuple[str, str, Mapping[str, object]]], answer: str
+) -> str:
     """One call to a line: run together, a small model tends to close the list after the first."""
     if not steps:
         return _dump(opening | {"answer": answer})
@@ -147,32 +142,31 @@ def write_plan(opening: Schema, steps: Sequence[tuple[str, str, Schema]], answer
     return _dump(opening | {"calls": []})[:-2] + "\n  " + ",\n  ".join(lines) + "\n]}"
 
 
-def _plan_of(message: BaseMessage) -> str:
-    notes = message.response_metadata
-    opening = {key: notes[key] for key in ("intent", "keywords") if key in notes}
+def _as_plan(message: BaseMessage) -> AIMessage:
+    notes = notes_of(message)
+    intent, keywords = notes.get("intent"), notes.get("keywords", [])
+    opening = {"intent": intent, "keywords": keywords} if intent else {}
     steps = [
         (label_of(c, place), c["name"], c["args"]) for place, c in enumerate(calls_of(message))
     ]
-    return write_plan(opening, steps, text_of(message))
+    plan = AIMessage(write_plan(opening, steps, text_of(message)))
+    if reasoning := text_notes_of(message).get("reasoning_content"):
+        plan.additional_kwargs["reasoning_content"] = reasoning
+    return plan
 
 
-def _reasoning_of(message: BaseMessage) -> Schema:
-    return {k: v for k, v in message.additional_kwargs.items() if k == "reasoning_content"}
-
-
-def _results(calls: Sequence[tuple[ToolCall, ToolMessage | None]], question: str) -> HumanMessage:
+def _results(
+    calls: Sequence[tuple[ToolCall, ToolMessage | None]], question: str, form: PlanFormat
+) -> HumanMessage:
     lines = [
         f"{label_of(call, position)} {call['name']}: {text_of(result)}"
         for position, (call, result) in enumerate(calls)
         if result
     ]
-    # Told that one call of several failed, a small model gives up on the results that it has.
-    has_failed = all(result and result.status == "error" for _, result in calls)
-    # A small model heeds what it read last, so the request is repeated, in its own language.
-    next_step = _NEXT_STEPS[has_failed][is_chinese(question)]
-    request = question if len(question) <= REPEATED_CHARS else f"…{question[-REPEATED_CHARS:]}"
-    return HumanMessage("\n".join(["Results:", *lines, "", f"> {request}", next_step]))
+    have_all_failed = all(result and result.status == "error" for _, result in calls)
+    closing = form.after_results(question, have_all_failed=have_all_failed)
+    return HumanMessage("\n".join(["Results:", *lines, "", closing]))
 
 
-def _dump(value: Any) -> str:
+def _dump(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)

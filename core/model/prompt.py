@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from datetime import date
 
-from stepwell.model.examples import examples_for
-from stepwell.model.plan import Schema, describe
+from stepwell.model.plan import PlanFormat, Schema, describe
 
 _ROLE = "You are Stepwell, an assistant that gets things done with tools."
 
@@ -31,13 +30,12 @@ _FORGOTTEN = "The oldest part of this conversation is no longer shown. Say so if
 
 
 def system_prompt(
-    tools: Sequence[Schema], extras: Sequence[str], *, is_plan: bool, has_forgotten: bool = False
+    tools: Sequence[Schema], extras: Sequence[str], form: PlanFormat | None, *, has_forgotten: bool
 ) -> str:
     parts = [_ROLE, _RULES]
-    if is_plan:
-        examples = examples_for({tool["name"] for tool in tools})
+    if form:
         listing = "\n".join(map(describe, tools)) or "none"
-        parts += [_PLAN_FORMAT, examples, f"Tools:\n{listing}"]
+        parts += [_PLAN_FORMAT, form.examples(), f"Tools:\n{listing}"]
     today = date.today()
     parts += [*filter(None, extras), f"Today is {today:%A}, {today}."]
     return "\n\n".join([*parts, _FORGOTTEN] if has_forgotten else parts)

@@ -7,7 +7,7 @@ import random
 import re
 import time
 from collections.abc import AsyncGenerator, Iterator, Sequence
-from typing import Any, cast
+from typing import cast
 
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.messages.ai import add_ai_message_chunks
@@ -19,6 +19,7 @@ from stepwell.model.live_text import LiveText, visible
 from stepwell.model.parsing import BadReply, Reply, parse
 from stepwell.model.request import Objection, Request
 from stepwell.model.window import size_of
+from stepwell.notes import ReplyNotes
 from stepwell.state import total_usage
 from stepwell.text import storable
 from stepwell.turns import latest_turn, results_in, rounds_in, text_of
@@ -52,7 +53,7 @@ class Exchange:
         self._pauses = iter(BACKOFF_SECONDS)
         self._shown: list[BaseMessage] = []
         self._raw = ""
-        self._extras: dict[str, Any] = {}
+        self._extras: dict[str, object] = {}
 
     async def ask(self) -> Reply:
         """A reply, which may be marked as cut, or a `ModelError`."""
@@ -67,17 +68,19 @@ class Exchange:
                 " try again, or raise STEPWELL_MODEL_TIMEOUT_SECONDS."
             ) from None
 
-    def message(self, reply: Reply, **notes: Any) -> AIMessage:
+    def message(self, reply: Reply, notes: ReplyNotes) -> AIMessage:
         """Finish the stream, and return the reply as the thread will store it."""
         self.live_text.show(reply.text, is_whole=True)
         usage = self.usage
-        notes["seconds"] = round(time.monotonic() - self._started, 3)
+        notes = notes | {"seconds": round(time.monotonic() - self._started, 3)}
+        if self.withheld:
+            notes["withheld"] = self.withheld
         return AIMessage(
             reply.text,
             id=self.live_text.message_id,
             tool_calls=reply.calls,
             additional_kwargs=self._extras,
-            response_metadata=notes | ({"withheld": self.withheld} if self.withheld else {}),
+            response_metadata=dict(notes),
             usage_metadata={
                 "input_tokens": usage["input_tokens"],
                 "output_tokens": usage["output_tokens"],
@@ -115,7 +118,7 @@ class Exchange:
         caller, options = self._request.caller(self._heard or Objection(""))
         self.usage["model_calls"] += 1
         self._raw = ""
-        chunks: list[Any] = []
+        chunks: list[AIMessage] = []
         # LangGraph would stream the raw tokens. Only what is fit to show may go out.
         stream = caller.astream(prompt, {"tags": [TAG_NOSTREAM]}, **options)
         async with contextlib.aclosing(cast(AsyncGenerator[AIMessage, None], stream)):
@@ -125,9 +128,9 @@ class Exchange:
                     self._raw += storable(text_of(chunk))
                     if self.live_text.is_watched:
                         self.live_text.show(self._visible())
-        message: AIMessage = chunks[0]
-        if isinstance(message, AIMessageChunk):
-            message = add_ai_message_chunks(*chunks)
+        pieces = [chunk for chunk in chunks if isinstance(chunk, AIMessageChunk)]
+        # A model that cannot stream gives one whole message.
+        message = add_ai_message_chunks(*pieces) if pieces else chunks[0]
         self._extras = {
             key: storable(value) if isinstance(value, str) else value
             for key, value in message.additional_kwargs.items()

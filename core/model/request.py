@@ -35,11 +35,13 @@ class Request:
     instructions: Sequence[str]
     history_turns: int
     seconds: float
+    form: plan.PlanFormat
+    """Used in `plan` style only."""
     must_call: bool = False
     last_word: str = ""
     """Where set, no more calls may be made, and this tells the model why."""
     objection: Callable[[Reply], Objection | None] = lambda reply: None
-    """A reason to send a well-formed reply back. It is heard once."""
+    """A reason to send a well-formed reply back. It is used at most once."""
     demand: Objection | None = None
     """One that would be raised against any answer, and so is made before the first reply."""
 
@@ -66,7 +68,7 @@ class Request:
             self.messages, tokens=tokens, turns=self.history_turns, withheld=withheld
         )
         sent = [SystemMessage(self._system(has_forgotten))]
-        body = plan.transcribe(shown) if self.is_plan else list(shown)
+        body = plan.transcribe(shown, self.form) if self.is_plan else list(shown)
         if note := "\n".join(filter(None, [self.last_word, *notes])):
             # Some chat templates refuse two user messages in a row.
             if body and body[-1].type == "human" and isinstance(body[-1].content, str):
@@ -90,6 +92,7 @@ class Request:
         schema = plan.reply_schema(
             () if self.last_word else allowed,
             latest_turn(self.messages),
+            self.form,
             must_call=self.must_call or bool(heard.tools),
         )
         shape = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
@@ -98,4 +101,5 @@ class Request:
     def _system(self, has_forgotten: bool) -> str:
         own = [text_of(message) for message in self.messages if message.type == "system"]
         extras = list(dict.fromkeys([*self.instructions, *own]))
-        return system_prompt(self.tools, extras, is_plan=self.is_plan, has_forgotten=has_forgotten)
+        form = self.form if self.is_plan else None
+        return system_prompt(self.tools, extras, form, has_forgotten=has_forgotten)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NotRequired, TypedDict
+from typing import NotRequired, TypedDict
 
 import orjson
 from langgraph.types import interrupt
@@ -14,20 +14,20 @@ DECISIONS = ["approve", "edit", "reject"]
 REPEATS = "This repeats an earlier call of this turn."
 
 
-class Request(TypedDict):
+class ActionRequest(TypedDict):
     """One call, as a person is shown it."""
 
     id: str
     name: str
-    args: dict[str, Any]
+    args: dict[str, object]
     description: str
     repeats: NotRequired[bool]
 
 
 @dataclass(frozen=True)
-class Answer:
-    shown: Request
-    edit: dict[str, Any] | None = None
+class Decision:
+    shown: ActionRequest
+    edit: dict[str, object] | None = None
     refusal: str = ""
 
     def covers(self, job: Job, warning: str, *, repeats: bool) -> bool:
@@ -39,14 +39,14 @@ class Answer:
         return _spelled(now) == _spelled(self.shown)
 
 
-def request_for(job: Job, warning: str, *, repeats: bool) -> Request:
-    request = Request(id=job["id"], name=job["name"], args=job["args"], description=warning)
+def request_for(job: Job, warning: str, *, repeats: bool) -> ActionRequest:
+    request = ActionRequest(id=job["id"], name=job["name"], args=job["args"], description=warning)
     if repeats:
         request["description"], request["repeats"] = f"{warning} {REPEATS}".strip(), True
     return request
 
 
-async def ask_approval(requests: Sequence[Request]) -> dict[str, Answer]:
+async def ask_approval(requests: Sequence[ActionRequest]) -> dict[str, Decision]:
     """Pause the run until each request has an answer. By call id.
 
     A resumed node runs again, and the calls or the files may have changed by then. The question
@@ -58,7 +58,7 @@ async def ask_approval(requests: Sequence[Request]) -> dict[str, Answer]:
         requests = task.status.interrupts[0].value["action_requests"]
     if not requests:
         return {}
-    question: dict[str, Any] = {
+    question: dict[str, object] = {
         "action_requests": list(requests),
         "review_configs": [
             {"action_name": request["name"], "allowed_decisions": DECISIONS} for request in requests
@@ -72,7 +72,7 @@ async def ask_approval(requests: Sequence[Request]) -> dict[str, Answer]:
             question = question | {"error": str(error)}
 
 
-def _read_decisions(answer: Any, ids: list[str]) -> dict[str, dict[str, Any]]:
+def _read_decisions(answer: object, ids: list[str]) -> dict[str, dict[str, object]]:
     if answer in ("approve", "reject"):
         return {call_id: {"type": answer} for call_id in ids}
     given = answer.get("decisions") if isinstance(answer, dict) else answer
@@ -86,23 +86,23 @@ def _read_decisions(answer: Any, ids: list[str]) -> dict[str, dict[str, Any]]:
     return decisions
 
 
-def _answer(request: Request, decision: dict[str, Any]) -> Answer:
+def _answer(request: ActionRequest, decision: dict[str, object]) -> Decision:
     if decision.get("type") not in DECISIONS:
         raise ValueError(f"A decision's type is one of: {', '.join(DECISIONS)}.")
     if decision["type"] == "approve":
-        return Answer(request)
+        return Decision(request)
     if decision["type"] == "reject":
         reason = f" They said: {decision['message']}" if decision.get("message") else ""
-        return Answer(request, refusal=f"the user declined, so it was not run.{reason}")
+        return Decision(request, refusal=f"the user declined, so it was not run.{reason}")
     edited = decision.get("edited_action")
     edited = edited if isinstance(edited, dict) else decision
-    if not isinstance(edited.get("args"), dict):
+    if not isinstance(args := edited.get("args"), dict):
         raise ValueError('An edit needs the new arguments, as an object under "args".')
     if (edited.get("name") or request["name"]) != request["name"]:
         raise ValueError("An edit cannot name another tool: reject the call, and say what to do.")
-    return Answer(request, edited["args"])
+    return Decision(request, args)
 
 
-def _spelled(request: Request) -> bytes:
+def _spelled(request: ActionRequest) -> bytes:
     """Python would take 1 for true."""
     return orjson.dumps(request, option=orjson.OPT_SORT_KEYS)

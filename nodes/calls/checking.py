@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-from typing import Any
 
 from langchain_core.tools import BaseTool
 from pydantic import BaseModel, ValidationError
@@ -20,7 +19,7 @@ def find_tool(name: str, kit: Kit) -> BaseTool:
     return kit.tools[name]
 
 
-async def check_arguments(tool: BaseTool, args: Args, kit: Kit) -> dict[str, Any]:
+async def check_arguments(tool: BaseTool, args: Args, kit: Kit) -> dict[str, object]:
     """The arguments without the nulls that models write for what they leave out."""
     schema = kit.schemas[tool.name].get("parameters", {})
     fields, required = schema.get("properties", {}), schema.get("required", ())
@@ -60,7 +59,7 @@ async def judge(tool: BaseTool, args: Args) -> Impact:
     return impact if isinstance(impact, Impact) else await asyncio.to_thread(impact, args)
 
 
-def _against_model(model: type[Any], args: Args) -> list[str]:
+def _against_model(model: type, args: Args) -> list[str]:
     try:
         if issubclass(model, BaseModel) and "__arg1" not in args:
             model.model_validate(args)
@@ -69,7 +68,7 @@ def _against_model(model: type[Any], args: Args) -> list[str]:
     return []
 
 
-def _against_schema(schema: dict[str, Any], args: Args) -> list[str]:
+def _against_schema(schema: dict[str, object], args: Args) -> list[str]:
     from jsonschema import Draft202012Validator
     from referencing import Registry
 

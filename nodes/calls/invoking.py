@@ -2,14 +2,16 @@
 
 import ast
 import asyncio
+import contextlib
 import contextvars
 import re
 import threading
 from concurrent.futures import Future
-from typing import Any
+from typing import get_args, get_origin, get_type_hints
 
 from langchain_core.messages import ToolCall, ToolMessage
-from langchain_core.tools import BaseTool
+from langchain_core.tools import BaseTool, InjectedToolArg
+from langgraph.prebuilt import ToolNode, ToolRuntime
 from langgraph.types import Command
 
 from stepwell.state import Job
@@ -21,11 +23,9 @@ _ESCAPE = r"\\x[0-9a-f]{2}|\\[\\'nrt]"
 _BYTES = re.compile(rf"""b(['"])(?:{_ESCAPE}|(?!\1|\\)[ -~])*+\1""")
 
 
-async def invoke(tool: BaseTool, job: Job) -> Any:
+async def invoke(tool: BaseTool, job: Job) -> object:
     call = ToolCall(name=tool.name, args=dict(job["args"]), id=job["id"], type="tool_call")
-    if tool._injected_args_keys:
-        from langgraph.prebuilt import ToolNode
-
+    if _wants_injection(tool):
         # Only LangGraph's own tool node can hand a tool the state, the store or the runtime.
         update = await ToolNode([tool], handle_tool_errors=False).ainvoke([call])
         output = update["messages"][0] if isinstance(update, dict) else update[0]
@@ -42,6 +42,22 @@ async def invoke(tool: BaseTool, job: Job) -> Any:
     return output
 
 
+def _wants_injection(tool: BaseTool) -> bool:
+    """Whether it has a parameter that is for the graph to fill in, and not the model."""
+    own = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
+    marks: list[object] = []
+    for function in [own] if own else [tool._run, tool._arun]:
+        with contextlib.suppress(
+            NameError, TypeError
+        ):  # Hints that cannot be read ask for nothing.
+            for hint in get_type_hints(function, include_extras=True).values():
+                marks += [
+                    part for each in (hint, *get_args(hint)) for part in (each, get_origin(each))
+                ]
+    kinds = (mark if isinstance(mark, type) else type(mark) for mark in marks)
+    return any(issubclass(kind, InjectedToolArg | ToolRuntime) for kind in kinds)
+
+
 def _readable(written: str, question: str) -> str:
     if not _BYTES.fullmatch(written):
         return written
@@ -53,9 +69,9 @@ def _readable(written: str, question: str) -> str:
     return f"{found.text}\n[{found.note}]" if found.note else found.text
 
 
-async def _in_own_thread(tool: BaseTool, call: ToolCall) -> Any:
+async def _in_own_thread(tool: BaseTool, call: ToolCall) -> object:
     """A thread cannot be stopped, so a few hung calls in the shared pool would stall every run."""
-    outcome: Future[Any] = Future()
+    outcome: Future[object] = Future()
     outcome.set_running_or_notify_cancel()
 
     def work() -> None:

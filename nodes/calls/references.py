@@ -1,7 +1,6 @@
 """`{{call1}}` and `{{call1.field}}`: an earlier call's result, used in a later call's arguments."""
 
 import contextlib
-import itertools
 import json
 import re
 from collections.abc import Sequence
@@ -11,11 +10,11 @@ import orjson
 from langchain_core.messages import BaseMessage, ToolCall, ToolMessage
 
 from stepwell.errors import ToolError
-from stepwell.grounding import evidence_in, find_unsupported
 from stepwell.model.plan import label_of
 from stepwell.nodes.kit import Kit
+from stepwell.notes import details_of
 from stepwell.tools.contract import conduct_of
-from stepwell.turns import details_of, latest_turn, rounds_in, text_of
+from stepwell.turns import rounds_in, text_of
 
 REFERENCE = re.compile(r"\{\{ ?(call\d+)((?:\.[\w-]+|\[\d+\])*) ?\}\}")
 _BARE_REFERENCE = re.compile(r"\{{0,2} ?\b(call\d+(?:\.[a-z]\w*|\[\d+\])*)\b ?\}{0,2}")
@@ -25,7 +24,7 @@ class NotReady(Exception):
     """A call that this one refers to has not finished."""
 
 
-def fill_in(call: ToolCall, turn: Sequence[BaseMessage], kit: Kit) -> dict[str, Any]:
+def fill_in(call: ToolCall, turn: Sequence[BaseMessage], kit: Kit) -> dict[str, object]:
     """The call's arguments with each reference replaced. What is put in is not read again."""
     conduct = conduct_of(kit.tools[call["name"]])
     args = _with_braces(call["args"]) if conduct.takes_formula else call["args"]
@@ -36,7 +35,7 @@ def fill_in(call: ToolCall, turn: Sequence[BaseMessage], kit: Kit) -> dict[str, 
         text_of(m) for m in turn if m.type == "human" or getattr(m, "status", "") == "success"
     ]
 
-    def look_up(match: re.Match[str]) -> Any:
+    def look_up(match: re.Match[str]) -> object:
         if any(match[0] in text for text in quoted):
             return match[0]
         if not conduct.takes_references:
@@ -48,7 +47,7 @@ def fill_in(call: ToolCall, turn: Sequence[BaseMessage], kit: Kit) -> dict[str, 
         value = _pick(result, match, kit)
         return f"({value})" if conduct.takes_formula and str(value)[:1] == "-" else value
 
-    def fill(value: Any, *, as_text: bool = False) -> Any:
+    def fill(value: object, *, as_text: bool = False) -> object:
         if isinstance(value, dict):
             return {key: fill(item) for key, item in value.items()}
         if isinstance(value, list):
@@ -67,30 +66,7 @@ def fill_in(call: ToolCall, turn: Sequence[BaseMessage], kit: Kit) -> dict[str, 
     }
 
 
-def refuse_guesses(call: ToolCall, messages: Sequence[BaseMessage], kit: Kit) -> None:
-    """In a plan, a small model may write the figure that it expects in place of a reference.
-
-    Such a call waits for those before it, and runs only if they bear the figure out.
-    """
-    argument = conduct_of(kit.tools[call["name"]]).figures_in
-    text = str(call["args"].get(argument or "", ""))
-    if kit.profile.style != "plan" or not text or REFERENCE.search(text):
-        return
-    steps = rounds_in(latest_turn(messages))[-1]
-    before = list(itertools.takewhile(lambda step: step[0]["id"] != call["id"], steps))
-    if all(other["name"] == call["name"] for other, _ in before):
-        return
-    guesses = find_unsupported(text, evidence_in(messages, kit.instructions))
-    if guesses or text.rstrip().endswith((":", "：")):  # Or it stopped where the figure belongs.
-        if any(result is None for _, result in before):
-            raise NotReady
-        raise ToolError(
-            f"not run, because {', '.join(guesses) or 'it'} came from no result."
-            f" Call {call['name']} again with the real figures, or as it was if it is right."
-        )
-
-
-def _with_braces(args: dict[str, Any]) -> dict[str, Any]:
+def _with_braces(args: dict[str, object]) -> dict[str, object]:
     return {
         name: _BARE_REFERENCE.sub(r"{{\1}}", value) if isinstance(value, str) else value
         for name, value in args.items()
@@ -108,7 +84,7 @@ def _earlier_results(call: ToolCall, turn: Sequence[BaseMessage]) -> dict[str, T
     return earlier
 
 
-def _pick(result: ToolMessage, reference: re.Match[str], kit: Kit) -> Any:
+def _pick(result: ToolMessage, reference: re.Match[str], kit: Kit) -> object:
     details, text = details_of(result), text_of(result)
     if result.status == "error" or details.get("cut"):
         problem = "failed" if result.status == "error" else "gave only part of its result"
@@ -131,19 +107,20 @@ def _pick(result: ToolMessage, reference: re.Match[str], kit: Kit) -> Any:
     return value
 
 
-def _types(field: Any) -> set[str]:
+def _types(field: object) -> set[str]:
     options = [field, *field.get("anyOf", ())] if isinstance(field, dict) else []
     return {str(option.get("type")) for option in options if isinstance(option, dict)}
 
 
-def _typed(filled: Any, written: Any, types: set[str]) -> Any:
-    """`calculate` gives its exact result as text, which a numeric argument takes as a number."""
-    is_numeral = isinstance(filled, str) and re.fullmatch(r"-?\d{1,18}(\.\d+)?", filled)
+def _typed(filled: object, written: object, types: set[str]) -> object:
+    """A tool may give an exact figure as text, which a numeric argument takes as a number."""
     wants_number = types & {"number", "integer"} and "string" not in types
-    if not (is_numeral and wants_number and filled != written):
+    if not (wants_number and isinstance(filled, str) and filled != written):
+        return filled
+    if not re.fullmatch(r"-?\d{1,18}(\.\d+)?", filled):
         return filled
     return float(filled) if "." in filled else int(filled)
 
 
-def _as_text(value: Any) -> str:
+def _as_text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -3,13 +3,14 @@
 import json
 import re
 import subprocess
-from typing import Any
+from typing import Literal, Unpack
 
 import orjson
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import ToolException
 
 from stepwell.errors import ToolError
+from stepwell.notes import ResultNotes
 from stepwell.settings import Settings
 from stepwell.state import Job, Source
 from stepwell.text import decode, storable
@@ -25,7 +26,7 @@ _Worded = str | ToolError | ToolException
 _CREDENTIAL = re.compile(r"((?:api[_-]?key|token|secret|password)=|bearer )[^\s&\"']+", re.I)
 
 
-def success(job: Job, output: Any, settings: Settings) -> ToolMessage:
+def success(job: Job, output: object, settings: Settings) -> ToolMessage:
     if isinstance(output, ToolMessage) and output.status == "error":
         return failure(job, text_of(output), settings)
     text = text_of(output) if isinstance(output, ToolMessage) else orjson.dumps(output).decode()
@@ -33,7 +34,7 @@ def success(job: Job, output: Any, settings: Settings) -> ToolMessage:
         text = orjson.dumps(output.content, default=str).decode()[: settings.tool_result_chars + 1]
     text = settings.redact(storable(text)) or "(no output)"
     result = _as_object(text)
-    details: dict[str, Any] = {"cut": True} if result.get("cut") else {}
+    details: ResultNotes = {"cut": True} if result.get("cut") else {}
     if sources := _sources(result.get("sources")):
         details["sources"] = sources
     if len(text) > (limit := settings.tool_result_chars):
@@ -43,7 +44,7 @@ def success(job: Job, output: Any, settings: Settings) -> ToolMessage:
 
 
 def failure(
-    job: Job, error: BaseException | str, settings: Settings, **details: Any
+    job: Job, error: BaseException | str, settings: Settings, **details: Unpack[ResultNotes]
 ) -> ToolMessage:
     text = _CREDENTIAL.sub(r"\1[key]", settings.redact(storable(explain(error))))
     limit = settings.tool_result_chars if isinstance(error, _Worded) else ERROR_CHARS
@@ -54,7 +55,11 @@ def failure(
 
 
 def unfinished(
-    job: Job, error: ToolError, progress: Progress, settings: Settings, **details: Any
+    job: Job,
+    error: ToolError,
+    progress: Progress,
+    settings: Settings,
+    **details: Unpack[ResultNotes],
 ) -> ToolMessage:
     """A failure, with what the call had produced by then."""
     if not progress.so_far:
@@ -62,7 +67,8 @@ def unfinished(
     words = f"{error} So far: "
     so_far = progress.so_far(settings.tool_result_chars - len(words))
     text = words + json.dumps(so_far, ensure_ascii=False)
-    return failure(job, text, settings, cut=True, **details)
+    details["cut"] = True
+    return failure(job, text, settings, **details)
 
 
 def explain(error: BaseException | str, depth: int = MOST_CAUSES) -> str:
@@ -78,7 +84,9 @@ def explain(error: BaseException | str, depth: int = MOST_CAUSES) -> str:
     return "\n".join(parts)
 
 
-def _message(job: Job, text: str, status: str, details: dict[str, Any]) -> ToolMessage:
+def _message(
+    job: Job, text: str, status: Literal["success", "error"], details: ResultNotes
+) -> ToolMessage:
     if job.get("edited"):
         changed = orjson.dumps(job["args"]).decode()[:ERROR_CHARS]
         text, details["edited"] = f"{text}\n[The user changed the arguments to {changed}]", True
@@ -88,18 +96,18 @@ def _message(job: Job, text: str, status: str, details: dict[str, Any]) -> ToolM
         tool_call_id=job["id"],
         name=job["name"],
         status=status,
-        artifact={"args": job["args"], **details},
+        artifact=details | {"kind": "call_result", "args": job["args"]},
     )
 
 
-def _as_object(text: str) -> dict[str, Any]:
+def _as_object(text: str) -> dict[str, object]:
     try:
         return orjson.loads(text) if text.startswith("{") else {}
     except ValueError:
         return {}
 
 
-def _sources(listed: Any) -> list[Source]:
+def _sources(listed: object) -> list[Source]:
     return [
         Source(title=storable(str(item.get("title") or item["url"]))[:300], url=item["url"])
         for item in (listed if isinstance(listed, list) else ())

@@ -85,7 +85,7 @@ def _mark(task_id: str, status: TaskStatus) -> str:
     return str(uuid.uuid5(uuid.NAMESPACE_OID, " ".join([task_id, *questions])))
 
 
-async def _use_saver(configurable: Mapping[str, Any], method: str, *arguments: Any) -> Any:
+async def _use_saver(configurable: Mapping[str, Any], method: str, *arguments: object) -> Any:
     saver = configurable[CONFIG_KEY_CHECKPOINTER]
     namespace = configurable["checkpoint_ns"].rpartition("|")[0]
     checkpoint: RunnableConfig = {

@@ -1,4 +1,4 @@
-"""Leave for one call with side effects to run once.
+"""Permission for one call with side effects to run once.
 
 `route_tools` issues a ticket and `execute_tool` redeems it. Tickets live only in this process's
 memory, so a call that is replayed from a checkpoint, or planted by a client, never has a valid one.
@@ -24,7 +24,7 @@ def issue(job: Job) -> str:
 
 
 async def redeem(job: Job) -> bool:
-    """Whether the call may run now. Its leave is used up before it starts."""
+    """Whether the call may run now. Its ticket is used up before it starts."""
     if "ticket" not in job:
         return False
     if _open.pop(job["ticket"], None) == _fingerprint(job):

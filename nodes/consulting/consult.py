@@ -8,21 +8,16 @@ from langchain_core.messages import BaseMessage
 from langgraph.graph.message import push_message
 
 from stepwell.errors import ModelError
-from stepwell.grounding import evidence_in, find_unsupported
 from stepwell.model.live_text import LiveText
 from stepwell.model.parsing import Reply
+from stepwell.model.plan import PlanFormat
 from stepwell.model.recovery import Exchange, OutOfTime
 from stepwell.model.request import Objection, Request
-from stepwell.nodes.consulting import notices
-from stepwell.nodes.consulting.nudges import (
-    failed_calculation,
-    left_undone,
-    unopened_address,
-    wrong_fish_tool,
-)
+from stepwell.nodes.consulting import notices, small_model
 from stepwell.nodes.kit import Kit
-from stepwell.state import Source, StopReason, Update, Usage, total_usage
-from stepwell.turns import details_of, latest_turn, results_in, seconds_spent, withheld_in
+from stepwell.notes import ReplyNotes, details_of
+from stepwell.state import Outcome, Source, StopReason, Update, Usage, total_usage, with_outcome
+from stepwell.turns import latest_turn, results_in, seconds_spent, withheld_in
 
 _LAST_WORD = (
     "No more tool calls can be made. Answer my request now, in my language, from the results"
@@ -44,7 +39,9 @@ async def consult(
     """
     request = _request(messages, kit, stop)
     is_streamed = is_streamed and not kit.only_source
-    exchange = Exchange(request, LiveText(_emit if is_streamed else None))
+    exchange = Exchange(
+        request, LiveText(partial(push_message, state_key=None) if is_streamed else None)
+    )
     try:
         reply = await exchange.ask()
     except ModelError as error:
@@ -54,21 +51,21 @@ async def consult(
             raise ModelError(kit.settings.redact(str(error))) from None
         reply = Reply()
     usage = total_usage(spent, exchange.usage)
-    read = {"intent": reply.intent, "keywords": reply.keywords}
-    read = read if messages[-1].type == "human" else {}
+    outcome = Outcome()
+    if messages[-1].type == "human":
+        outcome = Outcome(intent=reply.intent, keywords=reply.keywords)
     if reply.calls:
         reply = replace(reply, text="") if kit.only_source else reply
-        return {"messages": [exchange.message(reply, **read)], "usage": usage, **read}
+        message = exchange.message(reply, with_outcome(ReplyNotes(kind="tool_calls"), outcome))
+        return with_outcome(Update(messages=[message], usage=usage), outcome)
     if stop in (None, "answered"):
         stop = "truncated" if reply.is_cut else "answered"
     answer, checks = _conclude(reply.text, messages, kit, stop, exchange.withheld)
-    outcome = {**read, **checks, "stop_reason": stop, "usage": usage}
+    outcome |= {**checks, "stop_reason": stop, "usage": usage}
     is_grounded = bool(results_in(latest_turn(messages))) and not checks["unsupported"]
-    message = exchange.message(Reply(answer), grounded=is_grounded, **outcome)
-    return {"messages": [message], "answer": answer, **outcome}
-
-
-_emit = partial(push_message, state_key=None)
+    notes = with_outcome(ReplyNotes(kind="turn_answer", grounded=is_grounded), outcome)
+    message = exchange.message(Reply(answer), notes)
+    return with_outcome(Update(messages=[message], answer=answer), outcome)
 
 
 def _request(messages: Sequence[BaseMessage], kit: Kit, stop: StopReason | None) -> Request:
@@ -76,7 +73,7 @@ def _request(messages: Sequence[BaseMessage], kit: Kit, stop: StopReason | None)
     left = max(settings.max_seconds - seconds_spent(latest_turn(messages)), 0)
     # Past the limit there must still be time to write an answer.
     grace = max(settings.max_seconds / 4, 5)
-    may_insist = kit.profile.is_held_to_schema and not stop
+    is_small = kit.profile.is_small
     return Request(
         kit.model,
         kit.profile,
@@ -85,10 +82,11 @@ def _request(messages: Sequence[BaseMessage], kit: Kit, stop: StopReason | None)
         kit.instructions,
         settings.history_turns,
         seconds=min(kit.profile.timeout_seconds, left + grace),
+        form=small_model.GuidedFormat(kit) if is_small else PlanFormat(),
         must_call=bool(kit.only_source) and messages[-1].type == "human",
         last_word=_LAST_WORD if stop else "",
         objection=partial(_object, messages, kit, stop),
-        demand=failed_calculation(messages, kit) if may_insist else None,
+        demand=small_model.early_nudge(messages, kit) if is_small and not stop else None,
     )
 
 
@@ -97,17 +95,13 @@ def _object(
 ) -> Objection | None:
     """Give the model one chance to mend a reply that is evidently not backed or not finished."""
     turn = latest_turn(messages)
-    is_held_to_schema = kit.profile.is_held_to_schema
-    if reply.calls:
-        return unopened_address(reply.calls, turn, kit) if is_held_to_schema else None
-    if is_held_to_schema and not stop and (objection := wrong_fish_tool(turn, kit)):
-        return objection
-    if not kit.only_source:
-        is_open = is_held_to_schema and results_in(turn) and not stop
-        return left_undone(reply.text, messages, kit) if is_open else None
+    if kit.profile.is_small and not stop and (nudge := small_model.nudge(reply, messages, kit)):
+        return nudge
+    if reply.calls or not kit.only_source:
+        return None
     if not results_in(turn):
         return Objection(f"Look it up in {kit.only_source} first. Do not answer from memory.")
-    if _sources(turn, ()) and (strays := _unsupported(reply.text, messages, kit)):
+    if _sources(turn, ()) and (strays := kit.unsupported_in(reply.text, messages)):
         return Objection(
             f"Answer again without {', '.join(strays)}, which the results do not hold."
         )
@@ -116,20 +110,16 @@ def _object(
 
 def _conclude(
     text: str, messages: Sequence[BaseMessage], kit: Kit, stop: StopReason, withheld: Sequence[str]
-) -> tuple[str, Update]:
+) -> tuple[str, Outcome]:
     turn = latest_turn(messages)
     sources = _sources(turn, withheld)
-    unsupported = _unsupported(text, messages, kit) if results_in(turn) else []
+    unsupported = kit.unsupported_in(text, messages) if results_in(turn) else []
     if not text:
         text = notices.results_so_far(turn, stop)
     elif kit.only_source and (unsupported or not sources):
         text = notices.do_not_know(turn, kit.only_source, has_sources=bool(sources))
         unsupported = []
     return text, {"sources": sources, "unsupported": unsupported}
-
-
-def _unsupported(text: str, messages: Sequence[BaseMessage], kit: Kit) -> list[str]:
-    return find_unsupported(text, evidence_in(messages, kit.instructions))
 
 
 def _sources(turn: Sequence[BaseMessage], withheld: Sequence[str]) -> list[Source]:

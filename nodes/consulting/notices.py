@@ -1,14 +1,14 @@
 """The answers that Stepwell writes itself, when the model's cannot be had or cannot be released."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import orjson
 from langchain_core.messages import BaseMessage
 
+from stepwell.notes import details_of
 from stepwell.state import StopReason
 from stepwell.stop_reasons import STOP_NOTES
-from stepwell.turns import details_of, is_chinese, results_in, text_of
+from stepwell.turns import is_chinese, results_in, text_of
 
 SHOWN_RESULT_CHARS = 600
 
@@ -46,7 +46,7 @@ def _excerpt(text: str) -> str:
 
 def _candidates(text: str) -> list[str]:
     try:
-        found: list[Any] = orjson.loads(text)["candidates"]
+        found: list[object] = orjson.loads(text)["candidates"]
     except (ValueError, KeyError, TypeError):
         return []
     return [", ".join(map(str, c.values())) if isinstance(c, dict) else str(c) for c in found]

@@ -10,15 +10,15 @@ from langchain_core.tools import tool
 from stepwell.graphs import build_agent
 from stepwell.settings import load_settings
 from stepwell.tools import calculator
-from stepwell.tools.contract import read_only
+from stepwell.tools.contract import Example, Hints, Tool, read_only
 from stepwell.tools.fishbase.sync import sync
-from tests.agent.talk import Style, question, results
+from tests.agent.talk import Style, last_said, question, results
 from tests.fishbase.release import TABLES, write_tables
 
 
 @pytest.fixture
 def style(monkeypatch):
-    monkeypatch.setenv("STEPWELL_CALL_STYLE", "plan")
+    monkeypatch.setenv("STEPWELL_SMALL_MODEL", "true")
     monkeypatch.setenv("STEPWELL_MODEL", "small")
     return Style("plan")
 
@@ -154,3 +154,29 @@ async def test_the_schema_pairs_up_a_formulas_brackets(model, style, formula, is
     schema = model.bodies[0]["response_format"]["json_schema"]["schema"]
     plan = json.loads(style.call("calculate", expression=formula).text)
     assert Draft202012Validator(schema).is_valid(plan) == is_allowed
+
+
+async def test_a_capable_model_learns_the_format_and_gets_no_other_help(model, style, monkeypatch):
+    monkeypatch.delenv("STEPWELL_SMALL_MODEL")
+    monkeypatch.setenv("STEPWELL_CALL_STYLE", "plan")
+    model.script = [style.call("calculate", expression="six"), style.answer("It is 4711.")]
+    output = await build_agent().ainvoke(question("六乘七是多少？"))
+    assert (output["usage"]["model_calls"], output["unsupported"]) == (2, ["4711"])
+    prompt = model.bodies[1]["messages"][0]["content"]
+    assert '{"id": "call1", "tool": ' in prompt and "User: " not in prompt
+    assert "六乘七" not in last_said(model.bodies[1])
+    schema = model.bodies[1]["response_format"]["json_schema"]["schema"]
+    assert Draft202012Validator(schema).is_valid({"answer": "42"})
+
+
+@pytest.mark.parametrize("has_calculator", [True, False])
+async def test_a_users_tool_brings_examples_that_need_all_their_tools(model, style, has_calculator):
+    roll, double = ("roll", {}), ("calculate", {"expression": "{{call1}} * 2"})
+    examples = [Example("Roll.", ["die"], [roll]), Example("Double one.", ["die"], [roll, double])]
+    die = Tool.from_function(lambda: 4, name="roll", description="Rolls.", hints=Hints(examples))
+    model.script = [style.answer("Hello.")]
+    tools = [die, calculator.make_tool()] if has_calculator else [die]
+    await build_agent(tools=tools).ainvoke(question())
+    prompt = model.bodies[0]["messages"][0]["content"]
+    assert "User: Roll." in prompt
+    assert ("User: Double one." in prompt) == has_calculator

@@ -205,8 +205,10 @@ def test_importing_the_graphs_loads_nothing_heavy():
     ("guess", "model_calls"), [("It is 60442", 2), ("It is 60342", 3), ("It is: ", 3)]
 )
 async def test_a_guessed_figure_is_saved_only_if_the_results_bear_it_out(
-    model, style, guess, model_calls
+    model, style, guess, model_calls, monkeypatch
 ):
+    monkeypatch.setenv("STEPWELL_SMALL_MODEL", "true")
+
     def reply(body):
         if "came from no result" in last_said(body):
             return style.call("write_file", path="a.txt", content="It is {{call1}}")

@@ -15,8 +15,8 @@ import httpx2
 from langchain_core.messages import BaseMessage, ToolMessage
 
 from stepwell.grounding.links import address_of, links_in
+from stepwell.notes import TextNotes, details_of, text_notes_of
 from stepwell.turns import (
-    details_of,
     exchanges_in,
     given_text,
     is_independent,
@@ -44,7 +44,7 @@ def origin_of(url: httpx2.URL, written: str, messages: Sequence[BaseMessage], to
     if any(typed.search(given_text(m)) for m in messages if m.type in ("human", "system")):
         return Origin.OUTSIDE
     linked = re.compile(rf"://(?:{pattern}){URL_END}")
-    passed_on = (link for m in messages for link in m.additional_kwargs.get("passed_on", ()))
+    passed_on = (link for m in messages for link in text_notes_of(m).get("passed_on", ()))
     origin, is_own = Origin.UNKNOWN if any(map(linked.search, passed_on)) else Origin.MODEL, False
     for args, result in exchanges_in(messages):
         said = " ".join(map(str, values_in(args)))
@@ -69,7 +69,7 @@ def as_delegated(message: BaseMessage, thread: Sequence[BaseMessage]) -> BaseMes
     own = str([call["args"] for call in waiting_calls(thread)])
     found = "\n".join(text_of(each) for each in results_in(thread) if each.status == "success")
     links = [link for link in links_in(text_of(message)) if link in found or link not in own]
-    notes = {"user_said": "\n".join(said[-100:]), "passed_on": links}
+    notes = TextNotes(user_said="\n".join(said[-100:]), passed_on=links)
     return message.model_copy(update={"additional_kwargs": message.additional_kwargs | notes})
 
 
