@@ -11,10 +11,10 @@ from langchain_core.messages import BaseMessage, ToolMessage
 from pydantic import TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
-from stepwell.state import Outcome
+from stepwell.state import TurnOutcome
 
 
-class ResultNotes(Outcome, total=False):
+class ResultNotes(TurnOutcome, total=False):
     """A tool message's `artifact`. Only a part of a researched question has an outcome."""
 
     kind: Literal["call_result", "part_answer", "foreign"]
@@ -37,7 +37,7 @@ class ResultNotes(Outcome, total=False):
     """The part's answer was checked against tool results."""
 
 
-class ReplyNotes(Outcome, total=False):
+class ReplyNotes(TurnOutcome, total=False):
     """An AI message's `response_metadata`.
 
     A turn's first reply has the intent and keywords, and its answer has the rest of the outcome.
@@ -70,9 +70,11 @@ def details_of(result: ToolMessage) -> ResultNotes:
     if stored.get("kind") in ("call_result", "part_answer"):
         return cast(ResultNotes, stored)
     if "unsupported" in stored:
-        return _checked(_RESULT, stored | {"kind": "part_answer"})
+        # Either list has entries only if the part used tools, and so was checked.
+        was_checked = bool(stored["unsupported"] or stored.get("sources"))
+        return _validated(_RESULT, {"checked": was_checked} | stored | {"kind": "part_answer"})
     if "args" in stored:
-        return _checked(_RESULT, stored | {"kind": "call_result"})
+        return _validated(_RESULT, stored | {"kind": "call_result"})
     return {"kind": "foreign"}
 
 
@@ -81,9 +83,9 @@ def notes_of(reply: BaseMessage) -> ReplyNotes:
     if stored.get("kind") in ("tool_calls", "turn_answer"):
         return cast(ReplyNotes, stored)
     if "unsupported" in stored:
-        return _checked(_REPLY, stored | {"kind": "turn_answer"})
+        return _validated(_REPLY, stored | {"kind": "turn_answer"})
     if "seconds" in stored:
-        return _checked(_REPLY, stored | {"kind": "tool_calls"})
+        return _validated(_REPLY, stored | {"kind": "tool_calls"})
     return {"kind": "foreign"}
 
 
@@ -91,7 +93,7 @@ def text_notes_of(message: BaseMessage) -> TextNotes:
     return cast(TextNotes, message.additional_kwargs)
 
 
-def _checked(shape: TypeAdapter[_Notes], stored: object) -> _Notes:
+def _validated(shape: TypeAdapter[_Notes], stored: object) -> _Notes:
     try:
         return shape.validate_python(stored)
     except ValidationError:

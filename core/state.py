@@ -57,7 +57,7 @@ class Input(TypedDict):
     messages: Annotated[list[AnyMessage], add_messages]
 
 
-class Outcome(TypedDict, total=False):
+class TurnOutcome(TypedDict, total=False):
     """How a turn went, but for the answer's text."""
 
     intent: str
@@ -68,17 +68,17 @@ class Outcome(TypedDict, total=False):
     usage: Usage
 
 
-_Fields = TypeVar("_Fields", bound=Outcome)
+_Fields = TypeVar("_Fields", bound=TurnOutcome)
 
 
-def with_outcome(fields: _Fields, outcome: Outcome) -> _Fields:
+def with_outcome(fields: _Fields, outcome: TurnOutcome) -> _Fields:
     """`fields | outcome`, in a form that keeps the type of `fields`."""
-    target: Outcome = fields
+    target: TurnOutcome = fields
     target.update(outcome)
     return fields
 
 
-class Output(Input, Outcome, total=False):
+class Output(Input, TurnOutcome, total=False):
     """The thread's messages, and the outcome of its latest turn."""
 
     answer: str
@@ -92,7 +92,7 @@ class State(Output, total=False):
     """The arguments that a person gave to waiting calls, by call id. An edit is no approval."""
 
 
-class Update(Outcome, total=False):
+class Update(TurnOutcome, total=False):
     """What a node changes in the state."""
 
     messages: list[BaseMessage]

@@ -5,7 +5,7 @@ from langchain_core.messages import AIMessage
 from stepwell.nodes.consulting.consult import consult
 from stepwell.nodes.kit import Kit
 from stepwell.notes import ReplyNotes, details_of
-from stepwell.state import Outcome, State, Update, total_usage, with_outcome
+from stepwell.state import State, TurnOutcome, Update, total_usage, with_outcome
 from stepwell.turns import latest_turn, new_id, results_in, text_of
 
 
@@ -16,7 +16,7 @@ async def merge_answers(state: State, kit: Kit) -> Update:
     stops = (part["stop_reason"] for part in parts if part["stop_reason"] != "answered")
     if len(parts) == 1:
         part, answer = parts[0], text_of(results[0])
-        outcome = Outcome(sources=part["sources"], unsupported=part["unsupported"], usage=usage)
+        outcome = TurnOutcome(sources=part["sources"], unsupported=part["unsupported"], usage=usage)
         outcome["stop_reason"] = part["stop_reason"]
         notes = with_outcome(ReplyNotes(kind="turn_answer"), outcome)
         message = AIMessage(answer, id=new_id(), response_metadata=dict(notes))

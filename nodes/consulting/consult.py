@@ -16,7 +16,7 @@ from stepwell.model.request import Objection, Request
 from stepwell.nodes.consulting import notices, small_model
 from stepwell.nodes.kit import Kit
 from stepwell.notes import ReplyNotes, details_of
-from stepwell.state import Outcome, Source, StopReason, Update, Usage, total_usage, with_outcome
+from stepwell.state import Source, StopReason, TurnOutcome, Update, Usage, total_usage, with_outcome
 from stepwell.turns import latest_turn, results_in, seconds_spent, withheld_in
 
 _LAST_WORD = (
@@ -51,9 +51,9 @@ async def consult(
             raise ModelError(kit.settings.redact(str(error))) from None
         reply = Reply()
     usage = total_usage(spent, exchange.usage)
-    outcome = Outcome()
+    outcome = TurnOutcome()
     if messages[-1].type == "human":
-        outcome = Outcome(intent=reply.intent, keywords=reply.keywords)
+        outcome = TurnOutcome(intent=reply.intent, keywords=reply.keywords)
     if reply.calls:
         reply = replace(reply, text="") if kit.only_source else reply
         message = exchange.message(reply, with_outcome(ReplyNotes(kind="tool_calls"), outcome))
@@ -110,7 +110,7 @@ def _object(
 
 def _conclude(
     text: str, messages: Sequence[BaseMessage], kit: Kit, stop: StopReason, withheld: Sequence[str]
-) -> tuple[str, Outcome]:
+) -> tuple[str, TurnOutcome]:
     turn = latest_turn(messages)
     sources = _sources(turn, withheld)
     unsupported = kit.unsupported_in(text, messages) if results_in(turn) else []
