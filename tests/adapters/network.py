@@ -108,8 +108,10 @@ class Network(asyncio.DatagramProtocol):
         await connection.accept()
         self.sockets[agent] = connection
         async for frame in connection.iter_json():
+            # Once a peer hears the message, the next test may start a new log.
+            log = self.log
             await self._obey(agent, frame["cmd"], frame["data"])
-            self.log.append((agent, frame["cmd"], frame["data"]))
+            log.append((agent, frame["cmd"], frame["data"]))
             self._notify()
         for members in self._members.values():
             members.discard(agent)

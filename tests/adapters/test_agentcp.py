@@ -64,7 +64,7 @@ def shared_world(tmp_path_factory):
 def world(shared_world):
     shared_world.llm.script = ["Hello."]
     shared_world.llm.heard.clear()
-    shared_world.network.log.clear()
+    shared_world.network.log = []
     return shared_world
 
 
