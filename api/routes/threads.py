@@ -52,14 +52,14 @@ class Ttl(Body):
     strategy: Literal["delete"] = "delete"
 
 
-class Update(Body):
+class NodeUpdate(Body):
     values: object = None
     command: RunCommand | None = None
     as_node: str
 
 
 class Superstep(Body):
-    updates: Many[Update] = Field(min_length=1)
+    updates: Many[NodeUpdate] = Field(min_length=1)
 
 
 class ThreadPatch(Body):
