@@ -51,7 +51,7 @@ def test_empty_input_adds_nothing(stepwell, model):
 def test_only_the_question_chooses_the_language(
     stepwell, model, monkeypatch, question, data, is_chinese
 ):
-    monkeypatch.setenv("STEPWELL_CALL_STYLE", "plan")
+    monkeypatch.setenv("STEPWELL_SMALL_MODEL", "true")
     model.script = [call("calculate", expression="1+1"), "2"]
     stepwell("ask", question, stdin=data)
     assert data in asked(model)
