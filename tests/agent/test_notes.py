@@ -24,8 +24,7 @@ def test_old_notes_get_their_kind_and_lose_nothing(graph, kind):
     asked, calls, result, answer = old(graph)
     assert notes_of(asked) == {"kind": "foreign"}
     assert notes_of(calls) == calls.response_metadata | {"kind": "tool_calls"}
-    assert details_of(result) | result.artifact == details_of(result)
-    assert details_of(result)["kind"] == kind
+    assert details_of(result).items() >= (result.artifact | {"kind": kind}).items()
     assert notes_of(answer) == answer.response_metadata | {"kind": "turn_answer"}
 
 
