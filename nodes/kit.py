@@ -69,25 +69,18 @@ class Kit:
         )
 
 
+@dataclass(eq=False)
 class LazyKit:
     """Defers all set-up to the first run, so a graph can be imported with no key or file."""
 
-    def __init__(
-        self,
-        load_tools: ToolLoader,
-        model: BaseChatModel | None = None,
-        settings: Settings | None = None,
-        *,
-        instructions: str = "",
-        only_source: str | None = None,
-        has_fixed_tools: bool = False,
-    ) -> None:
-        self._has_fixed_tools = has_fixed_tools
-        self._load_tools = load_tools
-        self._model = model
-        self._settings = settings
-        self._instructions = instructions
-        self._only_source = only_source
+    load_tools: ToolLoader
+    model: BaseChatModel | None = None
+    settings: Settings | None = None
+    instructions: str = ""
+    only_source: str | None = None
+    has_fixed_tools: bool = False
+
+    def __post_init__(self) -> None:
         # The connections of a model or a tool may belong to the event loop that opened them.
         self._kits: WeakKeyDictionary[asyncio.AbstractEventLoop, Kit] = WeakKeyDictionary()
         self._loading: dict[asyncio.AbstractEventLoop, asyncio.Task[Kit]] = {}
@@ -114,8 +107,8 @@ class LazyKit:
         return kit
 
     async def _load(self) -> Kit:
-        settings = self._settings or await asyncio.to_thread(load_settings)
-        loaded = await self._load_tools(settings)
+        settings = self.settings or await asyncio.to_thread(load_settings)
+        loaded = await self.load_tools(settings)
         box = loaded if isinstance(loaded, Toolbox) else Toolbox(list(loaded), {})
         kit = await asyncio.to_thread(self._assemble, settings, box.tools)
         wait = RELOAD_SECONDS if box.lacks_servers else math.inf
@@ -127,11 +120,11 @@ class LazyKit:
             raise SettingsError(f"Two tools are named {min(twins)}; rename one of them.")
         return Kit(
             settings,
-            self._model or build_model(settings),
-            profile_for(settings, is_own_model=self._model is not None),
+            self.model or build_model(settings),
+            profile_for(settings, is_own_model=self.model is not None),
             {tool.name: tool for tool in tools},
             {tool.name: {"description": ""} | convert_to_openai_function(tool) for tool in tools},
-            (self._instructions,),
-            self._only_source,
-            self._has_fixed_tools,
+            (self.instructions,),
+            self.only_source,
+            self.has_fixed_tools,
         )

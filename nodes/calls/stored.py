@@ -10,7 +10,6 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from langchain_core.runnables import RunnableConfig
 from langgraph.config import get_config
 from langgraph.errors import GraphInterrupt
 
@@ -24,6 +23,8 @@ from stepwell.langgraph_internals import (
     TaskStatus,
     read_task_statuses,
 )
+
+SEARCHED_CHECKPOINTS = 8
 
 is_blocking_run: ContextVar[bool] = ContextVar("is_blocking_run", default=False)
 """Its nodes run on a loop of our own, where a checkpointer's async methods may not work."""
@@ -79,6 +80,24 @@ def drop_old_answers(task: StoredTask) -> None:
         del scratchpad.resume[: task.answers]
 
 
+async def recent_writes(channel: str) -> list[object]:
+    """What tasks wrote to a channel in the running graph's latest checkpoints."""
+    configurable = get_config()["configurable"]
+    if not (saver := configurable.get(CONFIG_KEY_CHECKPOINTER)):
+        return []
+    thread = {"configurable": _running_graph(configurable)}
+    if is_blocking_run.get():
+        saved = await asyncio.to_thread(lambda: [*saver.list(thread, limit=SEARCHED_CHECKPOINTS)])
+    else:
+        saved = [each async for each in saver.alist(thread, limit=SEARCHED_CHECKPOINTS)]
+    return [value for each in saved for _, to, value in each.pending_writes or () if to == channel]
+
+
+def _running_graph(configurable: Mapping[str, str]) -> dict[str, str]:
+    namespace = configurable["checkpoint_ns"].rpartition("|")[0]
+    return {"thread_id": configurable["thread_id"], "checkpoint_ns": namespace}
+
+
 def _mark(task_id: str, status: TaskStatus) -> str:
     """The id of a task that stands for one pause. Once that is finished, the pause is over."""
     questions = sorted(question.id for question in status.interrupts)
@@ -86,15 +105,9 @@ def _mark(task_id: str, status: TaskStatus) -> str:
 
 
 async def _use_saver(configurable: Mapping[str, Any], method: str, *arguments: object) -> Any:
-    saver = configurable[CONFIG_KEY_CHECKPOINTER]
-    namespace = configurable["checkpoint_ns"].rpartition("|")[0]
-    checkpoint: RunnableConfig = {
-        "configurable": {
-            "thread_id": configurable["thread_id"],
-            "checkpoint_ns": namespace,
-            "checkpoint_id": configurable["checkpoint_map"][namespace],
-        }
-    }
+    saver, place = configurable[CONFIG_KEY_CHECKPOINTER], _running_graph(configurable)
+    place["checkpoint_id"] = configurable["checkpoint_map"][place["checkpoint_ns"]]
+    checkpoint = {"configurable": place}
     if is_blocking_run.get():
         return await asyncio.to_thread(getattr(saver, method), checkpoint, *arguments)
     return await getattr(saver, f"a{method}")(checkpoint, *arguments)
