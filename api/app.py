@@ -77,7 +77,7 @@ def create_app(
     if graph_config:
         graphs = load_graphs(settings, graph_config)
     # Fixed now, since a mounted app opens its engine later, perhaps in another folder.
-    folder = graph_config.folder if graph_config else Path.cwd()
+    folder = graph_config.project if graph_config else Path.cwd()
     role: Role = "server" if worker else "gateway"
     holder = EngineHolder(partial(Engine, settings, graphs, role, folder=folder))
     app = App(

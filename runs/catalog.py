@@ -68,6 +68,8 @@ class GraphConfig:
     graphs: dict[str, str]
     descriptions: dict[str, str]
     import_paths: list[Path]
+    project: Path
+    """What names the project: the folder, or the file if the folder may hold another."""
 
 
 def read_config(path: Path | str) -> GraphConfig:
@@ -102,7 +104,8 @@ def read_config(path: Path | str) -> GraphConfig:
     descriptions = {
         name: str(e["description"]) for name, e in entries.items() if e.get("description")
     }
-    return GraphConfig(folder, targets, descriptions, list(dict.fromkeys(paths)))
+    project = folder if path.name == "langgraph.json" else folder / path.name
+    return GraphConfig(folder, targets, descriptions, list(dict.fromkeys(paths)), project)
 
 
 def _apply_env(env: object, folder: Path) -> None:

@@ -52,8 +52,8 @@ class Answering(TypedDict):
 
     checkpoint_id: str
     ids: list[str]
-    node: NotRequired[str]
-    """The node that had asked, where the state has been edited since."""
+    edited: NotRequired[tuple[str, str] | None]
+    """The namespace and the node that had asked, where the state has been edited since."""
 
 
 @dataclass(frozen=True, slots=True)

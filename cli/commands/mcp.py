@@ -27,7 +27,7 @@ def mcp(
     # A host stops the server by closing its input. That read cannot be cancelled, so with
     # Python's own handler Ctrl-C would wait for the next line.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    folder = graph_config.folder if graph_config else None
+    folder = graph_config.project if graph_config else None
     asyncio.run(
         serve_stdio(
             lambda: Engine(settings, load_graphs(settings, graph_config), "command", folder=folder)

@@ -40,7 +40,7 @@ async def _search(limit: int, config: Path | None) -> tuple[list["Thread"], str 
     from stepwell.runs.records import Page
     from stepwell.settings import load_settings
 
-    folder = read_config(config).folder if config else None
+    folder = read_config(config).project if config else None
     async with Engine(load_settings(), {}, role="command", folder=folder) as engine:
         # Or a turn that was killed would be listed as busy.
         await engine.rescue()

@@ -76,7 +76,8 @@ class Answer:
             "unsupported": list(map(escaped, self.unsupported)),
             "sources": list(map(_link, self.sources)),
         }
-        parts = [words[self.stop_reason]] if self.stop_reason in words else []
+        stop = words.get(self.stop_reason, "")
+        parts = [] if self.text.startswith(stop) else [stop]
         parts += ["\n- ".join([words[name], *items]) for name, items in lists.items() if items]
         return _RULE + "\n\n".join(parts) if parts else ""
 

@@ -18,7 +18,7 @@ from stepwell.runs.execution.state_repair import StateRepair, try_reading, unval
 from stepwell.runs.requests import specs
 from stepwell.runs.requests.checks import with_checked_messages
 from stepwell.runs.storage import history
-from stepwell.runs.storage.checkpointer import REFUSED_SLOT, Checkpointer
+from stepwell.runs.storage.checkpointer import Checkpointer
 from stepwell.runs.storage.database import Row, Transaction, Work
 from stepwell.runs.storage.journal import Claim, Superseded
 from stepwell.runs.storage.thread_rows import lock_thread
@@ -132,8 +132,6 @@ class Attempt:
             await self._write(lambda sql: history.undo_command(sql, claim.thread, claim.revision))
         if command.resume is None:
             return command
-        assert isinstance(graph.checkpointer, Checkpointer)
-        graph.checkpointer.takes_new_answers = True
         answers = await resumes.answers_for(self._sql, self.run, spec, unvalidated(graph))
         return dataclasses.replace(command, resume=answers)
 
@@ -150,11 +148,14 @@ class Attempt:
     async def _offer_refused_results(self) -> None:
         """The step goes on, so its finished nodes must not run again. A reducer may be mended."""
         thread = self.run["thread"]
-        if tasks := await history.unmerged_results(self._sql, thread, REFUSED_SLOT):
+        if tasks := await history.unmerged_results(self._sql, thread, are_refused=True):
             await self._write(lambda sql: history.mark_refused(sql, thread, tasks, False))
 
     async def _stream(self, graph: Graph, graph_input: object, config: RunnableConfig) -> None:
         spec = self.spec
+        assert isinstance(graph.checkpointer, Checkpointer)
+        graph.checkpointer.hides_unrouted = True
+        graph.checkpointer.takes_new_answers = getattr(graph_input, "resume", None) is not None
         config.setdefault("run_name", self.run["graph_id"])
         if self.run["attempt"] == 1:
             config["run_id"] = uuid.UUID(self.run["run_id"])
@@ -183,6 +184,8 @@ class Attempt:
         if self._graph is None:
             return None
         await self.writer.submit().durable()
+        assert isinstance(self._graph.checkpointer, Checkpointer)
+        self._graph.checkpointer.hides_unrouted = False
         if self._has_ended_well:
             return await unvalidated(self._graph).aget_state(self._head)
         failed = StateRepair(self._sql, self.writer, self._write)

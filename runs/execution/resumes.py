@@ -8,7 +8,6 @@ import json
 import re
 
 from langgraph.errors import UnknownInterruptError
-from langgraph.types import Interrupt
 
 from stepwell.runs.catalog import Graph
 from stepwell.runs.errors import Conflict, Invalid
@@ -42,10 +41,12 @@ async def bind(sql: Reader, thread: ThreadRow, spec: RunSpec) -> Answering:
             return Answering(checkpoint_id=at, ids=list(by_id))
     elif len(waiting) > 1:
         raise Invalid(f'Several interrupts wait: answer by id, as in {{"{waiting[0]}": …}}.')
+    elif at == head and thread["status"] == "interrupted":
+        # At a breakpoint nothing waits, and the run goes on with no answer.
+        edited = await _asked_before_edit(sql, thread["id"])
+        return Answering(checkpoint_id=at, ids=waiting, edited=edited)
     elif waiting:
         return Answering(checkpoint_id=at, ids=waiting)
-    elif at == head and thread["status"] == "interrupted":
-        return await _at_breakpoint(sql, thread["id"], at)
     raise Conflict(_NOTHING_WAITS)
 
 
@@ -55,14 +56,14 @@ async def _being_answered(sql: Reader, thread: int, checkpoint_id: str) -> set[s
     return {key for o in others if o and o["checkpoint_id"] == checkpoint_id for key in o["ids"]}
 
 
-async def _at_breakpoint(sql: Reader, thread: int, head: str) -> Answering:
-    """The run goes on with no answer, unless an edit of the state came between a node and it."""
-    edited = await history.before_edits(sql, thread, head)
-    match await history.questions_at(sql, thread, "", edited, only_open=True):
-        # After an edit the node starts again, so only its first question is the same one.
-        case [(key, task_id, node)] if key == Interrupt.from_ns(None, f"{node}:{task_id}").id:
-            return Answering(checkpoint_id=head, ids=[], node=node)
-    return Answering(checkpoint_id=head, ids=[])
+async def _asked_before_edit(sql: Reader, thread: int) -> tuple[str, str] | None:
+    """The namespace and the node whose question an edit of the state has set back to its start."""
+    if edited := await history.before_edits(sql, thread):
+        match await history.questions_at(sql, thread, *edited, only_open=True):
+            # The node starts again, so only its first question is the same one.
+            case [question] if question.is_first:
+                return edited[0], question.node
+    return None
 
 
 async def answers_for(sql: Reader, run: Row, spec: RunSpec, graph: Graph) -> object:
@@ -78,10 +79,11 @@ async def answers_for(sql: Reader, run: Row, spec: RunSpec, graph: Graph) -> obj
     is_current = bound["checkpoint_id"] == head and set(bound["ids"]) <= set(waiting)
     if not (is_current or spec.checkpoint):
         raise UnknownInterruptError(_NOTHING_WAITS, reason="not_pending", pending_ids=waiting)
-    if node := bound.get("node"):
-        state = await graph.aget_state({"configurable": {"thread_id": run["thread_id"]}})
+    if edited := bound.get("edited"):
+        where = {"thread_id": run["thread_id"], "checkpoint_ns": edited[0]}
+        state = await graph.aget_state({"configurable": where})
         # Nothing has asked at an edit's checkpoint, so there is no id to give the answer by.
-        return answer if state.next == (node,) else {}
+        return answer if state.next == (edited[1],) else {}
     return _by_id(answer) or dict.fromkeys(filter(_is_id, bound["ids"]), answer)
 
 

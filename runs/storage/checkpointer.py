@@ -34,9 +34,13 @@ from stepwell.runs.to_json import jsonable
 COMMAND_TASK = "00000000-0000-0000-0000-000000000000"
 """The task that LangGraph files a command's writes under."""
 
-INTERRUPT_SLOT, RESUME_SLOT = WRITES_IDX_MAP["__interrupt__"], WRITES_IDX_MAP["__resume__"]
-REFUSED_SLOT = 1
-"""Where a result that its reducer refused is kept, out of LangGraph's sight."""
+ERROR_SLOT, INTERRUPT_SLOT, RESUME_SLOT = (
+    WRITES_IDX_MAP[name] for name in ("__error__", "__interrupt__", "__resume__")
+)
+UNROUTED_SLOT = 2
+"""The result of a node whose router then failed. LangGraph would take the node for a dead end."""
+RESULT_SLOTS = [0, UNROUTED_SLOT]
+"""A result that its reducer refused moves to the next slot up, out of LangGraph's sight."""
 
 PAGE_ROWS = 100
 
@@ -72,6 +76,9 @@ class Checkpointer(BaseCheckpointSaver[int]):
         super().__init__()
         self.is_blank = False
         """Set it to save the first look at a thread that is known to have no checkpoint."""
+
+        self.hides_unrouted = False
+        """Set it while the graph runs, so that a node whose router failed starts again."""
 
         self.takes_new_answers = False
         """Set it to hide each answer that led to no further question, so that a new one counts."""
@@ -160,7 +167,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
     async def _read_writes(self, checkpoints: list[Row]) -> dict[tuple[str, str], list[Row]]:
         rows = await self._sql.all(
             "SELECT ns, checkpoint_id, task_id, slot, revision, path, data FROM writes"
-            " WHERE thread = ? AND ns IN ? AND checkpoint_id IN ? AND slot <= 0",
+            " WHERE thread = ? AND ns IN ? AND checkpoint_id IN ? AND slot NOT IN (1, 3)",
             self._thread,
             list({row["ns"] for row in checkpoints}),
             [row["checkpoint_id"] for row in checkpoints],
@@ -177,6 +184,9 @@ class Checkpointer(BaseCheckpointSaver[int]):
             is_last = asked and asked["revision"] < chosen[key]["revision"]
             # An answer that is left with its command would go to the step's next question too.
             if (self.takes_new_answers and is_last) or key[2] == COMMAND_TASK:
+                del chosen[key]
+        for key in [key for key in chosen if key[3] == UNROUTED_SLOT]:
+            if self.hides_unrouted or (*key[:3], 0) in chosen:
                 del chosen[key]
         writes: dict[tuple[str, str], list[Row]] = {}
         for row in sorted(chosen.values(), key=lambda r: (r["path"], r["task_id"], r["slot"])):
@@ -231,10 +241,13 @@ class Checkpointer(BaseCheckpointSaver[int]):
         slots: dict[int, list[tuple[str, object]]] = {}
         for write in writes:
             slots.setdefault(WRITES_IDX_MAP.get(write[0], 0), []).append(write)
+        # Beside an error, this channel means that an error handler has taken over.
+        if {0, ERROR_SLOT} <= slots.keys() and "__error_source_node__" not in dict(writes):
+            slots[UNROUTED_SLOT] = slots.pop(0)
         for slot, some in slots.items():
             key = (where.get("checkpoint_ns", ""), where["checkpoint_id"], task_id, slot)
             try:
-                data = writer.encoder.encode_writes(some[-1:] if slot else some)
+                data = writer.encoder.encode_writes(some[-1:] if slot < 0 else some)
             except Exception as error:
                 return _fail(error)
             writer.batch.writes[key] = (task_path, data)

@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 from stepwell.runs.storage.checkpointer import (
     COMMAND_TASK,
+    ERROR_SLOT,
     INTERRUPT_SLOT,
-    REFUSED_SLOT,
+    RESULT_SLOTS,
+    RESUME_SLOT,
     unpack_checkpoint,
 )
 from stepwell.runs.storage.database import Reader, Row, Transaction
@@ -16,7 +18,10 @@ _COLUMNS = {
     "writes": "ns, checkpoint_id, task_id, slot, revision, path, data",
     "parts": "digest, revision, data",
 }
-_HEAD = "(SELECT max(checkpoint_id) FROM checkpoints WHERE thread = ? AND ns = '')"
+_AT_HEAD = (
+    "thread = ? AND ns = '' AND checkpoint_id ="
+    " (SELECT max(checkpoint_id) FROM checkpoints WHERE thread = ? AND ns = '')"
+)
 
 
 async def delete_history(sql: Transaction, thread: int) -> None:
@@ -42,27 +47,25 @@ async def undo_revision(sql: Transaction, thread: int, revision: int) -> None:
 
 async def undo_command(sql: Transaction, thread: int, revision: int) -> None:
     """Delete a revision's command and the interrupts that followed, keeping its finished tasks."""
-    query = "DELETE FROM writes WHERE thread = ? AND revision = ? AND (slot <> 0 OR task_id = ?)"
+    query = "DELETE FROM writes WHERE thread = ? AND revision = ? AND (slot < 0 OR task_id = ?)"
     await sql.run(query, thread, revision, COMMAND_TASK)
 
 
-async def unmerged_results(sql: Reader, thread: int, slot: int = 0) -> list[str]:
+async def unmerged_results(sql: Reader, thread: int, *, are_refused: bool = False) -> list[str]:
     """The tasks that finished in a step that did not."""
     rows = await sql.all(
-        f"SELECT task_id FROM writes WHERE thread = ? AND ns = '' AND checkpoint_id = {_HEAD}"
-        " AND slot = ? AND task_id <> ? ORDER BY path",
-        *(thread, thread, slot, COMMAND_TASK),
+        f"SELECT task_id FROM writes WHERE {_AT_HEAD} AND slot IN ? AND task_id <> ? ORDER BY path",
+        *(thread, thread, [slot + are_refused for slot in RESULT_SLOTS], COMMAND_TASK),
     )
     return list(dict.fromkeys(row["task_id"] for row in rows))
 
 
 async def mark_refused(sql: Transaction, thread: int, tasks: list[str], is_refused: bool) -> None:
-    """Take loose results out of LangGraph's sight, or bring them back."""
-    old, new = (0, REFUSED_SLOT) if is_refused else (REFUSED_SLOT, 0)
+    """Take those tasks' results out of LangGraph's sight, or bring them back."""
+    slots = [slot + (not is_refused) for slot in RESULT_SLOTS]
     await sql.run(
-        f"UPDATE writes SET slot = ? WHERE thread = ? AND ns = '' AND checkpoint_id = {_HEAD}"
-        " AND slot = ? AND task_id IN ?",
-        *(new, thread, thread, old, tasks),
+        f"UPDATE writes SET slot = slot + ? WHERE {_AT_HEAD} AND slot IN ? AND task_id IN ?",
+        *(1 if is_refused else -1, thread, thread, slots, tasks),
     )
 
 
@@ -77,11 +80,11 @@ async def has_finished_work(sql: Reader, thread: int, revision: int) -> bool:
 
 
 class Question(NamedTuple):
-    """An interrupt, and the task that it stopped."""
+    """An interrupt, and the node that it stopped."""
 
     id: str
-    task_id: str
     node: str
+    is_first: bool
 
 
 async def head_of(sql: Reader, thread: int, ns: str) -> str:
@@ -101,32 +104,39 @@ async def questions_at(
     """Each task's last question, of the revisions `before` one. If open, its task is not done."""
     rows = await sql.all(
         "SELECT task_id, slot, revision, path, CASE WHEN slot < 0 THEN data END AS data FROM writes"
-        " WHERE thread = ? AND ns = ? AND checkpoint_id = ? AND (slot >= 0 OR slot = ?)"
-        " ORDER BY revision",
-        *(thread, ns, checkpoint_id, INTERRUPT_SLOT),
+        " WHERE thread = ? AND ns = ? AND checkpoint_id = ? AND slot <> ?"
+        " ORDER BY revision, slot",
+        *(thread, ns, checkpoint_id, ERROR_SLOT),
     )
     rows = [row for row in rows if not before or row["revision"] < before]
-    finished = {row["task_id"] for row in rows if only_open and row["slot"] >= 0}
-    asking = {r["task_id"]: r for r in rows if r["slot"] < 0 and r["task_id"] not in finished}
-    decoder, questions = Decoder(sql, thread), {}
-    for task_id, row in asking.items():
-        [(_, asked)] = await decoder.load(row["data"])
-        for each in asked if isinstance(asked, list | tuple) else [asked]:
-            questions[each.id] = Question(each.id, task_id, row["path"].partition(", ")[2])
-    return list(questions.values())
+    finished = {row["task_id"] for row in rows if only_open and row["slot"] in (0, 1)}
+    latest: dict[str, list[Question]] = {}
+    is_answered = False
+    for row in rows:
+        is_answered |= row["slot"] == RESUME_SLOT
+        if row["slot"] == INTERRUPT_SLOT and row["task_id"] not in finished:
+            [(_, asked)] = await Decoder(sql, thread).load(row["data"])
+            node, is_first = row["path"].partition(", ")[2], not is_answered
+            is_first &= row["task_id"] not in latest
+            latest[row["task_id"]] = [
+                Question(each.id, node, is_first)
+                for each in (asked if isinstance(asked, list | tuple) else [asked])
+            ]
+    return list({each.id: each for some in latest.values() for each in some}.values())
 
 
-async def before_edits(sql: Reader, thread: int, checkpoint_id: str) -> str:
-    """The nearest checkpoint, from this one back, that no edit of the state wrote."""
-    query = (
-        "SELECT parent_id, data FROM checkpoints WHERE thread = ? AND ns = '' AND checkpoint_id = ?"
-    )
-    while row := await sql.one(query, thread, checkpoint_id):
+async def before_edits(sql: Reader, thread: int) -> tuple[str, str] | None:
+    """If the latest checkpoint is an edit: its namespace, and the checkpoint that was edited."""
+    query = "SELECT ns, checkpoint_id FROM checkpoints WHERE thread = ? ORDER BY 2 DESC LIMIT 1"
+    latest = await sql.one(query, thread)
+    ns, at = latest["ns"], latest["checkpoint_id"]
+    query = "SELECT * FROM checkpoints WHERE thread = ? AND ns = ? AND checkpoint_id = ?"
+    while (row := await sql.one(query, thread, ns, at)) and row["parent_id"]:
         metadata = await Decoder(sql, thread).load(unpack_checkpoint(row["data"])[1])
-        if metadata.get("source") != "update" or not row["parent_id"]:
+        if metadata.get("source") != "update":
             break
-        checkpoint_id = row["parent_id"]
-    return checkpoint_id
+        at = row["parent_id"]
+    return None if at == latest["checkpoint_id"] else (ns, at)
 
 
 async def progress_mark(sql: Reader, thread: int) -> str:

@@ -52,7 +52,7 @@ class Project:
 
 
 def project_name(settings: Settings, folder: Path | None = None) -> str:
-    """`folder` holds the project's code, and is the current one by default."""
+    """`folder` holds the project's code, or is its config. It is the current one by default."""
     if settings.project:
         return settings.project
     # The servers that share a database may sit at any path, on any machine.
@@ -61,7 +61,8 @@ def project_name(settings: Settings, folder: Path | None = None) -> str:
 
 def folder_name(settings: Settings, folder: Path | None = None) -> str:
     folder, workspace = (folder or Path()).resolve(), settings.workspace.resolve()
-    is_usual = workspace == (folder / "workspace").resolve()
+    root = folder.parent if folder.is_file() else folder
+    is_usual = workspace == (root / "workspace").resolve()
     name = str(folder) if is_usual else f"{folder}{_SEPARATOR}{workspace}"
     # A path need not be valid text.
     return name.encode(errors="backslashreplace").decode()

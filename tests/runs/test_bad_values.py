@@ -101,6 +101,23 @@ async def test_a_value_that_the_next_node_refuses_is_kept_and_can_be_mended(engi
     assert ledger()[-1] == "ship"
 
 
+@pytest.mark.parametrize("name", ["router", "bad"])
+async def test_a_run_whose_router_failed_does_not_end_there_as_a_success(open_engine, name):
+    def route(state):
+        Path("mended").read_text()
+        return "ship"
+
+    graph = StateGraph(Logged).add_node("a", lambda state: {"log": [name]})
+    graph.add_node("ship", lambda state: {"log": ["shipped"]})
+    graph.add_edge(START, "a").add_conditional_edges("a", route)
+    async with open_engine(graphs={"g": graph}) as engine:
+        for spec in (start("g", log=[]), RunSpec("g")):
+            assert (await finish(engine, "t", spec)).status == "error"
+            assert (await values(engine))["log"] == ([] if name == "bad" else [name])
+        open_gate("mended")
+        assert (await finish(engine, "t", RunSpec("g"))).values["log"] == [name, "shipped"]
+
+
 async def test_input_that_the_schema_refuses_leaves_the_thread_as_it_was(engine):
     before = (await finish(engine, "t", start("shop", price="2"))).values
     assert (await finish(engine, "t", start("shop", paid="no"))).status == "error"

@@ -21,6 +21,7 @@ from tests.cli.conftest import stepwell  # noqa: F401
 from tests.runs.graphs import GRAPHS
 from tests.runs.processes import kill
 from tests.runs.steps import finish, join, ledger, open_gate, select, started, until, work
+from tests.support.server import serving
 
 
 class Signed(TypedDict):
@@ -191,3 +192,12 @@ async def test_a_copy_makes_the_folders_project_that_of_postgresql(postgres, mon
     for name, settings in (("b", {}), ("a", {"project": str(Path("a").resolve())})):
         async with in_folder("anywhere", {}, **settings) as engine:
             assert (await engine.threads.get("", "main"))["values"] == {"by": name}
+
+
+def test_two_configs_in_one_folder_are_two_projects():
+    configs = [Path(name) for name in ("langgraph.json", "dev.json")]
+    for config in configs:
+        config.write_text(json.dumps({"graphs": {"agent": "tests.runs.graphs:work"}}))
+    with serving(create_app(config=configs[0])) as a, serving(create_app(config=configs[1])) as b:
+        httpx.post(f"{a}/threads", json={"thread_id": "t"}).raise_for_status()
+        assert [httpx.get(f"{url}/threads/t").status_code for url in (a, b)] == [200, 404]

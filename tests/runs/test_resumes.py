@@ -148,6 +148,20 @@ async def test_an_answer_still_reaches_its_node_after_an_edit_and_reaches_no_oth
         assert questions(await finish(engine, "t", resume("g", 2))) == ["c"]
 
 
+@pytest.mark.parametrize("edited", ["parent", "subgraph"])
+async def test_an_edit_keeps_a_subgraphs_first_question_open_and_no_later_one(engine, edited):
+    async def edit_and_answer(answer):
+        state = await engine.states.get("", "t", subgraphs=True)
+        state = state["tasks"][0]["state"] if edited == "subgraph" else state
+        await engine.states.update("", "t", {"calls": []}, checkpoint=state["checkpoint"])
+        return questions(await finish(engine, "t", resume("nested", answer)))
+
+    open_gate("hold"), open_gate("mended")
+    await finish(engine, "t", start("nested"))
+    assert await edit_and_answer("for one") == ["two"]
+    assert await edit_and_answer("for two") == ["one"]
+
+
 async def test_an_earlier_checkpoints_question_can_be_answered_anew(open_engine):
     def node(state):
         note(answer := interrupt("which?"))
