@@ -126,14 +126,16 @@ async def questions_at(
 
 
 async def before_edits(sql: Reader, thread: int) -> tuple[str, str] | None:
-    """If the latest checkpoint is an edit: its namespace, and the checkpoint that was edited."""
+    """If edits came after the last question: their namespace, and the checkpoint before them."""
     query = "SELECT ns, checkpoint_id FROM checkpoints WHERE thread = ? ORDER BY 2 DESC LIMIT 1"
-    latest = await sql.one(query, thread)
+    [latest] = await sql.all(query, thread)
     ns, at = latest["ns"], latest["checkpoint_id"]
     query = "SELECT * FROM checkpoints WHERE thread = ? AND ns = ? AND checkpoint_id = ?"
     while (row := await sql.one(query, thread, ns, at)) and row["parent_id"]:
         metadata = await Decoder(sql, thread).load(unpack_checkpoint(row["data"])[1])
-        if metadata.get("source") != "update":
+        if metadata.get("source") != "update" or await questions_at(
+            sql, thread, ns, at, only_open=True
+        ):
             break
         at = row["parent_id"]
     return None if at == latest["checkpoint_id"] else (ns, at)
