@@ -89,10 +89,9 @@ def _sets_variable(entry: Binding) -> bool:
 def _problem(entry: Binding, is_all_used: bool) -> str | None:
     if not _sets_variable(entry):
         meant = unicodedata.normalize("NFKC", entry.original.string)
-        is_lost = (entry.key or entry.error) and OURS.search(meant)
-        return (
-            "is not valid: type it again as NAME=value, in plain ASCII up to =" if is_lost else None
-        )
+        if (entry.key or entry.error) and OURS.search(meant):
+            return "is not valid: type it again as NAME=value, in plain ASCII up to ="
+        return None
     is_ours, value = OURS.match(entry.key or ""), entry.value or ""
     if "\ufffd" in value and (is_ours or is_all_used):
         return DOUBTFUL

@@ -65,7 +65,7 @@ def _check_key(key: SecretStr) -> SecretStr:
 
 
 def _check_name(name: str) -> str:
-    if storable(name) != name or "\0" in name:
+    if storable(name) != name:
         raise ValueError("write it as plain text")
     return name
 

@@ -4,6 +4,7 @@ All bytes whose encoding nobody declared go through `examine`. Call it off the e
 """
 
 import codecs
+import contextlib
 import locale
 import os
 import re
@@ -113,10 +114,8 @@ def storable(text: str) -> str:
 
 def _read_as(data: bytes, encoding: str) -> Decoded:
     for name in VARIANTS.get(encoding, (encoding,)):
-        try:
+        with contextlib.suppress(UnicodeDecodeError):
             return Decoded(data.decode(name), name)
-        except UnicodeDecodeError:
-            continue
     from w3lib.encoding import to_unicode
 
     # Browsers know what Windows added and Python's codecs lack, such as the euro sign in GBK.

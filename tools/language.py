@@ -1,6 +1,8 @@
 """The language of a question, as far as its script and its commonest words show it."""
 
+import functools
 import re
+from collections.abc import Callable
 
 from stepwell.turns import is_chinese
 
@@ -43,3 +45,16 @@ def google_locale(text: str) -> dict[str, str]:
     han = "".join(HAN.findall(text))
     is_traditional = len(han.encode("big5", "ignore")) > len(han.encode("gb2312", "ignore"))
     return {"hl": "zh-tw", "gl": "tw"} if is_traditional else {"hl": "zh-cn", "gl": "cn"}
+
+
+def convert_script(text: str, direction: str) -> str:
+    """Chinese from traditional to simplified with "t2s", and back with "s2t"."""
+    return _converter(direction)(text)
+
+
+@functools.cache
+def _converter(direction: str) -> Callable[[str], str]:
+    from opencc import OpenCC
+
+    convert: Callable[[str], str] = OpenCC(direction).convert
+    return convert

@@ -1,4 +1,4 @@
-"""The form of a built-in tool's arguments, and the size of its result."""
+"""The form of a built-in tool's arguments and examples, and the size of its result."""
 
 import bisect
 import json
@@ -7,12 +7,17 @@ from pydantic import BaseModel, ConfigDict
 
 from stepwell.errors import ToolError
 from stepwell.text import storable
-from stepwell.tools.contract import Result
+from stepwell.tools.contract import Example, Result
 
 
 class Arguments(BaseModel):
     # An ignored `append=true` would lose data, and a reference can put a number in a text field.
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+
+def one_call(tool: str, request: str, keyword: str, *, rank: int, **args: object) -> Example:
+    """An example of a request that one call meets."""
+    return Example(request, [keyword], [(tool, args)], rank)
 
 
 def size_of(value: object) -> int:

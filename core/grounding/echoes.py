@@ -30,9 +30,8 @@ class Echoes:
                 if isinstance(value, str) and re.search(r"\d", value) and len(value) <= len(text):
                     text = re.sub(rf"(?ai)(?<![\w.]){re.escape(value)}(?!\.?\w)", " ", text)
             return " ".join([text, *(source["url"] for source in details.get("sources", ()))])
-        if (
-            details["kind"] == "part_answer"
-        ):  # Another agent's answer, which was checked there, or not.
+        if details["kind"] == "part_answer":
+            # Another agent's answer, which was checked there, or not.
             strays = set(_stated_in("\n".join(details["unsupported"])))
             return _without(text, strays.__contains__) if details.get("checked") else ""
         places, firsts = self._written

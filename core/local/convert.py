@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from stepwell.errors import SettingsError
 Kind = gguf.GGMLQuantizationType
 Floats = NDArray[np.float32]
 
+NEEDED = ("config.json", "tokenizer.json", "tokenizer_config.json")
 ARCHITECTURES = {"smollm3": gguf.MODEL_ARCH.SMOLLM3, "llama": gguf.MODEL_ARCH.LLAMA}
 _LLAMA_WORDS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
@@ -52,9 +54,7 @@ class Description:
 
 def read_description(folder: Path, name: str) -> Description:
     """Read the small files, and refuse a model that would convert to a wrong one."""
-
-    files = ("config.json", "tokenizer.json", "tokenizer_config.json")
-    config, tokenizer, tokenizer_config = (json.loads((folder / f).read_bytes()) for f in files)
+    config, tokenizer, tokenizer_config = (json.loads((folder / f).read_bytes()) for f in NEEDED)
     template = folder / "chat_template.jinja"
     chat_template = (
         template.read_text("utf-8") if template.exists() else tokenizer_config.get("chat_template")
@@ -92,8 +92,7 @@ def convert(
     }
     is_small = sum(int(np.prod(t.shape)) for t in tensors.values()) < _SMALL_MODEL_WEIGHTS
     kinds = {name: _kind(name, tensor, is_small) for name, tensor in tensors.items()}
-    writer = gguf.GGUFWriter(target, gguf.MODEL_ARCH_NAMES[architecture])
-    try:
+    with closing(gguf.GGUFWriter(target, gguf.MODEL_ARCH_NAMES[architecture])) as writer:
         writer.add_name(model.name)
         _add_shape(writer, model)
         _add_vocabulary(writer, model)
@@ -104,13 +103,10 @@ def convert(
         writer.write_kv_data_to_file()
         writer.write_ti_data_to_file()
         for name, tensor in tensors.items():
-            parts = [
-                gguf.quantize(rows, kinds[name]) for rows in _rows(name, tensor, model.head_size)
-            ]
+            blocks = _rows(name, tensor, model.head_size)
+            parts = [gguf.quantize(rows, kinds[name]) for rows in blocks]
             writer.write_tensor_data(np.concatenate(parts))
             advance(tensor.data_range.size)
-    finally:
-        writer.close()
 
 
 def _kind(name: str, tensor: LocalTensor, is_small: bool) -> Kind:
@@ -163,10 +159,8 @@ def _add_vocabulary(writer: gguf.GGUFWriter, model: Description) -> None:
     writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in merges])
     # A template that wants a first token writes it out itself.
     writer.add_add_bos_token(False)
-    for key, add in (
-        ("bos_token", writer.add_bos_token_id),
-        ("eos_token", writer.add_eos_token_id),
-    ):
+    special = {"bos_token": writer.add_bos_token_id, "eos_token": writer.add_eos_token_id}
+    for key, add in special.items():
         if token := model.tokenizer_config.get(key):
             add(tokens.index(token if isinstance(token, str) else token["content"]))
     writer.add_chat_template(model.chat_template or "")

@@ -15,11 +15,10 @@ from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
 from stepwell.environment import read_environment
 from stepwell.errors import SettingsError
-from stepwell.local.convert import convert, read_description
+from stepwell.local.convert import NEEDED, convert, read_description
 
 Advance = Callable[[int], None]
 
-_DESCRIPTION = ("config.json", "tokenizer.json", "tokenizer_config.json")
 _BEST_FIRST = ("q4_0", "q4_k_m", "q5_k_m", "q8_0")
 _TIMEOUT_SECONDS = 120
 _FRUITLESS_TRIES = 3
@@ -61,8 +60,9 @@ class _Repository:
         }
 
     def download_weights(self, names: list[str], spare_share: float) -> list[Path]:
+        self.folder.mkdir(parents=True, exist_ok=True)
         total = sum(self.files[name].size for name in names)
-        done = sum(_size(self._target(name)) for name in names)
+        done = sum(_size(self.folder / name) for name in names)
         needed = total - done + total * spare_share
         if needed > (free := shutil.disk_usage(self.folder).free):
             raise OSError(f"it needs {_amount(needed)} and {_amount(free)} are free")
@@ -72,7 +72,8 @@ class _Repository:
         return [self.download(name, advance) for name in names]
 
     def download(self, name: str, advance: Advance = lambda _: None) -> Path:
-        file, target = self.files[name], self._target(name)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        file, target = self.files[name], self.folder / name
         fruitless = itertools.count(1)
         while (before := _size(target)) < file.size:
             try:
@@ -87,10 +88,6 @@ class _Repository:
             target.unlink()
             raise SettingsError(f"{name} of {self.name} arrived damaged: run the command again.")
         return target
-
-    def _target(self, name: str) -> Path:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        return self.folder / name
 
     def _append(self, name: str, target: Path, advance: Advance) -> None:
         url = hf_hub_url(self.name, name, revision=self._revision, endpoint=self._hub.endpoint)
@@ -118,12 +115,12 @@ def _best_gguf(files: dict[str, RepoFile]) -> str | None:
 def _download_and_convert(repository: _Repository) -> Path:
     files = repository.files
     weights = sorted(name for name in files if re.fullmatch(r"model.*\.safetensors", name))
-    if not weights or not files.keys() >= set(_DESCRIPTION):
+    if not weights or not files.keys() >= set(NEEDED):
         raise SettingsError(
             f"{repository.name} holds neither a whole GGUF file nor safetensors weights with a "
             "tokenizer: set STEPWELL_MODEL to another repository, or to a .gguf file."
         )
-    for name in files.keys() & {*_DESCRIPTION, "chat_template.jinja"}:
+    for name in files.keys() & {*NEEDED, "chat_template.jinja"}:
         repository.download(name)
     description = read_description(repository.folder, repository.name)
     shards = repository.download_weights(weights, spare_share=0.4)

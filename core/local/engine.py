@@ -10,7 +10,6 @@ import sys
 import tempfile
 import threading
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from stepwell.errors import SettingsError
 from stepwell.local.cache import cache_folder
@@ -48,8 +47,9 @@ class ModelProcess:
             "key": key,
             "threads": settings.local_threads,
             "context_tokens": settings.context_tokens or DEFAULT_CONTEXT_TOKENS,
-            "cache_folder": str(_private_folder(cache_folder(settings))),
+            "cache_folder": str(cache_folder(settings)),
         }
+        cache_folder(settings).mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryFile() as log:
             self.process = subprocess.Popen(
                 # -P keeps the user's own modules in the working folder from shadowing ours.
@@ -101,11 +101,6 @@ def start_engine(settings: Settings) -> Endpoint:
         if choice not in _engines:
             _engines[choice] = ModelProcess(settings)
         return _engines[choice].endpoint
-
-
-def _private_folder(folder: Path) -> Path:
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return folder
 
 
 def _cause(log: bytes) -> str:

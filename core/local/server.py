@@ -106,9 +106,8 @@ def _identity(model: Path) -> bytes:
 def _cache_name(file: Path, identity: bytes) -> str:
     # The engine crashes on a cut file, and accepts one saved from other weights of the same shape.
     with file.open("rb") as content:
-        return (
-            hashlib.file_digest(content, lambda: hashlib.sha256(identity)).hexdigest() + ".prompt"
-        )
+        digest = hashlib.file_digest(content, lambda: hashlib.sha256(identity))
+    return f"{digest.hexdigest()}.prompt"
 
 
 def _restore_prompt(client: httpx2.Client, folder: Path, identity: bytes) -> None:

@@ -6,12 +6,13 @@ A formula gets its one sensible reading, or an error that says how to write each
 import asyncio
 import decimal
 import re
+from functools import partial
 
 from stepwell.errors import ToolError
 from stepwell.tools.calculator import dates, numbers, times
 from stepwell.tools.calculator.parser import Parser
-from stepwell.tools.contract import Conduct, Example, Hints, Nudge, Result, Tool
-from stepwell.tools.shapes import Arguments
+from stepwell.tools.contract import Conduct, Hints, Nudge, Result, Tool
+from stepwell.tools.shapes import Arguments, one_call
 
 MAX_CHARS = 4_000
 
@@ -22,24 +23,14 @@ PLAIN = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans(
 RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 CURRENCY = re.compile("[$¥€£]")
 
+_example = partial(one_call, "calculate", rank=70)
+EXAMPLES = [
+    _example("How many days are left until 17 May 2031?", "days", expression="2031-05-17 - today"),
+    _example("What is 12% of 85?", "12%", expression="85 * 12%"),
+    _example("64 的平方加上 18，再打九折是多少？", "九折", expression="(64^2 + 18) * 0.9"),
+]
 HINTS = Hints(
-    [
-        Example(
-            "How many days are left until 17 May 2031?",
-            ["days"],
-            [("calculate", {"expression": "2031-05-17 - today"})],
-            rank=70,
-        ),
-        Example(
-            "What is 12% of 85?", ["12%"], [("calculate", {"expression": "85 * 12%"})], rank=70
-        ),
-        Example(
-            "64 的平方加上 18，再打九折是多少？",
-            ["九折"],
-            [("calculate", {"expression": "(64^2 + 18) * 0.9"})],
-            rank=70,
-        ),
-    ],
+    EXAMPLES,
     figures_in="expression",
     for_stray_figure=Nudge(
         "calculate",

@@ -20,6 +20,7 @@ class Cursor:
     def __init__(self, text: str) -> None:
         self.text = text
         self.at = 0
+        self.commas_separate = False
 
     def peek(self, token: str | re.Pattern[str]) -> re.Match[str] | None:
         pattern = re.compile(re.escape(token)) if isinstance(token, str) else token
@@ -42,13 +43,13 @@ class Cursor:
         rest = self.text[self.at : self.at + 20]
         return ToolError(f"Expected {expected} at " + (f"'{rest}'." if rest else "the end."))
 
-    def number(self, *, commas_separate: bool) -> Fraction:
+    def number(self) -> Fraction:
         if self.text.startswith(("0x", "0b", "0o"), self.at):
             return self._based()
-        if not (match := (not commas_separate and self.peek(GROUPED)) or self.peek(NUMBER)):
+        if not (match := (not self.commas_separate and self.peek(GROUPED)) or self.peek(NUMBER)):
             raise self.confusion("a number")
         digits, more = match[0], RUNS_ON.match(self.text, match.end())
-        if more and not (commas_separate and more[0].startswith(",")):
+        if more and not (self.commas_separate and more[0].startswith(",")):
             raise ToolError(
                 f"{(digits + more[0])[:40]} is ambiguous. Write each number with a point for"
                 " decimals and no other separator, and put a sign between two numbers."

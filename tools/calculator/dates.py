@@ -1,7 +1,6 @@
 """Finds the dates and clock times in a formula, and tells them from arithmetic."""
 
 import re
-from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from enum import Enum
 
@@ -60,10 +59,8 @@ class Look(Enum):
     NOT = "50-20-10"
 
 
-@dataclass(frozen=True)
-class Found:
-    moment: Moment
-    end: int
+Found = tuple[Moment, int]
+"""With where its text ends."""
 
 
 def find_in(text: str) -> dict[int, Found]:
@@ -87,7 +84,7 @@ def unit_named(word: str) -> str:
 
 def advice(found: dict[int, Found]) -> str:
     """How to write what was probably meant, with the formula's own dates."""
-    first, *others = sorted((each.moment for each in found.values()), key=lambda m: m.at)
+    first, *others = sorted((moment for moment, _ in found.values()), key=lambda m: m.at)
     if others:
         return f"For the time between them, write only: {others[-1]} - {first}."
     if first.has_date:
@@ -141,19 +138,19 @@ def _read_all(matches: list[re.Match[str]]) -> dict[int, Found]:
     for match in matches:
         if match.start() >= end:  # Or it is the clock time of the date before it.
             found[match.start()] = _read(match)
-            end = found[match.start()].end
+            _, end = found[match.start()]
     return found
 
 
 def _read(match: re.Match[str]) -> Found:
     if match.re is CLOCK:
-        return Found(Moment(_at(date(2000, 1, 1), match), False, True), match.end())
+        return Moment(_at(date(2000, 1, 1), match), False, True), match.end()
     if (word := match.groupdict().get("word")) == "now":
-        return Found(Moment(datetime.now().replace(microsecond=0), True, True), match.end())
+        return Moment(datetime.now().replace(microsecond=0), True, True), match.end()
     day = date.today() + timedelta(DAYS_AHEAD[word]) if word else _date(match)
     if clock := CLOCK.match(match.string, match.end()):
-        return Found(Moment(_at(day, clock), True, True), clock.end())
-    return Found(Moment(datetime.combine(day, time())), match.end())
+        return Moment(_at(day, clock), True, True), clock.end()
+    return Moment(datetime.combine(day, time())), match.end()
 
 
 def _date(match: re.Match[str]) -> date:

@@ -29,6 +29,10 @@ def pi() -> Fraction:
     return Fraction(+PI)
 
 
+def e() -> Fraction:
+    return Fraction(Decimal(1).exp())
+
+
 def is_rounded() -> bool:
     return decimal.getcontext().flags[decimal.Inexact]
 
@@ -144,17 +148,13 @@ def _count(choose: Callable[[int, int], int], n: Fraction, k: Fraction) -> int:
     return choose(_whole(n), _whole(k))
 
 
-CONSTANTS: dict[str, Callable[[], Fraction]] = {
-    "pi": pi,
-    "π": pi,
-    "e": lambda: Fraction(Decimal(1).exp()),
-}
+CONSTANTS = {"pi": pi, "π": pi, "e": e}
 OF_ONE: dict[str, Callable[[Fraction], Fraction | Decimal | int]] = {
     "abs": abs,
     "sqrt": _sqrt,
     "cbrt": lambda x: power(x, Fraction(1, 3)),
     "exp": lambda x: _decimal(x).exp(),
-    "ln": lambda x: _log(x, CONSTANTS["e"]()),
+    "ln": lambda x: _log(x, e()),
     "lg": _log,
     "log10": _log,
     "log2": lambda x: _log(x, Fraction(2)),

@@ -30,12 +30,7 @@ PRODUCT = re.compile(rf"\*|//|/|{TIMES}|of\b|mod\b|{REMAINDER}|(?!{WORD})(?=[(a-
 BARE_E = re.compile(r"e(?![a-z]| ?(?:\^|\*\*))")
 POWER = re.compile(r"\^|\*\*")
 SUFFIX = re.compile(rf"!(?!!)|°|[‰万亿]|(?!{REMAINDER})%")
-SCALES: dict[str, Fraction | int] = {
-    "%": Fraction(1, 100),
-    "‰": Fraction(1, 1000),
-    "万": 10**4,
-    "亿": 10**8,
-}
+POWERS_OF_TEN = {"%": -2, "‰": -3, "万": 4, "亿": 8}
 DIVISIONS = ("/", "//", "%", "mod")
 
 
@@ -45,7 +40,6 @@ class Parser(Cursor):
         self.found = found
         self.depth = 0
         self.calls: list[str] = []
-        self.commas_separate = False
         self.percentage = (0, 0)
         self.notes: list[str] = []
 
@@ -127,7 +121,7 @@ class Parser(Cursor):
             return value
         value = times.convert(value, dates.unit_named(word))
         while self.text[self.at : self.at + 1].isdigit():
-            amount = self.number(commas_separate=self.commas_separate)
+            amount = self.number()
             if not (word := self.take(LENGTH)):
                 raise self.confusion("a unit of time")
             value = times.add(value, Span(amount, dates.unit_named(word)))
@@ -148,15 +142,16 @@ class Parser(Cursor):
         if suffix == "!":
             return numbers.factorial(value)
         if suffix != "°":
-            return value * SCALES[suffix]
+            return value * Fraction(10) ** POWERS_OF_TEN[suffix]
         if not (self.calls and self.calls[-1] in functions.TAKE_ANGLES):
             raise ToolError("° is ambiguous outside sin, cos and tan. Leave it out.")
         return value * numbers.pi() / 180
 
     def _operand(self) -> Value:
-        if found := self.found.get(self.at):
-            self.move_to(found.end)
-            return found.moment
+        if self.at in self.found:
+            moment, end = self.found[self.at]
+            self.move_to(end)
+            return moment
         if self.take("("):
             return self._enclosed(")")
         if quote := self.take(QUOTE):
@@ -165,7 +160,7 @@ class Parser(Cursor):
             return times.absolute(self._enclosed("|"))
         if name := self.take(NAME):
             return self._named(name)
-        return self.number(commas_separate=self.commas_separate)
+        return self.number()
 
     def _named(self, written: str) -> Value:
         name = written.rpartition(".")[2]
@@ -186,7 +181,7 @@ class Parser(Cursor):
         start = self.at
         values = [self._enclosed(")")] if name in numbers.OF_ONE else self._list(name)
         if written == "math.log" and len(values) == 1:
-            values.append(numbers.CONSTANTS["e"]())
+            values.append(numbers.e())
         elif name == "log" and len(values) == 1:
             self.notes.append("log is to base 10; ln is the natural logarithm")
         elif name in ("sin", "cos", "tan") and re.fullmatch(r"[\d) ]+", self.text[start : self.at]):
@@ -205,13 +200,12 @@ class Parser(Cursor):
         """The arguments after a bracket that was just read. They may be a list: sum([1, 2])."""
         is_wrapped = re.match(r"\([^()]*,[^()]*\) ?\)", self.text[self.at :]) and self.take("(")
         outer, self.commas_separate = self.commas_separate, True
-        values, written, start = [], [], self.at
-        while True:
+        values: list[Value] = []
+        written, start = [], self.at
+        while not values or self.take(","):
             values.append(self._phrase())
             written.append(self.text[start : self.at])
             start = self.at + 1
-            if not self.take(","):
-                break
         self.commas_separate = outer
         functions.check_commas(name, written)
         for _ in range(2 if is_wrapped else 1):
@@ -221,16 +215,15 @@ class Parser(Cursor):
     def _times(self) -> tuple[list[Value], str | None]:
         """The arguments of a function of time, and a unit that stands alone among them."""
         outer, self.commas_separate = self.commas_separate, False
-        values, unit = [], None
-        while True:
+        values: list[Value] = []
+        unit = None
+        while not (values or unit) or self.take(","):
             if lone := self._unit(LONE_UNIT):
                 unit = lone
             else:
                 keyword = self._unit(KEYWORD)
                 value = self._phrase()
                 values.append(times.convert(value, keyword) if keyword else value)
-            if not self.take(","):
-                break
         self.commas_separate = outer
         self.expect(")")
         return values, unit

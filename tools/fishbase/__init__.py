@@ -4,49 +4,34 @@ The index's modules are imported in the worker thread that first needs them.
 """
 
 import asyncio
+from functools import partial
 
 from stepwell.errors import ToolError
 from stepwell.settings import Settings
-from stepwell.tools.contract import Conduct, Example, Hints, Nudge, Result, Tool
+from stepwell.tools.contract import Conduct, Hints, Nudge, Result, Tool
 from stepwell.tools.fishbase.arguments import FindArguments, LookupArguments
 from stepwell.tools.fishbase.results import SYNC, Topic
 from stepwell.tools.fishbase.site import Site
 from stepwell.tools.fishbase.spelling import tidy
+from stepwell.tools.shapes import one_call
 
 _FIND_THEM = Nudge("find_fish", "Call find_fish.", "请调用 find_fish。")
 LOOKUP_HINTS = Hints(
-    [
-        Example(
-            "带鱼最重有多少斤？",
-            ["带鱼"],
-            [("lookup_fish", {"name": "带鱼", "topic": "size"})],
-            rank=60,
-        )
-    ],
+    [one_call("lookup_fish", "带鱼最重有多少斤？", "带鱼", rank=60, name="带鱼", topic="size")],
     for_result=lambda text: _FIND_THEM if "find_fish" in text else None,
 )
-FIND_HINTS = Hints(
-    [
-        Example(
-            "Which reef fishes of Fiji grow past 2 m?",
-            ["Fiji"],
-            [("find_fish", {"country": "Fiji", "habitat": "reef", "min_length_cm": 200})],
-            rank=65,
-        ),
-        Example(
-            "日本的海鱼里哪种最长？",
-            ["日本"],
-            [("find_fish", {"country": "Japan", "habitat": "marine", "sort": "longest"})],
-            rank=65,
-        ),
-        Example(
-            "巴西有哪些受威胁的鱼？",
-            ["巴西"],
-            [("find_fish", {"country": "巴西", "threat": "受威胁"})],
-            rank=65,
-        ),
-    ],
-)
+_example = partial(one_call, "find_fish", rank=65)
+FIND_EXAMPLES = [
+    _example(
+        "Which reef fishes of Fiji grow past 2 m?",
+        "Fiji",
+        country="Fiji",
+        habitat="reef",
+        min_length_cm=200,
+    ),
+    _example("日本的海鱼里哪种最长？", "日本", country="Japan", habitat="marine", sort="longest"),
+    _example("巴西有哪些受威胁的鱼？", "巴西", country="巴西", threat="受威胁"),
+]
 
 
 def make_tools(settings: Settings) -> list[Tool]:
@@ -78,7 +63,7 @@ def make_tools(settings: Settings) -> list[Tool]:
             " Give only the filters asked for.",
             args_schema=FindArguments,
             coroutine=find_fish,
-            hints=FIND_HINTS,
+            hints=Hints(FIND_EXAMPLES),
             conduct=Conduct(main_field="total", is_independent=True),
         ),
     ]

@@ -3,7 +3,7 @@
 import sqlite3
 import uuid
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from stepwell.tools.fishbase.spelling import HAN, fold
 from stepwell.tools.fishbase.tables import Row, Tables
 
 Species = dict[int, Row]
+Presence = list[tuple[int, str, str]]
 
 # Any other status (questionable, misidentification, error, stray, ...) is no proof of presence.
 _PRESENCE = {
@@ -47,24 +48,20 @@ def build_index(folder: Path, target: Path, release: str) -> About:
     country_keys = aliases.country_keys(countries)
     presence = _presence(_country_rows(tables, species, latin, countries, country_keys), species)
     about = About(uuid.uuid4().hex, release, len(species), tables.lacked)
+    contents: dict[str, Iterable[Sequence[object]]] = {
+        "about": [[orjson.dumps(about)]],
+        "countries": country_keys.items(),
+        "groups": aliases.group_keys(species.values(), fao),
+        "presence": presence,
+        "names": _name_rows(species, names, presence),
+        "species": map(_filters, species.values()),
+        "facts": ((code, orjson.dumps(fish)) for code, fish in species.items()),
+    }
     with closing(sqlite3.connect(target)) as db, db:
         db.executescript(f"PRAGMA journal_mode = OFF; PRAGMA user_version = {FORMAT}; {SCHEMA}")
-        db.execute("INSERT INTO about VALUES (?)", [orjson.dumps(about)])
-        db.executemany("INSERT INTO countries VALUES (?, ?)", country_keys.items())
-        db.executemany(
-            "INSERT INTO groups VALUES (?, ?)", aliases.group_keys(species.values(), fao)
-        )
-        db.executemany("INSERT INTO presence VALUES (?, ?, ?)", presence)
-        db.executemany(
-            "INSERT INTO names VALUES (?, ?, ?, ?)", _name_rows(species, names, presence)
-        )
-        db.executemany(
-            f"INSERT INTO species VALUES (?{', ?' * 11})", map(_filters, species.values())
-        )
-        db.executemany(
-            "INSERT INTO facts VALUES (?, ?)",
-            ((code, orjson.dumps(fish)) for code, fish in species.items()),
-        )
+        for table, rows in contents.items():
+            slots = ", ".join("?" for _ in db.execute(f"PRAGMA table_info({table})"))
+            db.executemany(f"INSERT INTO {table} VALUES ({slots})", rows)
     return about
 
 
@@ -128,21 +125,18 @@ def _country_rows(
             yield code, country, statuses.get((code, country), "")
 
 
-def _presence(
-    rows: Iterable[tuple[int, str | None, str]], species: Species
-) -> list[tuple[int, str, str]]:
+def _presence(rows: Iterable[tuple[int, str | None, str]], species: Species) -> Presence:
     """One status for each species and country, where several stocks may each have their own."""
     best: dict[tuple[int, str], str] = {}
     for code, country, stated in rows:
         if code in species and country and (status := _PRESENCE.get(stated.lower())):
-            known = best.setdefault((code, country), status)
-            if known != status:
-                best[code, country] = min(known, status, key=_STRONGEST_FIRST.index)
+            known = best.get((code, country), status)
+            best[code, country] = min(known, status, key=_STRONGEST_FIRST.index)
     return sorted((code, country, status) for (code, country), status in best.items())
 
 
 def _name_rows(
-    species: Species, names: list[Name], presence: list[tuple[int, str, str]]
+    species: Species, names: list[Name], presence: Presence
 ) -> list[tuple[str, int, int, str]]:
     """Names of the best-known species first, which is the order in which candidates are offered."""
     own = [(code, Kind.LATIN, fish["Name"]) for code, fish in species.items()]

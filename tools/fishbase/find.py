@@ -72,21 +72,21 @@ def find(index: Index, asked: FindArguments) -> Result:
         return not_found(str(unknown), release, unknown.candidates)
     words = "; ".join(each.words for each in filters) or "all species"
     where = " AND ".join(each.sql for each in filters) or "1"
-    rows = index.rows(
+    codes = index.column(
         f"SELECT id FROM species WHERE {where} ORDER BY {_ORDERS[asked.sort]} NULLS LAST, name",
         *(value for each in filters for value in each.values),
     )
-    if not rows:
+    if not codes:
         note = f"The index has no species that matches: {words}."
         if lacked := [table for table in index.about.lacked if "." not in table]:
             note += f" It lacks the tables {', '.join(lacked)}."
         return not_found(note, release) | {"total": 0}
     limit = min(asked.limit, MOST_SPECIES) if asked.limit > 0 else FindArguments().limit
-    fishes = [index.facts(code) for (code,) in rows[:limit]]
+    fishes = [index.facts(code) for code in codes[:limit]]
     return {
         "found": True,
         "filters": words,
-        "total": len(rows),
+        "total": len(codes),
         "order": "by name" if asked.sort == "name" else f"{asked.sort} first",
         "release": release,
         "species": [_row(fish, asked) for fish in fishes],
@@ -116,13 +116,11 @@ def _filters(index: Index, asked: FindArguments) -> Iterator[Filter]:
 def _named(index: Index, table: str, what: str, value: str) -> str:
     key = fold(value).removeprefix("the ")
     query = f"SELECT name FROM {table} WHERE key IN (?, ?)"
-    names = [name for (name,) in index.rows(query, key, fold(value))]
+    names = index.column(query, key, fold(value))
     if len(set(names)) == 1:
         return str(names[0])
-    keys = Vocabulary(
-        known for (known,) in index.rows(f"SELECT key FROM {table} ORDER BY rowid")
-    ).near(key)
-    names += [name for near in keys for (name,) in index.rows(query, near, near)]
+    keys = Vocabulary(index.column(f"SELECT key FROM {table} ORDER BY rowid"))
+    names += [name for near in keys.near(key) for name in index.column(query, near, near)]
     raise UnknownValue(what, value, list(dict.fromkeys(names))[:8])
 
 

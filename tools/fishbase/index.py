@@ -63,17 +63,20 @@ class About:
 class Index:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
-        if self.rows("PRAGMA user_version") != [(FORMAT,)]:
+        if self.column("PRAGMA user_version") != [FORMAT]:
             raise sqlite3.DatabaseError("another version wrote it")
-        self.about = About(**orjson.loads(self.rows("SELECT json FROM about")[0][0]))
+        self.about = About(**orjson.loads(self.column("SELECT json FROM about")[0]))
 
     def rows(self, query: str, *values: object) -> list[Any]:
         return self._db.execute(query, values).fetchall()
 
+    def column(self, query: str, *values: object) -> list[Any]:
+        return [value for (value,) in self._db.execute(query, values)]
+
     def facts(self, code: int) -> Facts:
         """What the tables hold on a species, by FishBase's column names. Empty if it is unknown."""
-        rows = self.rows("SELECT json FROM facts WHERE id = ?", code)
-        return orjson.loads(rows[0][0]) if rows else {}
+        found = self.column("SELECT json FROM facts WHERE id = ?", code)
+        return orjson.loads(found[0]) if found else {}
 
 
 def index_path(settings: Settings) -> Path:

@@ -15,6 +15,7 @@ MOST_CANDIDATES = 6
 MOST_COUNTRIES = 12
 
 _PARTS = re.compile(f"{HAN.pattern}+|(?:(?!{HAN.pattern})[^()/])+")
+_EVERYDAY = (Kind.ENGLISH, Kind.COMMON)
 _EXPLANATIONS = {
     Kind.ACCEPTED: "{} is the newer valid name of this species.",
     Kind.SYNONYM: "{} is a synonym of this species.",
@@ -63,7 +64,7 @@ def _matches(index: Index, name: str) -> list[Match]:
         return matches
     # "whale sharks" and "鲤鱼" are no misspellings, but a Latin name with a stray "s" is one.
     singular = _exact(index, re.sub("(?:s|鱼)$", "", key))
-    return [match for match in singular if match.kind in (Kind.ENGLISH, Kind.COMMON)]
+    return [match for match in singular if match.kind in _EVERYDAY]
 
 
 def _without_author(index: Index, name: str) -> list[Match]:
@@ -72,11 +73,7 @@ def _without_author(index: Index, name: str) -> list[Match]:
     binomial, rest = parts
     third, _, after = rest.partition(" ")
     for latin, author in ((f"{binomial} {third}", after), (binomial, rest)):
-        matches = [
-            match
-            for match in _exact(index, fold(latin))
-            if match.kind not in (Kind.ENGLISH, Kind.COMMON)
-        ]
+        matches = [match for match in _exact(index, fold(latin)) if match.kind not in _EVERYDAY]
         if matches and _is_author(index, author, matches[0].code):
             return matches
     return []
@@ -121,7 +118,7 @@ def _members(index: Index, name: str) -> list[Match]:
         ORDER BY length_cm DESC LIMIT ?"""
     return [
         Match(*row)
-        for (group,) in index.rows("SELECT name FROM groups WHERE key = ? LIMIT 1", fold(name))
+        for group in index.column("SELECT name FROM groups WHERE key = ? LIMIT 1", fold(name))
         for row in index.rows(query, Kind.LATIN, group, MOST_CANDIDATES)
     ]
 
@@ -133,9 +130,8 @@ def _near(index: Index, name: str) -> list[Match]:
     keys = species_vocabulary(index).near(re.sub("^[a-z] ", "", key))
     # A name may have words after it, as in "Salmo trutta eggs" and "草鱼的分布".
     ends = [end for end in range(len(key) - 1, 1, -1) if key[end] == " " or HAN.match(key[end])]
-    return [
-        match for near in (*keys, *(key[:end] for end in ends)) for match in _exact(index, near)
-    ]
+    keys += [key[:end] for end in ends]
+    return [match for near in keys for match in _exact(index, near)]
 
 
 def _labels(index: Index, matches: list[Match]) -> list[str]:

@@ -3,8 +3,9 @@
 import html
 import re
 import unicodedata
-from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
+
+from stepwell.tools.language import convert_script
 
 HAN = re.compile("[\u3400-\u9fff\U00020000-\U0003ffff]")
 
@@ -25,6 +26,7 @@ _LATIN = re.compile(r"([a-z]{2,})[ _+-]([a-z]+-?[a-z]+)(?:,? (.+))?", re.IGNOREC
 _AUTHOR = re.compile(
     r".*\b(?:1[789]|20)\d\d\b.*|\(.*\)|(?:(?:[A-Z]\S*|&|and|et|al\.?|de|van|von|der)(?: |$))+"
 )
+_simplified = cache(partial(convert_script, direction="t2s"))
 
 
 def fold(name: str) -> str:
@@ -34,15 +36,8 @@ def fold(name: str) -> str:
     key = " ".join(_WORD.findall(_MARKS.sub("", name).casefold()))
     if key.isascii():
         return key
-    return HAN.sub(lambda match: _simplifier()(match[0]), _HAN_GAP.sub("", key))
-
-
-@cache
-def _simplifier() -> Callable[[str], str]:
-    from opencc import OpenCC
-
     # One character at a time, so that a part of a name folds as it does within the whole.
-    return cache(OpenCC("t2s").convert)
+    return HAN.sub(lambda match: _simplified(match[0]), _HAN_GAP.sub("", key))
 
 
 def tidy(name: str) -> str:

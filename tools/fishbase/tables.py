@@ -65,12 +65,9 @@ class Tables:
         self._files = parquet_files(folder)
         self.lacked: list[str] = []
 
-    def __contains__(self, table: str) -> bool:
-        return table in self._files
-
     def read(self, table: str, *needed: str) -> list[Row]:
         """The rows that have every `needed` value. A row has no key for a missing value."""
-        if table not in self:
+        if table not in self._files:
             if table not in STANDS_IN_FOR:
                 self.lacked.append(table)
             return []
@@ -98,15 +95,9 @@ class Tables:
                         self.lacked.append(f"{table}.{column}")
             if not casts:
                 return []
-            rows = db.execute(f"SELECT {', '.join(casts.values())} FROM {source}", [path])
-            return [
-                {
-                    column: value
-                    for column, value in zip(casts, row, strict=True)
-                    if value is not None
-                }
-                for row in rows.fetchall()
-            ]
+            query = f"SELECT {', '.join(casts.values())} FROM {source}"
+            rows = (zip(casts, row, strict=True) for row in db.execute(query, [path]).fetchall())
+        return [{column: value for column, value in row if value is not None} for row in rows]
 
 
 def _cast(column: str, kind: str) -> str:

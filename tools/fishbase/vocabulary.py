@@ -70,6 +70,6 @@ def species_vocabulary(index: Index) -> Vocabulary:
     with _lock:
         if index.about.build not in _latest:
             _latest.clear()
-            keys = index.rows("SELECT key FROM names ORDER BY rowid")
-            _latest[index.about.build] = Vocabulary(key for (key,) in keys)
+            keys = index.column("SELECT key FROM names ORDER BY rowid")
+            _latest[index.about.build] = Vocabulary(keys)
         return _latest[index.about.build]

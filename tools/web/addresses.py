@@ -10,8 +10,6 @@ import httpx2
 from stepwell.errors import PassingToolError, ToolError
 from stepwell.hosts import host_entry
 
-Address = IPv4Address | IPv6Address
-
 MAX_URL_CHARS = 4_000
 GLOBAL_UNICAST = ip_network("2000::/3")
 NAT64 = ip_network("64:ff9b::/96")
@@ -19,7 +17,7 @@ NAT64 = ip_network("64:ff9b::/96")
 INTERNAL = (ip_network("192.0.0.0/24"), ip_network("168.63.129.16/32"))
 
 
-def is_public(address: Address) -> bool:
+def is_public(address: IPv4Address | IPv6Address) -> bool:
     if isinstance(address, IPv6Address):
         translated = IPv4Address(address.packed[-4:]) if address in NAT64 else None
         if inner := address.ipv4_mapped or address.sixtofour or translated:
@@ -31,8 +29,9 @@ def is_public(address: Address) -> bool:
 
 def parse_url(written: str, base: httpx2.URL | None = None) -> httpx2.URL:
     """Without its fragment, which no server sees, and which nothing has checked."""
+    scheme = "" if "://" in written else "https://"
     try:
-        url = base.join(written) if base else httpx2.URL(_with_scheme(written))
+        url = base.join(written) if base else httpx2.URL(scheme + written.strip())
     except (httpx2.InvalidURL, ValueError):
         raise ToolError("That is not a valid URL.") from None
     if url.scheme not in ("http", "https") or not url.raw_host or url.userinfo:
@@ -50,22 +49,13 @@ async def resolve(url: httpx2.URL, private_hosts: Collection[str]) -> list[str]:
     except (OSError, UnicodeError):
         raise PassingToolError(f"The host {host} was not found.") from None
     addresses = [ip_address(entry[4][0]) for entry in found]
-    if not (all(map(is_public, addresses)) or _is_listed(url, private_hosts)):
+    port = {"http": 80, "https": 443}[url.scheme] if url.port is None else url.port
+    # By name alone: anyone can point a name of their own at a listed address.
+    is_listed = host_entry(host) in private_hosts or host_entry(host, port) in private_hosts
+    if not (is_listed or all(map(is_public, addresses))):
         raise ToolError(
             f"{host} is a private or local address, so it cannot be opened unless"
             f" STEPWELL_PRIVATE_HOSTS lists {url.netloc.decode()}."
         )
     firsts = {address.version: str(address) for address in reversed(addresses)}
     return [firsts[version] for version in sorted(firsts)]
-
-
-def _is_listed(url: httpx2.URL, private_hosts: Collection[str]) -> bool:
-    """By name alone: anyone can point a name of their own at a listed address."""
-    host = url.raw_host.decode()
-    port = {"http": 80, "https": 443}[url.scheme] if url.port is None else url.port
-    return host_entry(host) in private_hosts or host_entry(host, port) in private_hosts
-
-
-def _with_scheme(written: str) -> str:
-    written = written.strip()
-    return written if "://" in written else f"https://{written}"

@@ -11,30 +11,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from stepwell.errors import ToolError
-from stepwell.tools.language import HAN, language_of
+from stepwell.tools.language import HAN, convert_script, language_of
+from stepwell.tools.web import namesakes
 from stepwell.tools.web.http import fetch
-from stepwell.tools.web.namesakes import (
-    CITY,
-    Candidate,
-    Fit,
-    Place,
-    choose,
-    fit_of,
-    is_country,
-    lies_in,
-    listed,
-    ranked,
-    refuse_region,
-)
-from stepwell.tools.web.regions import (
-    SHORT_WORDS,
-    Atlas,
-    bare,
-    convert_script,
-    language_in,
-    load_atlas,
-    plain,
-)
+from stepwell.tools.web.namesakes import CITY, Candidate, Fit, Place, fit_of, is_country, ranked
+from stepwell.tools.web.regions import SHORT_WORDS, Atlas, bare, language_in, load_atlas, plain
 
 # The service's maximum. It cuts its list to this length before it applies a region.
 MOST_PLACES = 100
@@ -48,16 +29,16 @@ async def find_place(url: str, written: str) -> Place:
     for name, within in _readings(written):
         found = await _candidates(url, atlas, name)
         similar = similar or found
-        inside = [each for each in found if each.weight and lies_in(atlas, each, within)]
+        inside = [each for each in found if each.weight and namesakes.lies_in(atlas, each, within)]
         if not inside and within and f"{name}, {within[0]}" == written and len(within[0]) > 2:
             # The service may know more names for a region than we do.
             inside = await _search(url, [written], language_of(name), [name])
             inside = [each for each in inside if each.weight]
-        refuse_region(atlas, name, within, inside)
+        namesakes.refuse_region(atlas, name, within, inside)
         if inside:
-            return choose(name, within, inside).place
+            return namesakes.choose(name, within, inside).place
     advice = "Try the city's name alone, in English. For a region, give a city in it."
-    advice = f"Similar places: {listed(similar)}." if similar else advice
+    advice = f"Similar places: {namesakes.listed(similar)}." if similar else advice
     raise ToolError(f"The place '{written}' was not found. {advice}")
 
 

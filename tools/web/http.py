@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import functools
 import json
-import ssl
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from http.cookiejar import CookieJar, DefaultCookiePolicy
@@ -84,11 +83,7 @@ def _new_client() -> httpx2.AsyncClient:
     )
 
 
-@functools.cache
-def _certificates() -> ssl.SSLContext:
-    return httpx2.create_ssl_context()
-
-
+_certificates = functools.cache(httpx2.create_ssl_context)
 # Making a client reads certificates and imports modules.
 _clients = PerLoop(lambda: asyncio.to_thread(_new_client))
 

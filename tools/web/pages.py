@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import re
 from collections.abc import Sequence
+from functools import partial
 
 import httpx2
 from langchain_core.messages import BaseMessage
@@ -12,8 +13,8 @@ from pydantic import Field, NonNegativeInt
 from stepwell.errors import PassingToolError, ToolError
 from stepwell.settings import Settings
 from stepwell.text import examine, storable
-from stepwell.tools.contract import Args, Conduct, Effect, Example, Hints, Impact, Result, Tool
-from stepwell.tools.shapes import Arguments, page_of, shorten
+from stepwell.tools.contract import Args, Conduct, Effect, Hints, Impact, Result, Tool
+from stepwell.tools.shapes import Arguments, one_call, page_of, shorten
 from stepwell.tools.web import addresses
 from stepwell.tools.web.article import read_article
 from stepwell.tools.web.http import Fetched, fetch
@@ -22,22 +23,11 @@ from stepwell.tools.web.provenance import Origin, origin_of
 MOST_REDIRECTS = 10
 PLAIN_TEXT = re.compile(r"text/|application/(.+\+)?(json|xml)")
 
-HINTS = Hints(
-    [
-        Example(
-            "What does https://example.org/faq say?",
-            ["faq"],
-            [("read_page", {"url": "https://example.org/faq"})],
-            rank=30,
-        ),
-        Example(
-            "http://a.example/t 上写了什么？",
-            ["网页"],
-            [("read_page", {"url": "http://a.example/t"})],
-            rank=30,
-        ),
-    ],
-)
+_example = partial(one_call, "read_page", rank=30)
+EXAMPLES = [
+    _example("What does https://example.org/faq say?", "faq", url="https://example.org/faq"),
+    _example("http://a.example/t 上写了什么？", "网页", url="http://a.example/t"),
+]
 
 
 class Visit(Arguments):
@@ -58,7 +48,7 @@ def make_tool(settings: Settings) -> Tool:
         description="Read a web page that the user or a search gave.",
         args_schema=Visit,
         coroutine=read_page,
-        hints=HINTS,
+        hints=Hints(EXAMPLES),
         # A site gets nothing but a URL that was vetted, so it has none of the model's text to echo.
         conduct=Conduct(main_field="content", vet=_vet, is_independent=True),
     )

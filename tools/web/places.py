@@ -1,6 +1,7 @@
 """`search_places`: Google Maps through SerpApi, near a place that the result names."""
 
 import re
+from functools import partial
 from typing import Any
 from urllib.parse import urlencode
 
@@ -8,8 +9,8 @@ from pydantic import Field
 
 from stepwell.errors import ToolError
 from stepwell.settings import Settings
-from stepwell.tools.contract import Conduct, Example, Hints, Result, Tool
-from stepwell.tools.shapes import Arguments, shorten, size_of
+from stepwell.tools.contract import Conduct, Hints, Result, Tool
+from stepwell.tools.shapes import Arguments, one_call, shorten, size_of
 from stepwell.tools.web.serpapi import ask_serpapi
 
 # What models write in place of leaving the argument out.
@@ -20,29 +21,13 @@ NO_PLACE = re.compile(
 )
 PLACE_IN_QUERY = re.compile(r"(.+?) (?:in|near|around) ([A-Z].*|me$)")
 
-HINTS = Hints(
-    [
-        Example(
-            "西安钟楼附近哪儿有好吃的面馆？",
-            ["面馆"],
-            [("search_places", {"query": "面馆", "near": "西安钟楼"})],
-            rank=80,
-        ),
-        Example(
-            "Where can I find a good bakery in Porto?",
-            ["bakery"],
-            [("search_places", {"query": "bakery", "near": "Porto"})],
-            rank=80,
-        ),
-        Example(
-            "I'm in the mood for tacos.",
-            ["tacos"],
-            [("search_places", {"query": "tacos"})],
-            rank=80,
-        ),
-        Example("突然想喝奶茶了", ["奶茶"], [("search_places", {"query": "奶茶"})], rank=80),
-    ],
-)
+_example = partial(one_call, "search_places", rank=80)
+EXAMPLES = [
+    _example("西安钟楼附近哪儿有好吃的面馆？", "面馆", query="面馆", near="西安钟楼"),
+    _example("Where can I find a good bakery in Porto?", "bakery", query="bakery", near="Porto"),
+    _example("I'm in the mood for tacos.", "tacos", query="tacos"),
+    _example("突然想喝奶茶了", "奶茶", query="奶茶"),
+]
 
 
 class PlaceSearch(Arguments):
@@ -52,11 +37,9 @@ class PlaceSearch(Arguments):
 
 
 def make_tool(settings: Settings) -> Tool:
-    home = settings.home_location or ""
-
     async def search_places(query: str, near: str = "", limit: int = 3) -> Result:
         what, where = _split(query, near)
-        if not (where := where or home):
+        if not (where := where or settings.home_location or ""):
             raise ToolError("No location is known. Ask the user where to search.")
         # Maps takes a location parameter only with a zoom level, but reads one in the query.
         params = {"engine": "google_maps", "type": "search", "q": f"{what} near {where}"}
@@ -76,7 +59,7 @@ def make_tool(settings: Settings) -> Tool:
         " Give near only if the user named a place.",
         args_schema=PlaceSearch,
         coroutine=search_places,
-        hints=HINTS,
+        hints=Hints(EXAMPLES),
         conduct=Conduct(is_independent=True),
         lacks="" if settings.serpapi_api_key else "SERPAPI_API_KEY",
     )

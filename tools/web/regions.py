@@ -13,11 +13,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from stepwell.tools.language import HAN
+from stepwell.tools.language import HAN, convert_script
 
 if TYPE_CHECKING:
     from babel import Locale
-    from opencc import OpenCC
 
 LOCALES = ("en", "zh_CN", "zh_TW", "ja", "ko", "ru", "de", "es", "fr", "it", "pt", "nl")
 # Names that neither source has.
@@ -133,17 +132,6 @@ def bare(name: str) -> str:
 
 def keys_of(name: str) -> set[str]:
     return set(map(plain, {name, bare(name)})) - {""}
-
-
-def convert_script(text: str, direction: str) -> str:
-    return str(_converter(direction).convert(text))
-
-
-@functools.cache
-def _converter(direction: str) -> "OpenCC":
-    from opencc import OpenCC
-
-    return OpenCC(direction)
 
 
 def _countries(locales: list["Locale"]) -> Iterator[Region]:

@@ -2,15 +2,16 @@
 
 import html
 import re
+from functools import partial
 from urllib.parse import quote
 
 from pydantic import Field
 
 from stepwell.errors import ToolError
 from stepwell.settings import DEEPSEEK_URL, Settings
-from stepwell.tools.contract import Conduct, Example, Hints, Nudge, Result, Tool
+from stepwell.tools.contract import Conduct, Hints, Nudge, Result, Tool
 from stepwell.tools.language import language_of
-from stepwell.tools.shapes import Arguments
+from stepwell.tools.shapes import Arguments, one_call
 from stepwell.tools.web.digest import MOST_PAGES, digest_google, with_pages
 from stepwell.tools.web.http import fetch
 from stepwell.tools.web.serpapi import ask_serpapi
@@ -19,31 +20,16 @@ DEEPSEEK_QUERY_CHARS = 128
 WIKIPEDIA_QUERY_CHARS = 300
 
 _OPEN_IT = Nudge("read_page", "Open that address with read_page.", "请用 read_page 打开这个网址。")
+_example = partial(one_call, "web_search", rank=20)
+EXAMPLES = [
+    _example("Look up how deep Lake Baikal is.", "Baikal", query="Lake Baikal depth"),
+    _example("Who is the mayor of Lyon now?", "Lyon", query="Lyon mayor"),
+    _example("查一下现在的金价", "金价", query="今日金价"),
+    _example("Check today's price of oil.", "oil", query="oil price today", rank=90),
+]
 HINTS = Hints(
-    [
-        Example(
-            "Look up how deep Lake Baikal is.",
-            ["Baikal"],
-            [("web_search", {"query": "Lake Baikal depth"})],
-            rank=20,
-        ),
-        Example(
-            "Who is the mayor of Lyon now?",
-            ["Lyon"],
-            [("web_search", {"query": "Lyon mayor"})],
-            rank=20,
-        ),
-        Example("查一下现在的金价", ["金价"], [("web_search", {"query": "今日金价"})], rank=20),
-        Example(
-            "Check today's price of oil.",
-            ["oil"],
-            [("web_search", {"query": "oil price today"})],
-            rank=90,
-        ),
-    ],
-    for_call=lambda args: (
-        _OPEN_IT if str(args.get("query")).startswith(("http://", "https://")) else None
-    ),
+    EXAMPLES,
+    for_call=lambda args: _OPEN_IT if re.match("https?://", str(args.get("query"))) else None,
 )
 
 
@@ -69,13 +55,10 @@ def make_tool(settings: Settings, *, deepseek_url: str = DEEPSEEK_URL) -> Tool:
         return with_pages(result, await _ask_wikipedia(settings, query), chars)
 
     is_whole_web = settings.serpapi_api_key or settings.deepseek_api_key
+    scope = "the web for facts, news and prices" if is_whole_web else "Wikipedia for facts"
     return Tool(
         name="web_search",
-        description=(
-            "Search the web for facts, news and prices."
-            if is_whole_web
-            else "Search Wikipedia for facts."
-        ),
+        description=f"Search {scope}.",
         args_schema=Search,
         coroutine=web_search,
         hints=HINTS,

@@ -44,30 +44,28 @@ WMO_CODES: dict[object, str] = {
     95: "thunderstorm", 96: "strong thunderstorm", 99: "severe thunderstorm",
 }  # fmt: skip
 
-HINTS = Hints(
-    [
-        Example(
-            "Add up the temperatures in Oslo and Rome.",
-            ["Oslo", "Rome", "sum"],
-            [
-                ("get_weather", {"city": "Oslo"}),
-                ("get_weather", {"city": "Rome"}),
-                ("calculate", {"expression": "{{call1}} + {{call2}}"}),
-            ],
-            rank=10,
-        ),
-        Example(
-            "查下利马的气温，算算离 25 度差多少，记到 gap.txt",
-            ["利马", "相减", "gap.txt"],
-            [
-                ("get_weather", {"city": "利马"}),
-                ("calculate", {"expression": "25 - {{call1}}"}),
-                ("write_file", {"path": "gap.txt", "content": "{{call2}}"}),
-            ],
-            rank=10,
-        ),
-    ],
-)
+EXAMPLES = [
+    Example(
+        "Add up the temperatures in Oslo and Rome.",
+        ["Oslo", "Rome", "sum"],
+        [
+            ("get_weather", {"city": "Oslo"}),
+            ("get_weather", {"city": "Rome"}),
+            ("calculate", {"expression": "{{call1}} + {{call2}}"}),
+        ],
+        rank=10,
+    ),
+    Example(
+        "查下利马的气温，算算离 25 度差多少，记到 gap.txt",
+        ["利马", "相减", "gap.txt"],
+        [
+            ("get_weather", {"city": "利马"}),
+            ("calculate", {"expression": "25 - {{call1}}"}),
+            ("write_file", {"path": "gap.txt", "content": "{{call2}}"}),
+        ],
+        rank=10,
+    ),
+]
 
 
 class Forecast(Arguments):
@@ -101,7 +99,7 @@ def make_tool(settings: Settings) -> Tool:
         description="Current weather and forecast for one city.",
         args_schema=Forecast,
         coroutine=get_weather,
-        hints=HINTS,
+        hints=Hints(EXAMPLES),
         conduct=Conduct(main_field="temperature", is_independent=True),
     )
 

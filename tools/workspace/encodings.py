@@ -7,11 +7,10 @@ from collections import Counter, defaultdict, deque
 from pathlib import Path
 
 from stepwell.errors import ToolError
-from stepwell.text import Decoded, NotText, read_text, storable
+from stepwell.text import Decoded, storable
 from stepwell.tools.language import google_locale
 
 LINE_END = re.compile(r"(\r\n|\r|\n)")
-NEW_FILE = Decoded("", "utf-8")
 
 
 def country_of(question: str) -> str:
@@ -46,14 +45,6 @@ class Encodings:
 
     def _entry(self, path: Path, data: bytes) -> Path:
         return self._folder / hashlib.sha256(bytes(path) + b"\0" + data).hexdigest()
-
-
-def form_of(data: bytes, country: str, encoding: str) -> Decoded:
-    """What is being overwritten. Where that is not text, there is no form to keep."""
-    try:
-        return read_text(data, country, encoding)
-    except NotText:
-        return NEW_FILE
 
 
 def encode_like(old: Decoded, content: str) -> bytes:

@@ -55,10 +55,8 @@ class Workspace:
         if storable(name) != name or re.search(r"[\x00-\x1f]", name) or len(name) > 1024:
             raise ToolError("A path holds at most 1024 characters, and no control characters.")
         # Checked before resolving, which on Windows would contact the host in //host/share.
-        is_foreign = name.startswith("~/") or PureWindowsPath(name).drive not in (
-            "",
-            self.root.drive,
-        )
+        drive = PureWindowsPath(name).drive
+        is_foreign = name.startswith("~/") or drive not in ("", self.root.drive)
         if is_foreign or not (path := self._real(name)).is_relative_to(self.root):
             raise ToolError(f"{name} is outside the workspace. Use a path such as notes.txt.")
         steps = [path, *path.parents][: len(path.parts) - len(self.root.parts)]

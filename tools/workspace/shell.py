@@ -13,17 +13,8 @@ from pydantic import Field
 
 from stepwell.errors import ToolError
 from stepwell.settings import Settings
-from stepwell.tools.contract import (
-    Conduct,
-    Example,
-    Hints,
-    Impact,
-    Progress,
-    Result,
-    Tool,
-    current_progress,
-)
-from stepwell.tools.shapes import Arguments, size_of
+from stepwell.tools.contract import Conduct, Hints, Impact, Progress, Result, Tool, current_progress
+from stepwell.tools.shapes import Arguments, one_call, size_of
 from stepwell.tools.workspace import sandbox
 from stepwell.tools.workspace.folder import Workspace
 from stepwell.tools.workspace.process import Process
@@ -40,15 +31,8 @@ UNBUFFERED = {"PYTHONUNBUFFERED": "1"}
 # A command can take minutes, and must not hold up the few threads that everything else shares.
 _threads = ThreadPoolExecutor(64, "shell")
 
-HINTS = Hints(
-    [
-        Example(
-            "用命令看看 a.csv 占多大空间",
-            ["a.csv"],
-            [("run_shell", {"command": "du -h a.csv"})],
-            rank=40,
-        )
-    ]
+EXAMPLE = one_call(
+    "run_shell", "用命令看看 a.csv 占多大空间", "a.csv", rank=40, command="du -h a.csv"
 )
 
 
@@ -91,7 +75,7 @@ def make_tool(settings: Settings) -> Tool:
         + (" No network." if bubblewrap else ""),
         args_schema=Command,
         coroutine=run_shell,
-        hints=HINTS,
+        hints=Hints([EXAMPLE]),
         conduct=Conduct(
             impact if bubblewrap else replace(impact, warning=UNCONFINED, needs_person=True),
             main_field="output",
@@ -111,9 +95,6 @@ def _report(facts: Result, process: Process, chars: int) -> Result:
     room = chars - size_of(facts | fields)
     errors, are_errors_cut, errors_guess = process.errors.text(room // 3)
     output, is_output_cut, guess = process.output.text(room - size_of(errors))
-    result = facts | {"output": output}
-    if errors:
-        result["errors"] = errors
-    if guess or errors_guess:
-        result["guessed_encoding"] = guess or errors_guess
-    return result | ({"cut": True} if is_output_cut or are_errors_cut else {})
+    is_cut = is_output_cut or are_errors_cut
+    more = {"errors": errors, "guessed_encoding": guess or errors_guess, "cut": is_cut}
+    return facts | {"output": output} | {name: value for name, value in more.items() if value}
