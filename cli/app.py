@@ -11,15 +11,8 @@ from typing import Annotated
 import typer
 
 from stepwell import __version__
-from stepwell.cli.commands import database, fishbase
-from stepwell.cli.commands.agentcp import agentcp
-from stepwell.cli.commands.doctor import doctor
-from stepwell.cli.commands.mcp import mcp
-from stepwell.cli.commands.serve import serve
-from stepwell.cli.commands.talk import ask, chat, resume
-from stepwell.cli.commands.threads import threads
-from stepwell.cli.commands.worker import worker
-from stepwell.cli.exits import report, without_keys
+from stepwell.cli.commands import data, serving, talk
+from stepwell.cli.exits import ExitCode, report, without_keys
 from stepwell.cli.terminal import prepare_streams, tell
 
 app = typer.Typer(
@@ -28,17 +21,24 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.add_typer(fishbase.app, name="fishbase")
-app.add_typer(database.app, name="database")
-app.command()(ask)
-app.command()(chat)
-app.command()(resume)
-app.command()(threads)
-app.command()(serve)
-app.command()(worker)
-app.command()(mcp)
-app.command()(agentcp)
-app.command()(doctor)
+app.add_typer(data.fishbase, name="fishbase")
+app.add_typer(data.database, name="database")
+app.command()(talk.ask)
+app.command()(talk.chat)
+app.command()(talk.resume)
+app.command()(data.threads)
+app.command()(serving.serve)
+app.command()(serving.worker)
+app.command()(serving.mcp)
+app.command()(serving.agentcp)
+
+
+@app.command()
+def doctor() -> ExitCode:
+    """Check the model, tools, database and workspace."""
+    from stepwell.cli.doctor import check_all
+
+    return check_all()
 
 
 @app.callback(invoke_without_command=True)

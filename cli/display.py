@@ -5,8 +5,10 @@ import sys
 import time
 
 from stepwell.cli.terminal import is_terminal, one_line, tell, write, write_json
+from stepwell.notes import details_in
 from stepwell.runs.conversation.events import Added, Token, TurnEvent
 from stepwell.runs.records import Json
+from stepwell.state import total_usage
 from stepwell.stop_reasons import STOP_NOTES
 
 PREVIEW_CHARS = 160
@@ -17,7 +19,7 @@ NO_RESULT: Json = {
     "sources": [],
     "unsupported": [],
     "stop_reason": None,
-    "usage": {"model_calls": 0, "input_tokens": 0, "cached_tokens": 0, "output_tokens": 0},
+    "usage": total_usage(),
 }
 CURES = {
     "step_limit": "--max-steps raises it",
@@ -117,7 +119,7 @@ class Display:
 
     def _show_result(self, message: Json) -> None:
         self.end_draft()
-        seconds = (message.get("artifact") or {}).get("seconds")
+        seconds = details_in(message.get("artifact")).get("seconds")
         took = "" if seconds is None else f" in {seconds:.2f} s"
         if message.get("status") == "error":
             line = f"{message['name']} failed{took}: {message['content']}"

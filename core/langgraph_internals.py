@@ -3,6 +3,10 @@
 Check each of them when LangGraph's version bound is raised.
 """
 
+# These imports are for other modules to use.
+# ruff: noqa: F401
+# mypy: implicit-reexport
+
 from typing import TYPE_CHECKING, Any
 
 # Where a running task's config holds its checkpointer, its id, the answers to its interrupts, its
@@ -38,26 +42,6 @@ if TYPE_CHECKING:
 
     from langgraph.store.base import BaseStore
     from langgraph_sdk.runtime import AccessContext
-
-__all__ = [
-    "CONFIG_KEY_CHECKPOINTER",
-    "CONFIG_KEY_READ",
-    "CONFIG_KEY_RESUME_MAP",
-    "CONFIG_KEY_RUNTIME",
-    "CONFIG_KEY_SCRATCHPAD",
-    "CONFIG_KEY_STREAM",
-    "CONFIG_KEY_TASK_ID",
-    "NO_WRITES",
-    "RESUME",
-    "DurableGraph",
-    "RunnableCallable",
-    "StreamMessagesHandler",
-    "StreamToolCallHandler",
-    "TaskStatus",
-    "read_task_statuses",
-    "server_runtime",
-    "write_with_input",
-]
 
 
 class DurableGraph(CompiledStateGraph[StateT, ContextT, InputT, OutputT]):

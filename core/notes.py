@@ -66,7 +66,11 @@ _RESULT, _REPLY = TypeAdapter(ResultNotes), TypeAdapter(ReplyNotes)
 
 
 def details_of(result: ToolMessage) -> ResultNotes:
-    stored = result.artifact if isinstance(result.artifact, dict) else {}
+    return details_in(result.artifact)
+
+
+def details_in(artifact: object) -> ResultNotes:
+    stored = artifact if isinstance(artifact, dict) else {}
     if stored.get("kind") in ("call_result", "part_answer"):
         return cast(ResultNotes, stored)
     if "unsupported" in stored:

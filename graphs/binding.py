@@ -4,19 +4,23 @@ import asyncio
 import atexit
 import functools
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
+from langchain_core.messages import BaseMessage, convert_to_messages
+from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.runtime import Runtime
 from langgraph.types import Checkpointer
 
-from stepwell.graphs.delegation import mark_delegated
-from stepwell.langgraph_internals import DurableGraph, RunnableCallable, write_with_input
+from stepwell import langgraph_internals as internals
+from stepwell.langgraph_internals import RunnableCallable
 from stepwell.nodes.calls.stored import is_blocking_run
 from stepwell.nodes.kit import Kit, LazyKit
 from stepwell.state import Context, Input, Output, State, Update, blank_outcome, total_usage
+from stepwell.tools.web.provenance import as_delegated
+from stepwell.turns import waiting_calls
 
 T = TypeVar("T")
 
@@ -44,14 +48,33 @@ def router(choose: Callable[[State], object]) -> RunnableCallable:
     return RunnableCallable(choose, choose_here, name=choose.__name__, trace=False)
 
 
-class AgentGraph(DurableGraph[State, Context, Input, Output]):
+class AgentGraph(internals.DurableGraph[State, Context, Input, Output]):
     """Marks the input that a parent graph's model wrote."""
 
     def stream(self, input: object, *args: Any, **options: Any) -> Any:
-        return super().stream(mark_delegated(input), *args, **options)
+        return super().stream(_mark_delegated(input), *args, **options)
 
     def astream(self, input: object, *args: Any, **options: Any) -> Any:
-        return super().astream(mark_delegated(input), *args, **options)
+        return super().astream(_mark_delegated(input), *args, **options)
+
+
+def _mark_delegated(graph_input: object) -> Any:
+    """A graph that starts while its parent's model waits for a call is serving that call."""
+    if not isinstance(graph_input, dict) or not (given := graph_input.get("messages")):
+        return graph_input
+    if not waiting_calls(thread := _parents_thread()):
+        return graph_input
+    messages = convert_to_messages(given if isinstance(given, list) else [given])
+    return graph_input | {"messages": [as_delegated(message, thread) for message in messages]}
+
+
+def _parents_thread() -> Sequence[BaseMessage]:
+    try:
+        configurable = (var_child_runnable_config.get() or {})["configurable"]
+        held = configurable[internals.CONFIG_KEY_READ]("messages")
+    except KeyError:
+        return ()
+    return [m for m in held if isinstance(m, BaseMessage)] if isinstance(held, list) else ()
 
 
 def compile_durably(
@@ -60,7 +83,7 @@ def compile_durably(
     compiled = graph.compile(checkpointer, name=name)
     compiled.__class__ = AgentGraph
     # Not in the first node, which writes nothing if it fails.
-    write_with_input(compiled, _clear_outcome)
+    internals.write_with_input(compiled, _clear_outcome)
     return compiled
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from langchain_core.messages import BaseMessage, ToolCall
 
+from stepwell import turns
 from stepwell.errors import ToolError
 from stepwell.nodes.calls import tickets
 from stepwell.nodes.calls.approval import ActionRequest, Decision, ask_approval, request_for
@@ -17,15 +18,6 @@ from stepwell.notes import details_of
 from stepwell.state import Job, State, Update
 from stepwell.tools.contract import Args, Effect, Impact, conduct_of
 from stepwell.tools.names import is_listed
-from stepwell.turns import (
-    is_refusal,
-    latest_turn,
-    own_words,
-    results_in,
-    seconds_spent,
-    text_of,
-    waiting_calls,
-)
 
 MOST_PARALLEL_CALLS = 32
 QUESTION_CHARS = 300
@@ -60,7 +52,7 @@ async def route_tools(state: State, kit: Kit) -> Update:
     # Each question gets a step, and so an interrupt id, of its own.
     if held and not (answers and ready):
         return update | {"asking": held, "jobs": []}
-    jobs = [_sent_out(each, latest_turn(messages)) for each in ready]
+    jobs = [_sent_out(each, turns.latest_turn(messages)) for each in ready]
     return update | {"jobs": jobs, "asking": []} if asking else update | {"jobs": jobs}
 
 
@@ -77,8 +69,8 @@ def _must_ask(call: Checked, answers: Mapping[str, Decision], kit: Kit) -> bool:
 def _sent_out(call: Checked, turn: Sequence[BaseMessage]) -> Job:
     job = call.job
     if "refusal" not in job:
-        job["question"] = own_words(text_of(turn[0]))[:QUESTION_CHARS]
-        job["spent"] = seconds_spent(turn)
+        job["question"] = turns.own_words(turns.text_of(turn[0]))[:QUESTION_CHARS]
+        job["spent"] = turns.seconds_spent(turn)
         if call.impact.effect is not Effect.READS:
             job["approved"] = call.impact.effect is Effect.CHANGES
             job["ticket"] = tickets.issue(job)
@@ -88,7 +80,7 @@ def _sent_out(call: Checked, turn: Sequence[BaseMessage]) -> Job:
 def _still_waiting(
     edits: Mapping[str, Args], messages: Sequence[BaseMessage]
 ) -> dict[str, dict[str, object]]:
-    waiting = {call["id"] for call in waiting_calls(messages)}
+    waiting = {call["id"] for call in turns.waiting_calls(messages)}
     return {key: dict(args) for key, args in edits.items() if key in waiting}
 
 
@@ -101,7 +93,7 @@ async def _choose(
     """The calls that wait for no other. A refused call is among them, to be given its result."""
     chosen: list[Checked] = []
     ahead: list[Checked] = []
-    for call in waiting_calls(messages)[:MOST_PARALLEL_CALLS]:
+    for call in turns.waiting_calls(messages)[:MOST_PARALLEL_CALLS]:
         job = Job(id=call["id"] or "", name=call["name"], args=call["args"])
         try:
             checked = await _check(job, call, edits.get(job["id"]), messages, kit)
@@ -136,7 +128,7 @@ async def _check(
     job: Job, call: ToolCall, edit: Args | None, messages: Sequence[BaseMessage], kit: Kit
 ) -> Checked:
     """Give the job its checked arguments, or its refusal."""
-    turn = latest_turn(messages)
+    turn = turns.latest_turn(messages)
     try:
         tool = find_tool(call["name"], kit)
         if edit is None:
@@ -161,8 +153,8 @@ def _was_made(job: Job, turn: Sequence[BaseMessage], kit: Kit) -> bool:
     """Raises `ToolError` where it is not even to be asked about again."""
     earlier = [
         details
-        for result in results_in(turn)
-        if result.name == job["name"] and not is_refusal(result)
+        for result in turns.results_in(turn)
+        if result.name == job["name"] and not turns.is_refusal(result)
         if (details := details_of(result))["kind"] == "call_result"
         and are_same(kit.tools[job["name"]], details["args"], job["args"])
     ]

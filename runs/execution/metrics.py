@@ -12,6 +12,7 @@ from prometheus_client import (
     generate_latest,
 )
 
+from stepwell.notes import details_of, notes_of
 from stepwell.runs.records import Json
 from stepwell.runs.storage.database import Reader
 from stepwell.runs.streaming.modes import Namespace
@@ -77,18 +78,13 @@ class Metrics:
 
     def _count_message(self, message: AIMessage | ToolMessage) -> None:
         if isinstance(message, ToolMessage):
-            if (seconds := _seconds(message.artifact)) is not None:
+            if isinstance(seconds := details_of(message).get("seconds"), int | float):
                 self._tools.labels(message.name, message.status).observe(seconds)
             return
-        if (seconds := _seconds(message.response_metadata)) is not None:
+        if isinstance(seconds := notes_of(message).get("seconds"), int | float):
             self._models.observe(seconds)
         if usage := message.usage_metadata:
             cached = usage.get("input_token_details", {}).get("cache_read")
             sent, written = usage["input_tokens"], usage["output_tokens"]
             for kind, tokens in {"input": sent, "output": written, "cached": cached}.items():
                 self._tokens.labels(kind).inc(max(tokens or 0, 0))
-
-
-def _seconds(details: object) -> float | None:
-    seconds = details.get("seconds") if isinstance(details, dict) else None
-    return seconds if isinstance(seconds, int | float) else None

@@ -126,11 +126,8 @@ def _read_call(content: Any) -> AIMessage:
     try:
         call = json.loads(content) if isinstance(content, str) else content
         name, args = call["tool_name"], call.get("tool_args") or {}
-        return AIMessage("", tool_calls=[{"id": new_id(), "name": name, "args": _object(args)}])
+        args = json.loads(args) if isinstance(args, str) else args
+        return AIMessage("", tool_calls=[{"id": new_id(), "name": name, "args": args}])
     except (ValueError, KeyError, TypeError, RecursionError):
         # The graph tells the model what was wrong, and asks again.
         return AIMessage("", invalid_tool_calls=[{"id": None, "name": None, "args": str(content)}])
-
-
-def _object(args: Any) -> Any:
-    return json.loads(args) if isinstance(args, str) else args

@@ -19,7 +19,7 @@ class _Exchange(Response):
         self._caller = caller
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        from stepwell.api.protocols.mcp.transports import serve_request
+        from stepwell.api.protocols.mcp.server import serve_request
 
         await serve_request(*self._caller, scope, receive, send)
 
@@ -31,7 +31,7 @@ async def exchange(caller: Caller) -> Response:
     """One message of the Model Context Protocol. There are no sessions."""
     try:
         # The first import takes long enough to stall every open stream.
-        await asyncio.to_thread(importlib.import_module, "stepwell.api.protocols.mcp.transports")
+        await asyncio.to_thread(importlib.import_module, "stepwell.api.protocols.mcp.server")
     except ImportError:
         raise HTTPException(501, 'MCP needs an extra: pip install "stepwell[mcp]".') from None
     return _Exchange(caller)

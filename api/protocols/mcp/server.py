@@ -1,14 +1,18 @@
 """The MCP server: it lists the graphs as tools, and takes a turn for each call."""
 
 import itertools
+import sys
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import aclosing
 from dataclasses import dataclass
 
 from mcp import MCPError, types
 from mcp.server import Server
+from mcp.server.stdio import stdio_server
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from pydantic import ValidationError
+from starlette.types import Receive, Scope, Send
 
 from stepwell import __version__
 from stepwell.api.protocols.mcp import approval
@@ -23,7 +27,33 @@ from stepwell.runs.engine import Engine
 Reply = types.CallToolResult | types.InputRequiredResult
 
 
-def build_server(engine: Engine, owner: str) -> Server[object]:
+async def serve_request(
+    engine: Engine, owner: str, scope: Scope, receive: Receive, send: Send
+) -> None:
+    """Answer a request that the guard has let in.
+
+    Conversations live in threads, so a server lasts one request, and any replica takes the next.
+    """
+    manager = StreamableHTTPSessionManager(
+        _build_server(engine, owner),
+        stateless=True,
+        max_request_body_size=engine.settings.max_body_bytes,
+    )
+    async with manager.run():
+        await manager.handle_request(scope, receive, send)
+
+
+async def serve_stdio(make_engine: Callable[[], Engine]) -> None:
+    """Serve until the input ends. The graphs load late, so that nothing they print gets out."""
+    async with stdio_server() as (incoming, outgoing):
+        # For good: the SDK diverts the descriptor only for this block, and Python flushes at exit.
+        sys.stdout = sys.stderr
+        async with make_engine() as engine:
+            server = _build_server(engine, "")
+            await server.run(incoming, outgoing, server.create_initialization_options())
+
+
+def _build_server(engine: Engine, owner: str) -> Server[object]:
     tools = _Tools(engine, owner)
     return Server(
         "stepwell",

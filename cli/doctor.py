@@ -3,17 +3,19 @@
 import asyncio
 import tempfile
 import time
-from collections.abc import Callable, Coroutine
 from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
-from stepwell import local
+from stepwell import __version__, local
+from stepwell.cli.exits import ExitCode, explain
+from stepwell.cli.loop import open_runner
+from stepwell.cli.terminal import one_line, write
 from stepwell.errors import ModelError, SettingsError
 from stepwell.model import build_model, profile_for
 from stepwell.model.faults import diagnose
 from stepwell.model.profile import DEFAULT_MODEL
 from stepwell.runs.engine import Engine
-from stepwell.settings import DEEPSEEK_URL, Settings
+from stepwell.settings import DEEPSEEK_URL, Settings, load_settings
 from stepwell.tools import fishbase
 from stepwell.tools.toolbox import load_toolbox
 from stepwell.tools.workspace import sandbox
@@ -110,11 +112,22 @@ def _host(url: str) -> str:
     return urlsplit(url).netloc.rpartition("@")[2] or "a local socket"
 
 
-CHECKS: dict[str, Callable[[Settings], Coroutine[None, None, list[Finding]]]] = {
-    "model": check_model,
-    "tools": check_tools,
-    "sandbox": check_sandbox,
-    "fishbase": check_fishbase,
-    "database": check_database,
-    "workspace": check_workspace,
-}
+CHECKS = (check_model, check_tools, check_sandbox, check_fishbase, check_database, check_workspace)
+
+
+def check_all() -> ExitCode:
+    """Write each finding as it comes, and return the worst failure's code."""
+    settings = load_settings()
+    worst = ExitCode.ANSWERED
+    write(f"Stepwell {__version__}")
+    with open_runner() as runner:
+        for check in CHECKS:
+            name = check.__name__.removeprefix("check_")
+            try:
+                findings = runner.run(check(settings))
+            except Exception as error:
+                sentence, code = explain(error)
+                findings, worst = [Finding("FAIL", sentence)], max(worst, code)
+            for verdict, text in findings:
+                write(f"{verdict:<5} {name:<10} {one_line(settings.redact(text))}")
+    return worst
