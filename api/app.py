@@ -79,7 +79,9 @@ def create_app(
     # Fixed now, since a mounted app opens its engine later, perhaps in another folder.
     folder = graph_config.project if graph_config else Path.cwd()
     role: Role = "server" if worker else "gateway"
-    holder = EngineHolder(partial(Engine, settings, graphs, role, folder=folder))
+    holder = EngineHolder(
+        partial(Engine, settings, graphs, role, folder=folder, config=graph_config)
+    )
     app = App(
         title="Stepwell",
         version=__version__,
@@ -92,6 +94,7 @@ def create_app(
         telemetry={"logs": False},
     )
     app.state.settings = settings
+    app.state.config = graph_config
     app.state.engine = holder
     app.add_middleware(Guard, settings=settings)
     app.add_middleware(OpenAIErrors)

@@ -27,7 +27,7 @@ from stepwell.environment import export_file
 from stepwell.errors import SettingsError
 from stepwell.langgraph_internals import server_runtime
 from stepwell.runs.errors import Invalid, NotFound
-from stepwell.settings import Settings
+from stepwell.settings import Settings, load_settings
 from stepwell.text import NotText, certain_text
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ class Described(NamedTuple):
 GraphOrFactory = Graph | StateGraph[Any, Any, Any, Any] | Callable[..., object]
 Source = GraphOrFactory | Described
 
-_READ_KEYS = {"graphs", "dependencies", "env"}
+_READ_KEYS = {"graphs", "dependencies", "env", "auth", "store", "checkpointer", "http", "webhooks"}
 # These only say how to build an image, so a server that ignores them behaves no differently.
 _BUILD_KEYS = {
     "$schema",
@@ -71,6 +71,35 @@ class GraphConfig:
     project: Path
     """What names the project: the folder, or the file if the folder may hold another."""
 
+    sections: dict[str, Any]
+    """The whole file, as it was parsed."""
+
+    def load(
+        self, target: str, label: str = "", check: Callable[[Any], Any] = lambda found: found
+    ) -> Any:
+        """Import an object of the project, named as `./file.py:name` or `package.module:name`.
+
+        Whatever the import or `check` raises becomes a sentence about `label`, with the cure.
+        """
+        try:
+            return check(self._import(target))
+        except (Exception, SystemExit) as error:
+            cause = load_settings().redact(f"{type(error).__name__}: {error}").rstrip(".")
+            cure = _cure(error, self.folder.resolve())
+            what = f"{label} ({target})" if label else target
+            raise SettingsError(f"{what} did not load ({cause}): {cure}.") from error
+
+    def _import(self, target: str) -> object:
+        sys.path[:0] = [str(path) for path in self.import_paths if str(path) not in sys.path]
+        where, _, variable = target.rpartition(":")
+        if not where or not variable.isidentifier():
+            raise ValueError("write it as ./file.py:variable or package.module:variable.")
+        if where.endswith(".py"):
+            module = importer.import_project_file(Path(where), self.folder, self.import_paths)
+        else:
+            module = importlib.import_module(where)
+        return getattr(module, variable)
+
 
 def read_config(path: Path | str) -> GraphConfig:
     """Check a `langgraph.json`, and add its `env` to the variables that are not set already."""
@@ -88,7 +117,8 @@ def read_config(path: Path | str) -> GraphConfig:
     graphs = config.get("graphs") if isinstance(config, dict) else None
     if not graphs or not isinstance(graphs, dict):
         raise SettingsError(f'{path} needs "graphs", such as {{"agent": "./agent.py:graph"}}.')
-    for key in sorted(config.keys() - _READ_KEYS - _BUILD_KEYS):
+    # Nothing enforces "auth" yet, and a server that ignored it would be open.
+    for key in sorted(config.keys() - (_READ_KEYS - {"auth"}) - _BUILD_KEYS):
         if config[key]:
             cure = "set STEPWELL_API_KEYS instead" if key == "auth" else "take it out"
             raise SettingsError(f'{path} sets "{key}", which Stepwell does not support: {cure}.')
@@ -105,7 +135,7 @@ def read_config(path: Path | str) -> GraphConfig:
         name: str(e["description"]) for name, e in entries.items() if e.get("description")
     }
     project = folder if path.name == "langgraph.json" else folder / path.name
-    return GraphConfig(folder, targets, descriptions, list(dict.fromkeys(paths)), project)
+    return GraphConfig(folder, targets, descriptions, list(dict.fromkeys(paths)), project, config)
 
 
 def _apply_env(env: object, folder: Path) -> None:
@@ -125,17 +155,9 @@ def load_graphs(settings: Settings, config: GraphConfig | None = None) -> dict[s
         from stepwell.graphs import builtin_graphs
 
         return dict(builtin_graphs(settings))
-    sys.path[:0] = [str(path) for path in config.import_paths if str(path) not in sys.path]
     graphs: dict[str, Source] = {}
     for name, target in config.graphs.items():
-        try:
-            source = _load(target, config)
-        except (Exception, SystemExit) as error:
-            cause = settings.redact(f"{type(error).__name__}: {error}").rstrip(".")
-            cure = _cure(error, config.folder.resolve())
-            raise SettingsError(
-                f'Graph "{name}" ({target}) did not load ({cause}): {cure}.'
-            ) from error
+        source = config.load(target, f'Graph "{name}"', _as_graph)
         description = config.descriptions.get(name)
         graphs[name] = Described(source, description) if description else source
     return graphs
@@ -154,20 +176,12 @@ def _cure(error: BaseException, folder: Path) -> str:
         )
         if file.is_relative_to(folder) and not is_library:
             return f"fix line {frame.lineno} of {file}"
-    return 'check the graph and its entry in "graphs"'
+    return "check it, and its entry in the config"
 
 
-def _load(target: str, config: GraphConfig) -> GraphOrFactory:
-    where, _, variable = target.rpartition(":")
-    if not where or not variable.isidentifier():
-        raise ValueError("write it as ./file.py:variable or package.module:variable.")
-    if where.endswith(".py"):
-        module = importer.import_project_file(Path(where), config.folder, config.import_paths)
-    else:
-        module = importlib.import_module(where)
-    source: GraphOrFactory = getattr(module, variable)
+def _as_graph(source: object) -> GraphOrFactory:
     if not isinstance(source, Pregel | StateGraph) and not callable(source):
-        raise TypeError(f"{variable} is neither a graph nor a function that makes one.")
+        raise TypeError("it is neither a graph nor a function that makes one.")
     if isinstance(source, StateGraph):
         source.validate()
     return source

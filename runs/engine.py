@@ -12,7 +12,7 @@ from langgraph.store.base import BaseStore
 
 from stepwell.errors import SettingsError
 from stepwell.runs import projects
-from stepwell.runs.catalog import Catalog, Source, load_graphs
+from stepwell.runs.catalog import Catalog, GraphConfig, Source, load_graphs
 from stepwell.runs.errors import Unavailable
 from stepwell.runs.execution import upkeep
 from stepwell.runs.execution.dispatch import Dispatcher, LocalDispatcher
@@ -48,8 +48,8 @@ class Engine:
     """Use it as `async with Engine(settings) as engine`.
 
     Each operation takes an owner first: the name of an API key, or "" where there are no keys.
-    `graphs` maps ids to graphs or factories, and defaults to the built-in graphs. Leaving the
-    block drains a server's runs, and cancels a command's.
+    `graphs` maps ids to graphs or factories, and defaults to those of `config`, or else the
+    built-in ones. Leaving the block drains a server's runs, and cancels a command's.
 
     It reaches the data of one project: `settings.project`, or else the one whose code is in
     `folder` (by default the current one) and whose workspace is that of the settings.
@@ -62,11 +62,13 @@ class Engine:
         role: Role = "server",
         *,
         folder: Path | None = None,
+        config: GraphConfig | None = None,
     ) -> None:
         self.settings = settings
         self._role = role
-        self._folder = folder
-        self._catalog = Catalog(load_graphs(settings) if graphs is None else graphs)
+        self.config = config
+        self._folder = folder or (config.project if config else None)
+        self._catalog = Catalog(load_graphs(settings, config) if graphs is None else graphs)
         self.graph_ids = self._catalog.ids
         self._metrics: Metrics | None = None
         self._draining: asyncio.Task[None] | None = None
@@ -118,7 +120,14 @@ class Engine:
         dispatcher = self._choose_dispatcher(database)
         store = partial(Store, database, loop=asyncio.get_running_loop())
         self._services = services = Services(
-            self.settings, self._role, database, self._catalog, dispatcher, Journal(database), store
+            self.settings,
+            self._role,
+            database,
+            self._catalog,
+            dispatcher,
+            Journal(database),
+            store,
+            self.config,
         )
         self._queue = queue = Queue(services)
         self._executor = Executor(services, queue, self._metrics)

@@ -105,7 +105,7 @@ def mcp(config: Config = None) -> None:
         raise SettingsError(f'MCP needs an extra ({error}): pip install "stepwell[mcp]".') from None
     import asyncio
 
-    from stepwell.runs.catalog import load_graphs, read_config
+    from stepwell.runs.catalog import read_config
     from stepwell.runs.engine import Engine
     from stepwell.runs.logs import configure_logging
     from stepwell.settings import load_settings
@@ -116,12 +116,7 @@ def mcp(config: Config = None) -> None:
     # A host stops the server by closing its input. That read cannot be cancelled, so with
     # Python's own handler Ctrl-C would wait for the next line.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    folder = graph_config.project if graph_config else None
-    asyncio.run(
-        serve_stdio(
-            lambda: Engine(settings, load_graphs(settings, graph_config), "command", folder=folder)
-        )
-    )
+    asyncio.run(serve_stdio(lambda: Engine(settings, role="command", config=graph_config)))
 
 
 def agentcp() -> None:

@@ -7,7 +7,7 @@ from typing import Literal
 
 from langgraph.store.base import BaseStore
 
-from stepwell.runs.catalog import Catalog, Graph
+from stepwell.runs.catalog import Catalog, Graph, GraphConfig
 from stepwell.runs.execution.dispatch import Dispatcher
 from stepwell.runs.storage.checkpointer import Checkpointer
 from stepwell.runs.storage.database import Database
@@ -30,6 +30,9 @@ class Services:
     journal: Journal
     store: Callable[[str], BaseStore]
     """Gives an owner's store."""
+
+    config: GraphConfig | None = None
+    """The project's `langgraph.json`, if it has one."""
 
     def forget_prompts(self) -> None:
         """The embedded model keeps its last prompt on disk, which may be a deleted thread's."""
