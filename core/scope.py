@@ -20,5 +20,8 @@ class CallScope:
     approved: bool = False
     """Whether this call may overwrite: a person, or the operator's policy, said yes."""
 
+    contact: str | None = None
+    """How a site can reach the operator."""
+
 
 current_call: ContextVar[CallScope] = ContextVar("current_call", default=CallScope())  # noqa: B039

@@ -70,6 +70,12 @@ def _check_name(name: str) -> str:
     return name
 
 
+def _check_contact(contact: str) -> str:
+    if not re.fullmatch(r"[ -~]{1,200}", contact):
+        raise ValueError("write an e-mail address or a URL, in at most 200 ASCII characters")
+    return contact
+
+
 def _locate(path: Path) -> Path:
     try:
         return path.expanduser().absolute()
@@ -122,6 +128,7 @@ class Settings(BaseModel):
     tool_result_chars: Annotated[int, Field(ge=500)] = 16_000
     workspace: Location = Field(default_factory=lambda: Path("workspace").absolute())
     home_location: str | None = None
+    contact: Annotated[str, AfterValidator(_check_contact)] | None = None
     private_hosts: Hosts = ()
     serpapi_api_key: Key | None = None
     serpapi_url: Url = "https://serpapi.com"
