@@ -16,8 +16,8 @@ from stepwell.settings import Settings, variable_name
 from stepwell.tools import calculator, fishbase
 from stepwell.tools.contract import Effect, Impact, Tool, conduct_of, read_only
 from stepwell.tools.external.imported import Withheld, community_tools, import_tools, unknown_name
-from stepwell.tools.external.mcp_config import read_servers
-from stepwell.tools.names import adopted, is_listed, origin_of
+from stepwell.tools.external.mcp.config import read_servers
+from stepwell.tools.names import adopt_all, adopted, is_listed, origin_of
 from stepwell.tools.web import pages, places, search, weather
 from stepwell.tools.workspace import files, shell
 
@@ -42,10 +42,10 @@ class Toolbox:
 async def load_toolbox(settings: Settings) -> Toolbox:
     built_in = await asyncio.to_thread(_built_in, settings)
     imported, lacking = await asyncio.to_thread(_imported, settings)
-    served, down = await _served(settings, {tool.name for tool in (*built_in, *imported)})
-    added, withheld = [*imported, *served], lacking | down
-    for origin, reason in withheld.items():
-        logger.warning("The tools of %s are not offered: %s", origin, reason)
+    served = await _served(settings, {tool.name for tool in (*built_in, *imported)})
+    added, withheld = [*imported, *served.tools], lacking | served.withheld
+    for name, reason in withheld.items():
+        logger.warning("%s is withheld: %s", name, reason)
     _check_names(settings, built_in, added, withheld)
     wanted = [t for t in built_in if settings.tools is None or is_listed(t, settings.tools)]
     own = [read_only(t) if is_listed(t, settings.read_only_tools) else t for t in added]
@@ -58,7 +58,7 @@ async def load_toolbox(settings: Settings) -> Toolbox:
         else:
             tools.append(tool)
     idle = _report_idle(settings, ("tools", "read_only_tools", "auto_approve"), tools, withheld)
-    return Toolbox(tools, withheld, bool(down), idle)
+    return Toolbox(tools, withheld, served.lacks_servers, idle)
 
 
 def toolbox_of(tools: list[BaseTool], settings: Settings) -> Toolbox:
@@ -95,13 +95,13 @@ def _imported(settings: Settings) -> tuple[list[BaseTool], dict[str, str]]:
     return tools, withheld
 
 
-async def _served(settings: Settings, taken: set[str]) -> tuple[list[BaseTool], dict[str, str]]:
-    """The tools of MCP servers, and why some servers are withheld."""
+async def _served(settings: Settings, taken: set[str]) -> Toolbox:
+    """The tools of MCP servers."""
     if not settings.mcp_config:
-        return [], {}
+        return Toolbox([], {})
     servers = await asyncio.to_thread(read_servers, settings.mcp_config)
     try:
-        mcp = await asyncio.to_thread(importlib.import_module, "stepwell.tools.external.mcp")
+        mcp = await asyncio.to_thread(importlib.import_module, "stepwell.tools.external.mcp.tools")
     except ImportError:
         raise SettingsError("STEPWELL_MCP_CONFIG needs the extra: install stepwell[mcp].") from None
     seconds = max(settings.tool_timeout_seconds, 30)
@@ -109,18 +109,19 @@ async def _served(settings: Settings, taken: set[str]) -> tuple[list[BaseTool], 
         *(mcp.server_tools(name, server, seconds) for name, server in servers.items()),
         return_exceptions=True,
     )
-    tools, down = [], {}
+    tools: list[BaseTool] = []
+    withheld = {}
     for name, listing in zip(servers, listings, strict=True):
         if isinstance(listing, Withheld):
-            down[name] = str(listing)
+            withheld[name] = str(listing)
         elif isinstance(listing, BaseException):
             raise listing
         else:
-            # The user cannot rename a server's tools, and a server must not replace one of ours.
-            own = (adopted(tool, name) for tool in listing)
-            tools += [adopted(t, name, f"{name}_{t.name}") if t.name in taken else t for t in own]
-            taken |= {tool.name for tool in tools}
-    return tools, down
+            usable, unusable = listing
+            # A server's tool must not replace one of ours, or another server's.
+            tools += adopt_all(usable, name, taken | {tool.name for tool in tools})
+            withheld |= unusable
+    return Toolbox(tools, withheld, any(isinstance(each, Withheld) for each in listings))
 
 
 def _check_names(

@@ -3,7 +3,7 @@ from pathlib import Path
 
 from stepwell.settings import load_settings
 from stepwell.tools.calculator import evaluate, numbers
-from stepwell.tools.external.mcp_config import read_servers
+from stepwell.tools.external.mcp.config import read_servers
 from stepwell.tools.toolbox import load_toolbox
 from tests.support.docs import ROOT, examples
 from tests.support.model import call
