@@ -11,15 +11,14 @@ from weakref import WeakKeyDictionary
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
 from langchain_core.tools import BaseTool
-from langchain_core.utils.function_calling import convert_to_openai_function
 
 from stepwell.errors import SettingsError
 from stepwell.grounding import evidence_in, find_unsupported
 from stepwell.model import Profile, build_model, profile_for
-from stepwell.model.plan import Schema
+from stepwell.nodes.offer import Catalogue, Offer
 from stepwell.settings import Settings, load_settings
 from stepwell.state import Context
-from stepwell.tools.names import is_listed
+from stepwell.tools.schemas import Function
 from stepwell.tools.toolbox import Toolbox
 
 ToolLoader = Callable[[Settings], Awaitable[Toolbox | Sequence[BaseTool]]]
@@ -31,8 +30,7 @@ class Kit:
     settings: Settings
     model: BaseChatModel
     profile: Profile
-    tools: Mapping[str, BaseTool]
-    schemas: Mapping[str, Schema]
+    catalogue: Catalogue
     instructions: tuple[str, ...]
     only_source: str | None
     """Where set, an answer is released only if this source's results support it."""
@@ -40,6 +38,22 @@ class Kit:
     """True where the tools are part of the graph's wiring, so a run cannot take them away."""
     reload_at: float = math.inf
     """When to look again for an MCP server that was down."""
+    wanted: tuple[str, ...] | None = None
+    """The names to which a run narrows the tools."""
+    suspects: frozenset[str] = frozenset()
+    """Tools whose schemas are left out on trial, after the model's server refused a request."""
+
+    @property
+    def offer(self) -> Offer:
+        return self.catalogue.offer(self.wanted, self.profile, self.suspects)
+
+    @property
+    def tools(self) -> Mapping[str, BaseTool]:
+        return self.offer.tools
+
+    @property
+    def schemas(self) -> Mapping[str, Function]:
+        return self.offer.schemas
 
     def unsupported_in(self, text: str, messages: Sequence[BaseMessage]) -> list[str]:
         """The text's figures and links that neither the thread nor the instructions back."""
@@ -57,14 +71,10 @@ class Kit:
             if (wish := getattr(context, name))
         }
         wanted = None if self.has_fixed_tools else context.tools
-        names = [
-            name for name, tool in self.tools.items() if wanted is None or is_listed(tool, wanted)
-        ]
         return replace(
             self,
             settings=self.settings.model_copy(update=limits) if limits else self.settings,
-            tools={name: self.tools[name] for name in names},
-            schemas={name: self.schemas[name] for name in names},
+            wanted=None if wanted is None else tuple(wanted),
             instructions=(*self.instructions, context.instructions or ""),
         )
 
@@ -102,7 +112,8 @@ class LazyKit:
     async def _reload(self, loop: asyncio.AbstractEventLoop, kit: Kit) -> Kit:
         kit = replace(kit, reload_at=time.monotonic() + RELOAD_SECONDS)
         with contextlib.suppress(SettingsError):
-            kit = await self._load()
+            refused, kit = kit.catalogue.refused, await self._load()
+            kit.catalogue.refused = refused
         self._kits[loop] = kit
         return kit
 
@@ -122,8 +133,7 @@ class LazyKit:
             settings,
             self.model or build_model(settings),
             profile_for(settings, is_own_model=self.model is not None),
-            {tool.name: tool for tool in tools},
-            {tool.name: {"description": ""} | convert_to_openai_function(tool) for tool in tools},
+            Catalogue(tools, settings.tool_result_chars),
             (self.instructions,),
             self.only_source,
             self.has_fixed_tools,

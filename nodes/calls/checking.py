@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import difflib
+import json
 
 from langchain_core.tools import BaseTool
 from pydantic import BaseModel, ValidationError
@@ -9,44 +11,56 @@ from pydantic import BaseModel, ValidationError
 from stepwell.errors import ToolError
 from stepwell.nodes.kit import Kit
 from stepwell.tools.contract import Args, Impact, conduct_of
+from stepwell.tools.names import LONGEST_NAME
+from stepwell.tools.schemas import JsonSchema, fields_of, problems_in, required_in, takes_null
+
+MOST_NAMES = 30
 
 
 def find_tool(name: str, kit: Kit) -> BaseTool:
-    if name not in kit.tools:
-        raise ToolError(
-            f"there is no tool {name}. The tools are: {', '.join(kit.tools) or 'none'}."
-        )
-    return kit.tools[name]
+    if name in (tools := kit.tools):
+        return tools[name]
+    if len(tools) <= MOST_NAMES:
+        raise ToolError(f"there is no tool {name}. The tools are: {', '.join(tools) or 'none'}.")
+    nearest = ", ".join(difflib.get_close_matches(name[:LONGEST_NAME], tools, n=5, cutoff=0))
+    raise ToolError(f"there is no tool {name}. The nearest names are: {nearest}.")
 
 
 async def check_arguments(tool: BaseTool, args: Args, kit: Kit) -> dict[str, object]:
     """The arguments without the nulls that models write for what they leave out."""
-    schema = kit.schemas[tool.name].get("parameters", {})
-    fields, required = schema.get("properties", {}), schema.get("required", ())
-    given = {name: value for name, value in args.items() if value is not None or name in required}
-    model = tool.tool_call_schema
-    if isinstance(model, dict):
-        problems = await asyncio.to_thread(_against_schema, model, given)
-        is_open = model.get("additionalProperties", "properties" not in model)
+    schema = kit.schemas[tool.name]["parameters"]
+    fields, required = fields_of(schema), required_in(schema)
+    given = {
+        name: value
+        for name, value in args.items()
+        if value is not None or name in required or _means_null(fields.get(name, {}), tool)
+    }
+    if isinstance(tool.args_schema, dict):
+        problems = await asyncio.to_thread(problems_in, given, tool.args_schema)
     else:
-        problems = _against_model(model, given)
-        is_open = schema.get("additionalProperties") or "__arg1" in fields
+        problems = _against_model(tool.tool_call_schema, given)
     # Ignoring an argument such as append=true would do something that nobody asked for.
-    problems += [f"{name}: no such argument" for name in given if not (name in fields or is_open)]
+    if not (schema.get("additionalProperties") or "__arg1" in fields):
+        problems += [f"{name}: no such argument" for name in given if name not in fields]
     if problems:
-        raise ToolError(
-            f"wrong arguments ({'; '.join(problems[:5])})."
-            f" {tool.name} takes: {', '.join(fields) or 'nothing'}."
-        )
+        takes = ", ".join(fields) or "nothing"
+        if tool.name in kit.offer.on_demand:  # The model may never have seen its schema.
+            takes = json.dumps(schema, ensure_ascii=False)
+        raise ToolError(f"wrong arguments ({'; '.join(problems[:5])}). {tool.name} takes: {takes}.")
     return given
+
+
+def _means_null(field: JsonSchema, tool: BaseTool) -> bool:
+    """A function cannot tell a null from its default of None. A server can."""
+    is_default = not isinstance(tool.args_schema, dict) and field.get("default") is None
+    return takes_null(field) and not is_default
 
 
 def are_same(tool: BaseTool, first: Args, second: Args) -> bool:
     """Whether the tool would get the same arguments, once its defaults and types are applied."""
     model = tool.tool_call_schema
     if isinstance(model, dict):
-        fields = model.get("properties", {}).items()
-        defaults = {k: v["default"] for k, v in fields if isinstance(v, dict) and "default" in v}
+        defaults = {k: v["default"] for k, v in fields_of(model).items() if "default" in v}
         return {**defaults, **first} == {**defaults, **second}
     with contextlib.suppress(ValidationError):
         if first != second and issubclass(model, BaseModel) and "__arg1" not in first:
@@ -59,21 +73,10 @@ async def judge(tool: BaseTool, args: Args) -> Impact:
     return impact if isinstance(impact, Impact) else await asyncio.to_thread(impact, args)
 
 
-def _against_model(model: type, args: Args) -> list[str]:
+def _against_model(model: object, args: Args) -> list[str]:
     try:
-        if issubclass(model, BaseModel) and "__arg1" not in args:
+        if isinstance(model, type) and issubclass(model, BaseModel) and "__arg1" not in args:
             model.model_validate(args)
     except ValidationError as error:
         return [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()]
     return []
-
-
-def _against_schema(schema: dict[str, object], args: Args) -> list[str]:
-    from jsonschema import Draft202012Validator
-    from referencing import Registry
-
-    # An empty registry keeps a schema's remote references from being fetched.
-    errors = Draft202012Validator(schema, registry=Registry()).iter_errors(dict(args))
-    return [
-        f"{'.'.join(map(str, error.path)) or 'call'}: {error.message[:200]}" for error in errors
-    ]
