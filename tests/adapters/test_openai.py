@@ -217,6 +217,47 @@ def test_a_request_for_a_title_takes_one_call_with_no_tools(client, site, model,
     assert ["tools" in body for body in site.model.bodies] == [False]
 
 
+TITLE = {"type": "object", "properties": {"title": {"type": "string"}}, "required": ["title"]}
+AS_TITLE = {"type": "json_schema", "json_schema": {"name": "title", "schema": TITLE}}
+
+
+@pytest.mark.parametrize(
+    "chat",
+    [
+        "user: save it to a.txt\nassistant: Saved.",
+        "<task>Name it.</task>\n<conversation>\n<user>\nsave it\n</user>\n</conversation>",
+    ],
+)
+def test_a_quoted_chat_under_any_system_prompt_gets_no_tools(client, site, chat):
+    text(client, [{"role": "system", "content": "Sum this up."}, user(chat)])
+    assert ["tools" in body for body in site.model.bodies] == [False]
+
+
+@both_ways
+@pytest.mark.parametrize("reply", ['Here [1]:\n```json\n{"title": "南京"}\n```', "南京"])
+def test_a_json_format_gets_json_alone(client, site, stream, reply):
+    site.model.script = [reply]
+    answer = text(client, "Name it.\nuser: 南京", stream, response_format=AS_TITLE)
+    assert json.loads(answer) == {"title": "南京"}
+    [body] = site.model.bodies
+    assert json.dumps(TITLE) in body["messages"][0]["content"] and "tools" not in body
+
+
+@both_ways
+def test_a_question_keeps_its_tools_under_a_json_format(client, site, stream):
+    site.model.script = [call("get_weather", city="Beijing"), '{"celsius": -3.5}']
+    answer = text(client, "How cold is Beijing?", stream, response_format={"type": "json_object"})
+    assert json.loads(answer) == {"celsius": -3.5}
+    assert "-3.5" in site.model.bodies[1]["messages"][-1]["content"]
+
+
+@both_ways
+def test_an_answer_that_misses_the_schema_is_an_error(client, site, stream):
+    site.model.script = ['{"title": 7}']
+    with pytest.raises(openai.APIError, match="title: 7 is not of type 'string'"):
+        text(client, "Name it.", stream, response_format=AS_TITLE)
+
+
 def test_tools_stay_on_for_a_question_about_documents_unless_switched_off(client, site):
     text(client, "### Task:\nUse the context.\n<context>…</context>\nWhat is 2+2?")
     text(client, "What is 2+2?", tool_choice="none")
@@ -235,7 +276,7 @@ def test_tools_stay_on_for_a_question_about_documents_unless_switched_off(client
         ({"messages": [{"role": "king", "content": "Hi"}]}, 400, "`messages.0.role`"),
         ({"messages": [user([{"type": "image_url"}])]}, 400, "without the image_url"),
         ({"n": 2}, 400, "`n`"),
-        ({"response_format": {"type": "json_object"}}, 400, "`response_format`"),
+        ({"response_format": {"type": "xml"}}, 400, "`response_format.type`"),
         ({"tool_choice": "required"}, 400, "`tool_choice`"),
     ],
 )

@@ -39,7 +39,7 @@ async def complete_chat(chat: Chat, caller: Caller, request: Request) -> Respons
     """Answer the last message. Nothing is kept, and leaving early cancels the run."""
     values = {"messages": chat.history()}
     events = (await _converse(chat, caller)).ask(values)
-    completion = Completion(chat.model)
+    completion = Completion(chat.model, chat.json_format)
     if chat.stream:
         # A full queue is still refused with its own status.
         await anext(events)
@@ -71,13 +71,14 @@ async def _converse(chat: Chat, caller: Access) -> Conversation:
         # The other built-in graphs would look a title up, or split it into questions.
         if chat.is_chore and graph_id in ("fishbase", "research") and "agent" in engine.graph_ids:
             graph_id = "agent"
+    # JSON is checked whole before any of it is sent.
     return Conversation(
         engine,
         caller.owner,
         graph_id,
         str(uuid.uuid4()),
         context,
-        stream_mode=("messages-tuple", "updates") if chat.stream else (),
+        stream_mode=("messages-tuple", "updates") if chat.stream and not chat.json_format else (),
         is_scratch=True,
     )
 

@@ -5,14 +5,21 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, field_validator
 
+from stepwell.api.protocols.openai.json_answers import ResponseFormat
 from stepwell.runs.conversation.answers import without_notes
 from stepwell.runs.errors import Invalid
 from stepwell.runs.records import Json
 from stepwell.text import storable
 
 _CONTINUE = "Continue your last reply from where it stops, without repeating any of it."
-# Open WebUI asks for titles, tags and follow-ups in the first form, Cherry Studio in the second.
-_CHORE = re.compile(r'### Task:.*<chat_history>|\[\{"role":"\w+","mainText":', re.DOTALL)
+# An app that wants a title, tags or follow-ups quotes the chat: Open WebUI and LobeChat in a tag,
+# Cherry Studio as JSON, and older versions of LobeChat as bare lines under a system prompt.
+_WRAPPED_CHAT = re.compile(
+    r'\A### Task:.*<chat_history>|\A\[\{"role":"\w+","mainText":'
+    r"|<(chat_history|conversation)>\s*<?(user|assistant|system)[:>]",
+    re.DOTALL | re.IGNORECASE,
+)
+_SPEAKER = re.compile(r"^<?(user|assistant|system)[:>]", re.MULTILINE)
 
 
 class ContentPart(BaseModel):
@@ -43,22 +50,34 @@ class Chat(BaseModel):
     stream: bool | None = None
     stream_options: StreamOptions | None = None
     n: int | None = None
-    response_format: Json | None = None
+    response_format: ResponseFormat | None = None
     tool_choice: object = None
 
-    @field_validator("n", "response_format", "tool_choice")
+    @field_validator("n", "tool_choice")
     @classmethod
     def _refuse_demand(cls, value: object) -> object:
         # A client that sends one of these would misread an answer that ignored it.
-        if value not in (None, 1, {"type": "text"}, "auto", "none"):
-            raise ValueError("a graph gives one answer, in text, with its own tools: leave it out")
+        if value not in (None, 1, "auto", "none"):
+            raise ValueError("a graph gives one answer, with its own tools: leave it out")
         return value
+
+    @property
+    def json_format(self) -> ResponseFormat | None:
+        asked = self.response_format
+        return asked if asked and asked.type != "text" else None
 
     @property
     def is_chore(self) -> bool:
         """Whether the client wants a title or the like. It quotes requests that must not rerun."""
         said = [message for message in self.messages if message.role in ("user", "assistant")]
-        return len(said) == 1 and bool(_CHORE.match(said[0].text()))
+        if len(said) != 1:
+            return False
+        text, has_prompt = said[0].text(), len(self.messages) > 1
+        return bool(
+            _WRAPPED_CHAT.search(text)
+            or (has_prompt and _SPEAKER.match(text))
+            or (self.json_format and _SPEAKER.search(text))
+        )
 
     def history(self) -> list[Json]:
         """The messages as text alone. Calls and results are dropped, so none can be planted."""
@@ -71,6 +90,8 @@ class Chat(BaseModel):
                 history.append({"role": role, "content": text})
         if next(m["role"] for m in reversed(history) if m["role"] != "system") == "assistant":
             history.append({"role": "user", "content": _CONTINUE})
+        if self.json_format:
+            history.append({"role": "system", "content": self.json_format.instruction()})
         # The graph takes the last message for the question, and some clients end on a system one.
         return sorted(history, key=lambda message: message["role"] != "system")
 

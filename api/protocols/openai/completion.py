@@ -7,6 +7,7 @@ from contextlib import aclosing
 
 from stepwell.api.http.errors import status_of
 from stepwell.api.protocols.openai.errors import error_body
+from stepwell.api.protocols.openai.json_answers import ResponseFormat
 from stepwell.api.protocols.openai.relay import Relay
 from stepwell.errors import StepwellError
 from stepwell.runs.conversation.answers import Answer, escaped
@@ -19,7 +20,8 @@ from stepwell.runs.to_json import dumps
 class Completion:
     """One reply to one request."""
 
-    def __init__(self, model: str) -> None:
+    def __init__(self, model: str, json_format: ResponseFormat | None) -> None:
+        self._json_format = json_format
         self._head = {
             "id": f"chatcmpl-{uuid.uuid4().hex}",
             "created": int(time.time()),
@@ -29,7 +31,7 @@ class Completion:
     def whole(self, answer: Answer) -> Json:
         message = {
             "role": "assistant",
-            "content": answer.text + answer.notes(),
+            "content": "".join(self._content(answer)),
             "annotations": _annotations(answer),
         }
         choice = {"index": 0, "message": message, "finish_reason": _finish_reason(answer)}
@@ -51,11 +53,19 @@ class Completion:
                             for call in calls:
                                 yield self._chunk({"reasoning_content": f"{escaped(call)}\n\n"})
                         case Answer():
-                            rest = self._text([*relay.conclude(event.text), event.notes()])
+                            text, notes = self._content(event)
+                            rest = self._text([*relay.conclude(text), notes])
                             yield rest + self._ending(event, with_usage)
         except StepwellError as error:
             yield _frame(error_body(status_of(error), str(error)))
         yield b"data: [DONE]\n\n"
+
+    def _content(self, answer: Answer) -> tuple[str, str]:
+        """The text, and the notes that follow it. As at OpenAI, cut JSON is not checked."""
+        if not self._json_format:
+            return answer.text, answer.notes()
+        is_whole = _finish_reason(answer) == "stop"
+        return self._json_format.read(answer.text) if is_whole else answer.text, ""
 
     def _ending(self, answer: Answer, with_usage: bool) -> bytes:
         annotations = _annotations(answer)
