@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from stepwell.tools.workspace.sandbox import find_bubblewrap
+from stepwell.tools.workspace.sandbox import describe, find_bubblewrap
 from tests.support.loopback import Loopback
 from tests.support.model import Reply, call
 from tests.tools.conftest import find, parsed, use
@@ -185,3 +185,23 @@ async def test_a_command_that_runs_out_of_time_gives_its_output_so_far(
     assert result.status == "error" and len(result.content) < 16_100
     told = str(model.bodies[-1]["messages"][3]["content"])
     assert all(part in told for part in ("timed out", "first", r"30000\nlast", "warning"))
+
+
+def put_bubblewrap_first(script, tmp_path, monkeypatch):
+    (program := tmp_path / "bwrap").write_text(f"#!/bin/sh\n{script}\n")
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+
+
+async def test_a_bubblewrap_from_before_the_size_option_confines(confined, tmp_path, monkeypatch):
+    refusal = 'case "$*" in *--size*) echo "bwrap: Unknown option --size" >&2; exit 1;; esac'
+    put_bubblewrap_first(f'{refusal}\nexec {find_bubblewrap()} "$@"', tmp_path, monkeypatch)
+    assert (await run("pwd"))["output"].strip() == "/workspace"
+    assert "version 0.7" in describe()
+
+
+def test_a_forbidden_bubblewrap_is_explained_with_the_cure(tmp_path, monkeypatch):
+    said = "bwrap: setting up uid map: Permission denied"
+    put_bubblewrap_first(f'echo "{said}" >&2; exit 1', tmp_path, monkeypatch)
+    assert not find_bubblewrap()
+    assert said in describe() and "bwrap-userns-restrict" in describe()

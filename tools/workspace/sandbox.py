@@ -1,6 +1,5 @@
 """The bubblewrap command line that confines a shell to the workspace. Everything here blocks."""
 
-import contextlib
 import functools
 import os
 import shutil
@@ -19,21 +18,30 @@ SYSTEM = (
 )  # fmt: skip
 SCRATCH_BYTES = 512 * 2**20
 BINS = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin")
+APPARMOR_CURE = (
+    "On Ubuntu 24.04, AppArmor needs a profile for it: sudo apt install apparmor-profiles &&"
+    " sudo cp /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ &&"
+    " sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict."
+    " A container must be allowed to create user namespaces."
+)
 ENVIRONMENT = {"PATH": ":".join(BINS), "HOME": "/tmp", "LANG": "C.UTF-8"}
 
 
 def find_bubblewrap() -> str | None:
     """The program, if it works here: containers and AppArmor often forbid what it needs."""
     program = shutil.which("bwrap")
-    return program if program and _works(program) else None
+    return program if program and not _refusal(program) else None
 
 
 def describe() -> str:
     """One line on how commands run on this machine."""
-    if find_bubblewrap():
-        return "Commands run under bubblewrap: only the workspace, and no network."
-    cause = "is not allowed to run here" if shutil.which("bwrap") else "is not installed"
-    return f"Commands run unconfined, and always ask first: bubblewrap (Linux only) {cause}."
+    unconfined = "Commands run unconfined, and always ask first"
+    if not (program := shutil.which("bwrap")):
+        return f"{unconfined}: install the package bubblewrap (Linux only)."
+    if refusal := _refusal(program):
+        return f"{unconfined}: bubblewrap is not allowed to run here ({refusal}). {APPARMOR_CURE}"
+    caveat = "" if _limits_size(program) else " It needs version 0.7 to limit the size of /tmp."
+    return f"Commands run under bubblewrap: only the workspace, and no network.{caveat}"
 
 
 def confine(program: str, workspace: Workspace) -> list[str]:
@@ -56,18 +64,31 @@ def _isolated(program: str) -> list[str]:
     for path in SYSTEM:
         line += ["--ro-bind-try", path, path]
     line += ["--proc", "/proc", "--dev", "/dev"]
+    size = ["--size", str(SCRATCH_BYTES)] if _limits_size(program) else []
     for scratch in ("/tmp", "/dev/shm"):
-        line += ["--size", str(SCRATCH_BYTES), "--tmpfs", scratch]
+        line += [*size, "--tmpfs", scratch]
     return [*line, "--remount-ro", "/dev"]
 
 
 @functools.cache
-def _works(program: str) -> bool:
-    with contextlib.suppress(OSError, subprocess.SubprocessError):
-        trial = [*_isolated(program), "--", "/bin/sh", "-c", ":"]
-        subprocess.run(trial, env=ENVIRONMENT, capture_output=True, check=True, timeout=20)
-        return True
-    return False
+def _limits_size(program: str) -> bool:
+    """Ubuntu 22.04 has a version from before that option."""
+    return not _failure([program, "--size", "1", "--tmpfs", "/tmp", "--version"])
+
+
+@functools.cache
+def _refusal(program: str) -> str:
+    return _failure([*_isolated(program), "--", "/bin/sh", "-c", ":"])
+
+
+def _failure(line: list[str]) -> str:
+    """Why the command fails, or nothing if it works."""
+    try:
+        done = subprocess.run(line, env=ENVIRONMENT, capture_output=True, check=False, timeout=20)
+    except (OSError, subprocess.SubprocessError) as error:
+        return type(error).__name__
+    said = " ".join(done.stderr.decode(errors="replace").split())[:200]
+    return (said or f"exit code {done.returncode}") if done.returncode else ""
 
 
 def _secrets(workspace: Workspace) -> Iterator[tuple[Path, Path]]:
