@@ -179,3 +179,27 @@ async def test_a_deepseek_key_searches_there_and_falls_back_openly(services, mon
     assert (fallback["engine"], fallback["sources"][0]["title"]) == ("Wikipedia", "Mekong")
     assert "balance is used up" in fallback["note"]
     assert "Authorization" not in services.requests[0].headers
+
+
+def test_nearby_shops_push_no_page_out():
+    pages = [PAGE | {"link": f"https://example.com/{n}", "snippet": "Tea. " * 40} for n in range(9)]
+    shops = [{"title": f"Shop {n}", "description": "Cakes and tea. " * 20} for n in range(3)]
+    alone = digest_google({"organic_results": pages}, 16_000)
+    both = digest_google({"organic_results": pages, "local_results": {"places": shops}}, 16_000)
+    assert both["sources"] == alone["sources"] and len(alone["sources"]) == 6
+    assert len(text_of(both).encode()) <= 2_000
+
+
+async def test_the_contact_is_in_the_user_agent(services, play, monkeypatch):
+    monkeypatch.setenv("STEPWELL_CONTACT", "ops@example.org")
+    monkeypatch.delenv("SERPAPI_API_KEY")
+    await play("Go.", call("web_search", query="Mekong"), call("get_weather", city="Beijing"))
+    agents = [request.headers["User-Agent"] for request in services.requests]
+    assert len(agents) >= 3 and all("; ops@example.org)" in agent for agent in agents)
+
+
+async def test_wikipedias_limit_is_explained_and_not_retried(services, play, monkeypatch):
+    monkeypatch.delenv("SERPAPI_API_KEY")
+    services.handle = lambda _: Response(status=429)
+    [result] = await play("Go.", call("web_search", query="Mekong"))
+    assert "STEPWELL_CONTACT" in result.content and len(services.requests) == 1

@@ -51,7 +51,8 @@ def make_tools(settings: Settings) -> list[Tool]:
     return [
         Tool(
             name="lookup_fish",
-            description="FishBase facts on one fish that the user named, in any language.",
+            description="FishBase facts on one fish that the user named, in English,"
+            " Chinese or Latin.",
             args_schema=LookupArguments,
             coroutine=lookup_fish,
             hints=LOOKUP_HINTS,

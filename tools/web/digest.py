@@ -27,7 +27,6 @@ def digest_google(reply: Mapping[str, object], chars: int) -> Result:
         "sports": reply.get("sports_results"),
         "overview": _inner(reply.get("ai_overview"), "text_blocks"),
         "facts": reply.get("knowledge_graph"),
-        "places": _inner(reply.get("local_results"), "places"),
     }
     result: Result = {"engine": "Google"}
     budget = min(DIGEST_BYTES, chars)
@@ -39,7 +38,13 @@ def digest_google(reply: Mapping[str, object], chars: int) -> Result:
     stories = _objects(reply.get("top_stories")) + _objects(reply.get("news_results"))
     organic = _objects(reply.get("organic_results"))
     pages = [*stories[:2], *organic, *stories[2:], *_objects(reply.get("related_questions"))]
-    return with_pages(result, credited + pages, chars)
+    digest = with_pages(result, credited + pages, chars)
+    # Google adds nearby shops to any word that one sells, so they get only what the pages leave.
+    places = _inner(reply.get("local_results"), "places")
+    if kept := _fitted(places, budget - _bytes(digest | {"places": ""})):
+        digest.pop("found", None)
+        digest["places"] = kept
+    return digest
 
 
 def with_pages(result: Result, pages: Iterable[Mapping[str, object]], chars: int) -> Result:

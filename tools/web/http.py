@@ -14,10 +14,10 @@ import httpx2
 from stepwell import __version__
 from stepwell.errors import PassingToolError, ToolError
 from stepwell.per_loop import PerLoop
+from stepwell.scope import current_call
 
 MAX_BYTES = 5 * 2**20
 TIMEOUT = httpx2.Timeout(30, connect=10, pool=None)
-USER_AGENT = f"Stepwell/{__version__} (tool-using agent) httpx2/{httpx2.__version__}"
 
 
 @dataclass(frozen=True)
@@ -72,12 +72,17 @@ def _refusal(service: str, response: httpx2.Response) -> ToolError:
     return ToolError(f"{sentence} Try again {when}.")
 
 
+async def _introduce(request: httpx2.Request) -> None:
+    about = "; ".join(filter(None, ["tool-using agent", current_call.get().contact]))
+    request.headers["User-Agent"] = f"Stepwell/{__version__} ({about}) httpx2/{httpx2.__version__}"
+
+
 def _new_client() -> httpx2.AsyncClient:
     return httpx2.AsyncClient(
         verify=_certificates(),
         timeout=TIMEOUT,
         follow_redirects=True,
-        headers={"User-Agent": USER_AGENT},
+        event_hooks={"request": [_introduce]},
         # Every owner's calls share a client, so it must remember nothing.
         cookies=CookieJar(DefaultCookiePolicy(allowed_domains=())),
     )

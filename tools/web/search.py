@@ -18,6 +18,7 @@ from stepwell.tools.web.serpapi import ask_serpapi
 
 DEEPSEEK_QUERY_CHARS = 128
 WIKIPEDIA_QUERY_CHARS = 300
+WIKIPEDIA_LIMIT = "Wikipedia allows 10 requests a minute, or 200 once STEPWELL_CONTACT is set."
 
 _OPEN_IT = Nudge("read_page", "Open that address with read_page.", "请用 read_page 打开这个网址。")
 _example = partial(one_call, "web_search", rank=20)
@@ -86,7 +87,13 @@ async def _ask_wikipedia(settings: Settings, query: str) -> list[dict[str, objec
     params = {"action": "query", "list": "search", "format": "json", "srlimit": MOST_PAGES}
     # Wikipedia reads a question mark as a wildcard.
     words = re.sub("[?？]", " ", query).strip()[:WIKIPEDIA_QUERY_CHARS]
-    reply = await fetch("Wikipedia", f"{site}/w/api.php", params=params | {"srsearch": words})
+    try:
+        reply = await fetch("Wikipedia", f"{site}/w/api.php", params=params | {"srsearch": words})
+    except ToolError as error:
+        if settings.contact or "HTTP 429" not in str(error):
+            raise
+        # Not a passing fault: a retry within seconds would only use up more of the limit.
+        raise ToolError(f"{error} {WIKIPEDIA_LIMIT}") from None
     body = reply.json()
     if reply.status != 200 or "error" in body:
         raise ToolError(f"Wikipedia refused the search: {body.get('error', reply.status)}"[:300])
