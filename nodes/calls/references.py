@@ -14,6 +14,7 @@ from stepwell.model.plan import label_of
 from stepwell.nodes.kit import Kit
 from stepwell.notes import details_of
 from stepwell.tools.contract import conduct_of
+from stepwell.tools.schemas import fields_of
 from stepwell.turns import rounds_in, text_of
 
 REFERENCE = re.compile(r"\{\{ ?(call\d+)((?:\.[\w-]+|\[\d+\])*) ?\}\}")
@@ -58,7 +59,7 @@ def fill_in(call: ToolCall, turn: Sequence[BaseMessage], kit: Kit) -> dict[str, 
             return look_up(whole)
         return REFERENCE.sub(lambda match: _as_text(look_up(match)), value)
 
-    fields = kit.schemas[call["name"]].get("parameters", {}).get("properties", {})
+    fields = fields_of(kit.schemas[call["name"]]["parameters"])
     return {
         name: _typed(fill(value, as_text="string" in types), value, types)
         for name, value in args.items()

@@ -14,6 +14,7 @@ from stepwell.model.plan import PlanFormat
 from stepwell.model.recovery import Exchange, OutOfTime
 from stepwell.model.request import Objection, Request
 from stepwell.nodes.consulting import notices, small_model
+from stepwell.nodes.consulting.refusals import Suspects
 from stepwell.nodes.kit import Kit
 from stepwell.notes import ReplyNotes, details_of
 from stepwell.state import Source, StopReason, TurnOutcome, Update, Usage, total_usage, with_outcome
@@ -37,19 +38,9 @@ async def consult(
 
     With `stop`, the model may only answer, and the turn ends for that reason whatever it does.
     """
-    request = _request(messages, kit, stop)
     is_streamed = is_streamed and not kit.only_source
-    exchange = Exchange(
-        request, LiveText(partial(push_message, state_key=None) if is_streamed else None)
-    )
-    try:
-        reply = await exchange.ask()
-    except ModelError as error:
-        if isinstance(error, OutOfTime) and request.seconds < kit.profile.timeout_seconds:
-            stop = stop or "time_limit"
-        if stop in (None, "answered"):
-            raise ModelError(kit.settings.redact(str(error))) from None
-        reply = Reply()
+    live_text = LiveText(partial(push_message, state_key=None) if is_streamed else None)
+    exchange, reply, stop = await _ask(messages, kit, stop, live_text)
     usage = total_usage(spent, exchange.usage)
     outcome = TurnOutcome()
     if messages[-1].type == "human":
@@ -68,6 +59,31 @@ async def consult(
     return with_outcome(Update(messages=[message], answer=answer), outcome)
 
 
+async def _ask(
+    messages: Sequence[BaseMessage], kit: Kit, stop: StopReason | None, live_text: LiveText
+) -> tuple[Exchange, Reply, StopReason | None]:
+    """The reply is empty where the model failed in a turn that is ending anyway."""
+    suspects = Suspects()
+    while True:
+        offer, request = kit.offer, _request(messages, kit, stop)
+        exchange = Exchange(request, live_text)
+        try:
+            reply = offer.unwrap(await exchange.ask())
+        except ModelError as error:
+            if kit.offer.on_demand > offer.on_demand:  # The window proved smaller.
+                continue
+            if left_out := suspects.after(error, offer):
+                kit = replace(kit, suspects=left_out)
+                continue
+            if isinstance(error, OutOfTime) and request.seconds < kit.profile.timeout_seconds:
+                stop = stop or "time_limit"
+            if stop in (None, "answered"):
+                raise ModelError(kit.settings.redact(str(error))) from None
+            return exchange, Reply(), stop
+        kit.catalogue.note_refused(kit.suspects)
+        return exchange, reply, stop
+
+
 def _request(messages: Sequence[BaseMessage], kit: Kit, stop: StopReason | None) -> Request:
     settings = kit.settings
     left = max(settings.max_seconds - seconds_spent(latest_turn(messages)), 0)
@@ -77,8 +93,8 @@ def _request(messages: Sequence[BaseMessage], kit: Kit, stop: StopReason | None)
     return Request(
         kit.model,
         kit.profile,
-        messages,
-        list(kit.schemas.values()),
+        kit.offer.wrap(messages),
+        [dict(function) for function in kit.offer.sent],
         kit.instructions,
         settings.history_turns,
         seconds=min(kit.profile.timeout_seconds, left + grace),
