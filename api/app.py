@@ -13,11 +13,13 @@ from stepwell.api import console
 from stepwell.api.http.context import EngineHolder
 from stepwell.api.http.errors import DOCUMENTED_ERRORS, handle_errors
 from stepwell.api.http.guard import Guard, allowed_origins
+from stepwell.api.http.identity import Identifier
 from stepwell.api.protocols import openai
 from stepwell.api.protocols.mcp import route as mcp
 from stepwell.api.protocols.openai.errors import OpenAIErrors
 from stepwell.api.routes import assistants, crons, runs, states, store, system, threads
 from stepwell.errors import SettingsError
+from stepwell.runs.access.rules import load_rules
 from stepwell.runs.catalog import Source, load_graphs, read_config
 from stepwell.runs.engine import Engine
 from stepwell.runs.execution.services import Role
@@ -50,7 +52,11 @@ class App(FastAPI):
     def openapi(self) -> Json:
         """The description of the API, with the keys that the guard asks for."""
         schema = super().openapi()
-        if self.state.settings.api_keys:
+        rules = self.state.rules
+        if rules and rules.openapi:
+            schema["components"]["securitySchemes"] = rules.openapi.get("securitySchemes", {})
+            schema["security"] = rules.openapi.get("security", [])
+        elif rules or self.state.settings.api_keys:
             schema["components"]["securitySchemes"] = _KEY_SCHEMES
             schema["security"] = [{name: []} for name in _KEY_SCHEMES]
         return schema
@@ -96,7 +102,8 @@ def create_app(
     app.state.settings = settings
     app.state.config = graph_config
     app.state.engine = holder
-    app.add_middleware(Guard, settings=settings)
+    app.state.rules = rules = load_rules(graph_config)
+    app.add_middleware(Guard, settings=settings, identifier=Identifier(settings, rules))
     app.add_middleware(OpenAIErrors)
     handle_errors(app)
     for part in (runs, threads, states, assistants, crons, store, system, openai, mcp, console):

@@ -66,10 +66,12 @@ def write_with_input(
     graph.nodes[START].writers.append(ChannelWrite((ChannelWriteTupleEntry(writes),)))
 
 
-def server_runtime(purpose: "AccessContext", store: "BaseStore", context: object) -> object:
+def server_runtime(
+    purpose: "AccessContext", store: "BaseStore", context: object, user: Any
+) -> object:
     """What a graph factory is given. The SDK's public `ServerRuntime` is only a union of these."""
     from langgraph_sdk.runtime import _ExecutionRuntime, _ReadRuntime
 
     if purpose == "threads.create_run":
-        return _ExecutionRuntime(access_context=purpose, store=store, context=context)
-    return _ReadRuntime(access_context=purpose, store=store)
+        return _ExecutionRuntime(access_context=purpose, store=store, context=context, user=user)
+    return _ReadRuntime(access_context=purpose, store=store, user=user)

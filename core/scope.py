@@ -7,7 +7,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 
 current_owner: ContextVar[str] = ContextVar("current_owner", default="")
-"""The name of the API key that the run belongs to, or "" with no keys. The executor sets it."""
+"""Names the caller's own folder: a key's name, a user's, or "". The executor sets it."""
+
+current_secrets: ContextVar[tuple[str, ...]] = ContextVar("current_secrets", default=())
+"""What may be the calling user's tokens. Like keys, they are kept out of errors and logs."""
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ from pydantic import (
 from stepwell.environment import read_environment
 from stepwell.errors import SettingsError
 from stepwell.hosts import read_host_entry
-from stepwell.scope import current_owner
+from stepwell.scope import current_owner, current_secrets
 from stepwell.text import storable
 
 DEEPSEEK_URL = "https://api.deepseek.com"
@@ -202,6 +202,7 @@ class Settings(BaseModel):
             self.agentcp_password,
             *self.api_keys.values(),
             *self._other_keys,
+            *map(SecretStr, current_secrets.get()),
         )
         for secret in filter(None, secrets):
             # A placeholder such as "x" or "none" would otherwise be cut out of ordinary words.

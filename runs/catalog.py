@@ -117,10 +117,9 @@ def read_config(path: Path | str) -> GraphConfig:
     graphs = config.get("graphs") if isinstance(config, dict) else None
     if not graphs or not isinstance(graphs, dict):
         raise SettingsError(f'{path} needs "graphs", such as {{"agent": "./agent.py:graph"}}.')
-    # Nothing enforces "auth" yet, and a server that ignored it would be open.
-    for key in sorted(config.keys() - (_READ_KEYS - {"auth"}) - _BUILD_KEYS):
+    for key in sorted(config.keys() - _READ_KEYS - _BUILD_KEYS):
         if config[key]:
-            cure = "set STEPWELL_API_KEYS instead" if key == "auth" else "take it out"
+            cure = "take it out"
             raise SettingsError(f'{path} sets "{key}", which Stepwell does not support: {cure}.')
     dependencies = config.get("dependencies") or []
     if not isinstance(dependencies, list | str):
@@ -244,7 +243,8 @@ def _call_factory(
     context: object,
 ) -> object:
     """A factory takes the config, the server's runtime, both, or nothing."""
-    runtime = server_runtime(purpose, store, context)
+    user = config.get("configurable", {}).get("langgraph_auth_user")
+    runtime = server_runtime(purpose, store, context, user)
     placed, named = [], {}
     for name, parameter in inspect.signature(factory).parameters.items():
         hint = f"{name} {parameter.annotation}".lower()

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -11,6 +12,8 @@ from langgraph.store.base import BaseStore
 
 from stepwell.errors import SettingsError
 from stepwell.runs import projects
+from stepwell.runs.access.gate import Who
+from stepwell.runs.access.store import GatedStore
 from stepwell.runs.catalog import Catalog, GraphConfig, Source, load_graphs
 from stepwell.runs.errors import Unavailable
 from stepwell.runs.execution import upkeep
@@ -23,7 +26,7 @@ from stepwell.runs.resources.assistants import Assistants
 from stepwell.runs.resources.crons import Crons
 from stepwell.runs.resources.runs import Runs
 from stepwell.runs.resources.states import States
-from stepwell.runs.resources.store import Stores
+from stepwell.runs.resources.store import Store
 from stepwell.runs.resources.threads import Threads
 from stepwell.runs.storage.connect import choose_database
 from stepwell.runs.storage.database import Database, spawn, stop
@@ -46,7 +49,7 @@ logger.addHandler(logging.NullHandler())
 class Engine:
     """Use it as `async with Engine(settings) as engine`.
 
-    Each operation takes an owner first: the name of an API key, or "" where there are no keys.
+    Each operation takes its caller first: a key's name ("" where there are no keys) or a user.
     `graphs` maps ids to graphs or factories, and defaults to those of `config`, or else the
     built-in ones. Leaving the block drains a server's runs, and cancels a command's.
 
@@ -117,9 +120,7 @@ class Engine:
 
             self._metrics = Metrics()
         dispatcher = self._choose_dispatcher(database)
-        self._stores = store = Stores(database)
-        if self.config:
-            store.configure(self.config, self.settings.redact, self._role)
+        store = partial(Store, database, loop=asyncio.get_running_loop())
         self._services = services = Services(
             self.settings,
             self._role,
@@ -156,7 +157,6 @@ class Engine:
             STOP: self._executor.check_claims,
             READY: self._recover,
             "expiry": upkeep.Expiry(services).sweep,
-            **self._stores.chores,
         }
         if self._role != "command":
             chores[CLOCK] = self._start_due_runs
@@ -181,8 +181,8 @@ class Engine:
         await self.crons.fire_due()
         return await upkeep.seconds_to_next_start(self._services, began)
 
-    def store(self, owner: str) -> BaseStore:
-        return self._services.store(owner)
+    def store(self, who: Who) -> BaseStore:
+        return GatedStore(self._services.gate, who, self._services.store)
 
     async def drain(self) -> None:
         """Start no more runs and let those under way finish; then fail the open streams.

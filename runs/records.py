@@ -16,7 +16,6 @@ RunStatus = Literal["pending", "running", "success", "error", "timeout", "interr
 ThreadStatus = Literal["idle", "busy", "interrupted", "error"]
 CancelAction = Literal["interrupt", "rollback"]
 IfExists = Literal["raise", "do_nothing"]
-TtlStrategy = Literal["delete", "keep_latest"]
 StreamMode = Literal[
     "values",
     "updates",
@@ -95,6 +94,8 @@ class Page:
     offset: int = 0
     sort_by: str = "created_at"
     sort_order: Literal["asc", "desc"] = "desc"
+    spare: int = 0
+    """How many rows of `limit` are only there to tell whether another page follows."""
 
 
 FIRST_PAGE = Page()

@@ -3,6 +3,7 @@
 import codecs
 import json
 import re
+from collections import deque
 
 import orjson
 from starlette.datastructures import MutableHeaders
@@ -11,6 +12,28 @@ from starlette.types import Message, Receive, Scope
 
 MAX_NESTING = 64
 _LONG_DIGITS = re.compile(rb"\d{19}")
+
+
+class Rereadable:
+    """Lets `authenticate` read a body that the route needs too."""
+
+    def __init__(self, receive: Receive, max_bytes: int) -> None:
+        self._receive = receive
+        self._max_bytes = max_bytes
+        self._size = 0
+        self._kept: deque[Message] = deque()
+
+    async def read(self) -> Message:
+        self._kept.append(message := await self._receive())
+        self._size += len(message.get("body", b""))
+        _check_size(self._size, self._max_bytes)
+        return message
+
+    def from_start(self) -> Receive:
+        async def replay() -> Message:
+            return self._kept.popleft() if self._kept else await self._receive()
+
+        return replay if self._kept else self._receive
 
 
 async def read_json_body(scope: Scope, receive: Receive, max_bytes: int) -> Receive:

@@ -6,9 +6,10 @@ import contextvars
 from collections.abc import AsyncIterator, Callable
 from typing import Annotated, NamedTuple
 
-from fastapi import Depends, Request
+from fastapi import Depends, HTTPException, Request
 
 from stepwell.api.http.guard import OWNER
+from stepwell.runs.access.gate import Who
 from stepwell.runs.engine import Engine
 
 
@@ -57,10 +58,10 @@ class EngineHolder:
 
 
 class Access(NamedTuple):
-    """The engine, and the name of the caller's key ("" on a server with no keys)."""
+    """The engine, and the caller. Each of the engine's operations asks the gate about them."""
 
     engine: Engine
-    owner: str
+    owner: Who
 
 
 async def engine_of(request: Request) -> Engine:
@@ -70,8 +71,10 @@ async def engine_of(request: Request) -> Engine:
 
 
 async def access_of(request: Request) -> Access:
-    """What a route needs to act for its caller. Only for paths that ask for a key."""
-    return Access(await engine_of(request), request.scope[OWNER])
+    """What a route needs to act for its caller. A path that is open to strangers has none."""
+    if (who := request.scope[OWNER]) is None:
+        raise HTTPException(401, "This route needs to know who is calling.")
+    return Access(await engine_of(request), who)
 
 
 Caller = Annotated[Access, Depends(access_of)]

@@ -8,8 +8,10 @@ from langgraph.store.base import InvalidNamespaceError
 from starlette.exceptions import HTTPException
 
 from stepwell.errors import InputError, ModelError, SettingsError, StepwellError
+from stepwell.runs.access.rules import Refused
 from stepwell.runs.errors import Conflict, Invalid, NotFound, TooMany, Unavailable
 from stepwell.runs.records import Json
+from stepwell.runs.to_json import jsonable
 
 STATUSES: dict[type[Exception], int] = {
     NotFound: 404,
@@ -39,6 +41,8 @@ DOCUMENTED_ERRORS: dict[int | str, Json] = {
 
 def status_of(error: Exception) -> int:
     """The HTTP status that stands for an error."""
+    if isinstance(error, Refused):
+        return error.status
     return next((STATUSES[kind] for kind in type(error).__mro__ if kind in STATUSES), 500)
 
 
@@ -47,10 +51,17 @@ def error_response(status: int, detail: str) -> JSONResponse:
     return JSONResponse({"detail": detail[:1000]}, status, _HEADERS.get(status))
 
 
+def refusal_response(error: Refused) -> JSONResponse:
+    """A refusal as the project's `auth` worded it."""
+    headers = error.headers or _HEADERS.get(error.status)
+    return JSONResponse({"detail": jsonable(error.detail)}, error.status, headers)
+
+
 def handle_errors(app: FastAPI) -> None:
     """Make the app answer each error with its status."""
     for kind in STATUSES:
         app.exception_handler(kind)(_deliberate)
+    app.exception_handler(Refused)(_refused)
     app.exception_handler(RequestValidationError)(_malformed)
     app.exception_handler(HTTPException)(_unrouted)
     app.exception_handler(Exception)(_unexpected)
@@ -58,6 +69,10 @@ def handle_errors(app: FastAPI) -> None:
 
 async def _deliberate(request: Request, error: Exception) -> JSONResponse:
     return error_response(status_of(error), str(error))
+
+
+async def _refused(request: Request, error: Refused) -> JSONResponse:
+    return refusal_response(error)
 
 
 async def _malformed(request: Request, error: RequestValidationError) -> JSONResponse:

@@ -93,7 +93,7 @@ class Paged(Body):
 
     def page(self, sort_by: str = "created_at", order: Literal["asc", "desc"] = "desc") -> Page:
         """The page, with the one extra row that `page_reply` expects."""
-        return Page(self.limit + 1, self.offset, sort_by, order)
+        return Page(self.limit + 1, self.offset, sort_by, order, spare=1)
 
 
 class Config(Body):

@@ -1,6 +1,5 @@
 """Who may call the server: the address, the web origin and the key."""
 
-import hashlib
 import ipaddress
 import re
 from functools import lru_cache
@@ -8,18 +7,23 @@ from functools import lru_cache
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from stepwell.api.http.bodies import read_json_body
-from stepwell.api.http.errors import error_response
+from stepwell.api.http.bodies import Rereadable, read_json_body
+from stepwell.api.http.errors import error_response, refusal_response
+from stepwell.api.http.identity import Identifier
 from stepwell.errors import SettingsError
+from stepwell.runs.access.rules import Refused
 from stepwell.settings import Settings
 
 STUDIO_ORIGIN = "https://smith.langchain.com"
 OWNER = "stepwell.owner"
-"""Where the guard leaves the name of the caller's key in the ASGI scope."""
+"""Where the guard leaves the caller in the ASGI scope.
 
-_KEYLESS_PATH = re.compile(r"/(|ok|ready|info|docs|openapi\.json|console/.*)")
+A call from inside the process comes with it set. Nothing that is sent over a socket can set it.
+"""
+
 _HOST = re.compile(r"(?:\[(?P<ipv6>[^\]]+)\]|(?P<name>[^:]+))(?::\d+)?")
 
 
@@ -41,11 +45,10 @@ def is_loopback(host: str) -> bool:
 class Guard:
     """ASGI middleware that lets through only requests that are allowed and well formed."""
 
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+    def __init__(self, app: ASGIApp, settings: Settings, identifier: Identifier) -> None:
         self._app = app
         self._max_body_bytes = settings.max_body_bytes
-        # Looking up digests keeps the time taken from saying how much of a key was right.
-        self._owners = {_digest(k.get_secret_value()): n for n, k in settings.api_keys.items()}
+        self._identifier = identifier
         self._origins = allowed_origins(settings)
         self._admit_across_origins = CORSMiddleware(
             self._admit,
@@ -63,7 +66,7 @@ class Guard:
         headers = Headers(scope=scope)
         host, origin = headers.get("host", "").lower(), headers.get("origin")
         app: ASGIApp = self._admit
-        if not self._owners and not _is_local(scope, host):
+        if not (self._identifier.asks_who or OWNER in scope or _is_local(scope, host)):
             app = error_response(
                 403, "With no keys this server answers only on localhost: set STEPWELL_API_KEYS."
             )
@@ -79,26 +82,17 @@ class Guard:
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._app
         try:
-            scope[OWNER] = self._identify(scope)
+            if OWNER not in scope:
+                body = Rereadable(receive, self._max_body_bytes)
+                scope[OWNER] = await self._identifier.identify(Request(scope, body.read))
+                receive = body.from_start()
             if scope["method"] not in ("GET", "HEAD"):
                 receive = await read_json_body(scope, receive, self._max_body_bytes)
         except HTTPException as error:
             app = error_response(error.status_code, error.detail)
+        except Refused as error:
+            app = refusal_response(error)
         await app(scope, receive, send)
-
-    def _identify(self, scope: Scope) -> str | None:
-        if not self._owners:
-            return ""
-        headers = Headers(scope=scope)
-        scheme, _, token = headers.get("authorization", "").partition(" ")
-        # The SDKs send a LangSmith key from the environment as x-api-key, so try both headers.
-        for key in (headers.get("x-api-key", ""), token if scheme.lower() == "bearer" else ""):
-            if owner := self._owners.get(_digest(key.strip())):
-                return owner
-        path = scope["path"].removeprefix(scope.get("root_path", ""))
-        if scope["method"] in ("GET", "HEAD") and _KEYLESS_PATH.fullmatch(path):
-            return None
-        raise HTTPException(401, "Send one of this server's keys as x-api-key or a bearer token.")
 
 
 def allowed_origins(settings: Settings) -> frozenset[str]:
@@ -123,7 +117,3 @@ def _is_local(scope: Scope, host: str) -> bool:
     name = parts["ipv6"] or parts["name"]
     # A socket's own address is never a name that DNS could rebind; a test client's is its own.
     return is_loopback(name) or name == (scope.get("server") or [None])[0]
-
-
-def _digest(key: str) -> bytes:
-    return hashlib.sha256(key.encode()).digest()

@@ -13,6 +13,7 @@ from stepwell.api.http.context import Access, Caller
 from stepwell.api.http.fields import Body, Count, Id, Limit, QueryList, Text, selected
 from stepwell.api.http.replies import EventStream, JsonReply, LongReply, frames, outcome
 from stepwell.api.routes.run_options import BatchRun, RunCreate
+from stepwell.runs.access.rules import Refused
 from stepwell.runs.errors import Conflict, NotFound
 from stepwell.runs.records import CancelAction, Json, Page, Run, RunStatus, StreamMode
 
@@ -220,7 +221,7 @@ def _streaming(
 
 def _canceller(run: Run, caller: Access) -> Callable[[], Awaitable[object]]:
     async def cancel() -> None:
-        with contextlib.suppress(NotFound, Conflict):
+        with contextlib.suppress(NotFound, Conflict, Refused):
             await caller.engine.runs.cancel(caller.owner, run["thread_id"], run["run_id"])
 
     return cancel

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from typing_extensions import NotRequired, TypedDict  # noqa: UP035
 
 from stepwell import __version__
-from stepwell.api.http.context import Caller, engine_of
+from stepwell.api.http.context import engine_of
 from stepwell.api.http.guard import OWNER
 from stepwell.errors import SettingsError
 from stepwell.settings import Settings
@@ -76,9 +76,10 @@ async def get_info(request: Request) -> Info:
 
 
 @router.get("/metrics", response_class=Response)
-async def get_metrics(caller: Caller) -> Response:
+async def get_metrics(request: Request) -> Response:
     """Queue depth, latencies and tokens, as Prometheus text."""
-    return Response(await caller.engine.metrics(), media_type="text/plain; version=0.0.4")
+    metrics = await (await engine_of(request)).metrics()
+    return Response(metrics, media_type="text/plain; version=0.0.4")
 
 
 def _model_info(settings: Settings) -> ModelInfo:

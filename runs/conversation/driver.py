@@ -10,6 +10,8 @@ from typing import Literal
 import anyio
 
 from stepwell.errors import InputError, ModelError, SettingsError, StepwellError
+from stepwell.runs.access.gate import Who
+from stepwell.runs.access.rules import Refused
 from stepwell.runs.conversation.answers import Answer, describe_call
 from stepwell.runs.conversation.events import Paused, Started, TurnEvent, read_event
 from stepwell.runs.engine import Engine
@@ -37,7 +39,7 @@ class Conversation:
     """One thread. A turn's last event is `Answer` or `Paused`. Closing a turn cancels its run."""
 
     engine: Engine
-    owner: str
+    owner: Who
     graph_id: str | None
     """With None, a question goes to the thread's own graph."""
     thread_id: str
@@ -94,7 +96,10 @@ class Conversation:
         finally:
             if self.is_scratch:
                 # A failure here must not cost the client its answer. The thread expires anyway.
-                with anyio.CancelScope(shield=True), contextlib.suppress(NotFound, Unavailable):
+                with (
+                    anyio.CancelScope(shield=True),
+                    contextlib.suppress(NotFound, Refused, Unavailable),
+                ):
                     await self.engine.threads.delete(self.owner, self.thread_id)
         yield paused if paused and self._can_answer(paused) else Answer.of(state, declined)
 

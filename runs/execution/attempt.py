@@ -11,6 +11,7 @@ from langgraph.graph import END
 from langgraph.runtime import RunControl
 from langgraph.types import StateSnapshot
 
+from stepwell.runs.access.gate import stored_caller
 from stepwell.runs.catalog import Graph
 from stepwell.runs.execution import resumes
 from stepwell.runs.execution.services import Services
@@ -25,7 +26,6 @@ from stepwell.runs.storage.thread_rows import lock_thread
 from stepwell.runs.streaming.capture import Capture
 from stepwell.runs.streaming.feeds import read_log
 from stepwell.runs.streaming.modes import Repeats
-from stepwell.scope import current_owner
 
 
 async def write_claimed(services: Services, claim: Claim, change: Work[None]) -> None:
@@ -51,6 +51,7 @@ class Attempt:
     def __init__(self, services: Services, run: Row, token: str) -> None:
         claim = Claim(run["thread"], run["revision"], token)
         self.run = run
+        self.who = stored_caller(run["owner"], run["user_record"])
         self.spec = specs.load_spec(run["spec"])
         self.writer = services.writer(claim, run["id"], run["last_event"])
         self.capture = Capture(self.spec, self.writer, services.settings.redact)
@@ -65,9 +66,8 @@ class Attempt:
     async def drive(self) -> None:
         """Run the graph until it ends, pauses or fails."""
         run, spec, services = self.run, self.spec, self._services
-        current_owner.set(run["owner"])
         ids = {name: run[name] for name in ("thread_id", "run_id", "graph_id")}
-        config = specs.graph_config(spec, run["owner"], **ids)
+        config = specs.graph_config(spec, self.who, **ids)
         store = services.store(run["owner"])
         opening = services.catalog.open(
             run["graph_id"], config, store, "threads.create_run", spec.context

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from langgraph.errors import EmptyInputError, GraphDrained
 
+from stepwell.runs.access.gate import act_for
 from stepwell.runs.errors import Disconnected, Unavailable
 from stepwell.runs.execution.attempt import Attempt
 from stepwell.runs.execution.claims import MustRunAlone, Result, claim_run, give_back, record_result
@@ -104,6 +105,7 @@ class Executor:
         if run is None:
             return
         active.attempt = attempt = Attempt(services, run, active.token)
+        act_for(attempt.who)
         attempt.writer.on_error = lambda: active.halt("lost")
         if self._metrics:
             attempt.capture.on_update = self._metrics.update_counter()

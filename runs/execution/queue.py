@@ -10,6 +10,7 @@ the caller's transaction, on a thread whose row is locked.
 import uuid
 from dataclasses import dataclass, field, replace
 
+from stepwell.runs.access.gate import USERS, Permit
 from stepwell.runs.errors import Conflict, NotFound, TooMany
 from stepwell.runs.execution import resumes
 from stepwell.runs.execution.services import Services
@@ -35,7 +36,7 @@ def new_id() -> str:
 class NewRun:
     """A checked request. Its ids are chosen beforehand, so that placing it again is harmless."""
 
-    owner: str
+    permit: Permit
     thread_id: str | None
     graph_id: str
     spec: RunSpec
@@ -59,13 +60,14 @@ class Queue:
         self.tied_to = services.database.worker if services.role == "command" else None
         """The only worker that may execute the runs placed here, if there is one."""
 
-    async def check_room(self, sql: Transaction, owner: str, wanted: int = 1) -> None:
+    async def check_room(self, sql: Transaction, permit: Permit, wanted: int = 1) -> None:
         query = (
             "SELECT count(*) AS value FROM runs"
             f" WHERE stage IN ('delayed', 'queued', 'ready') AND owner = ? AND {sql.project.owns}"
+            " AND coalesce(user_id, '') = ?"
         )
         limit = self._settings.max_queued_runs
-        if await sql.value(query, owner) + wanted > limit:
+        if await sql.value(query, permit.owner, permit.user_id or "") + wanted > limit:
             raise TooMany(f"No more than {limit} runs may wait: try again when some have ended.")
 
     async def place(self, sql: Transaction, new_run: NewRun) -> Row:
@@ -73,7 +75,7 @@ class Queue:
         query = "SELECT * FROM runs WHERE run_id = ?"
         if sql.repeated and (placed := await sql.one(query, new_run.run_id)):
             return placed
-        spec, now = new_run.spec, timestamp()
+        spec, permit, now = new_run.spec, new_run.permit, timestamp()
         thread = await self._thread_for(sql, new_run)
         is_resume = resumes.answer_in(spec) is not None
         spec = replace(spec, answering=await resumes.bind(sql, thread, spec) if is_resume else None)
@@ -81,11 +83,13 @@ class Queue:
         stage = "delayed" if spec.after_seconds else "queued" if busy else "ready"
         run = await sql.add(
             "runs",
-            **{"run_id": new_run.run_id, "owner": new_run.owner, "graph_id": new_run.graph_id},
+            **{"run_id": new_run.run_id, "owner": permit.owner, "graph_id": new_run.graph_id},
             **{"thread": thread["id"], "thread_id": thread["thread_id"], "spec": dump_spec(spec)},
             **{"status": "pending", "stage": stage},
             **{"attempt": 0, "attempts_at_step": 0, "last_event": 0},
             start_at=timestamp(spec.after_seconds) if spec.after_seconds else None,
+            user_id=permit.user_id,
+            user_record=permit.user_record,
             project=sql.project.key,
             worker=self.tied_to,
             created_at=now,
@@ -107,14 +111,18 @@ class Queue:
         return run
 
     async def _thread_for(self, sql: Transaction, new_run: NewRun) -> Row:
-        owner, thread_id, spec = new_run.owner, new_run.thread_id, new_run.spec
+        permit, thread_id, spec = new_run.permit, new_run.thread_id, new_run.spec
+        # What marks the run as its user's marks a thread that is made for it.
+        owner, marks = permit.owner, spec.metadata if permit.owner == USERS else {}
         if thread_id is None:
             hidden = spec.on_completion == "delete"
-            return await thread_rows.add_thread(sql, owner, new_id(), {}, hidden=hidden)
+            return await thread_rows.add_thread(sql, owner, new_id(), marks, hidden=hidden)
         thread = await thread_rows.find_thread(sql, owner, thread_id, lock=True)
         if thread is None and spec.if_not_exists == "create":
-            await thread_rows.add_thread(sql, owner, thread_id, {})
-        thread = thread or await thread_rows.get_thread(sql, owner, thread_id, lock=True)
+            thread = await thread_rows.add_thread(sql, owner, thread_id, marks)
+        elif thread and not thread_rows.is_permitted(permit, thread):
+            thread = None
+        thread = thread or await thread_rows.permitted_thread(sql, permit, thread_id, lock=True)
         where = spec.checkpoint or {}
         if "checkpoint_id" in where and not await sql.one(
             "SELECT 1 FROM checkpoints WHERE thread = ? AND ns = ? AND checkpoint_id = ?",
@@ -157,6 +165,7 @@ class Queue:
             "runs",
             run["id"],
             **{"status": status, "stage": None, "start_at": None, "worker": None},
+            user_record=None,  # It may hold a token, which only a run under way needs.
             events_expire_at=timestamp(self._settings.event_retention_seconds),
             updated_at=timestamp(),
             **columns,

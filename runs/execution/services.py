@@ -3,10 +3,13 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from langgraph.store.base import BaseStore
 
+from stepwell.runs.access.gate import Gate
+from stepwell.runs.access.rules import load_rules
 from stepwell.runs.catalog import Catalog, Graph, GraphConfig
 from stepwell.runs.execution.dispatch import Dispatcher
 from stepwell.runs.storage.checkpointer import Checkpointer
@@ -33,6 +36,10 @@ class Services:
 
     config: GraphConfig | None = None
     """The project's `langgraph.json`, if it has one."""
+
+    @cached_property
+    def gate(self) -> Gate:
+        return Gate(load_rules(self.config))
 
     def forget_prompts(self) -> None:
         """The embedded model keeps its last prompt on disk, which may be a deleted thread's."""

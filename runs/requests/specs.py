@@ -9,6 +9,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command, Send
 from pydantic import BaseModel
 
+from stepwell.runs.access.gate import Who, auth_values
 from stepwell.runs.catalog import Graph
 from stepwell.runs.errors import Invalid
 from stepwell.runs.records import Assistant, Json, RunSpec
@@ -86,12 +87,11 @@ def address(checkpoint: Json | None) -> Json:
     return where
 
 
-def graph_config(spec: RunSpec, owner: str, **ids: str) -> RunnableConfig:
+def graph_config(spec: RunSpec, who: Who, **ids: str) -> RunnableConfig:
     """The config of a resolved request. `ids` are its thread's, run's and graph's."""
     ids["assistant_id"] = spec.assistant_id
-    who = {"langgraph_auth_user_id": owner} if owner else {}
     config = cast(RunnableConfig, spec.config.copy())  # `resolve` kept only a config's keys.
-    config["configurable"] = config["configurable"] | ids | who
+    config["configurable"] = config["configurable"] | ids | auth_values(who)
     config["metadata"] = config["metadata"] | ids
     return config
 

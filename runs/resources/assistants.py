@@ -2,9 +2,12 @@
 
 import json
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
+from stepwell.runs.access.filters import in_record
+from stepwell.runs.access.gate import Permit, Who, acting_for, owner_of
+from stepwell.runs.access.rules import Action, Refused
 from stepwell.runs.catalog import Graph
 from stepwell.runs.errors import Conflict, Invalid, NotFound
 from stepwell.runs.execution.queue import NewRun, new_id
@@ -13,6 +16,7 @@ from stepwell.runs.matching import check_name, contains, paged
 from stepwell.runs.records import FIRST_PAGE, Assistant, IfExists, Json, Page, RunSpec, timestamp
 from stepwell.runs.requests import specs
 from stepwell.runs.requests.checks import check_request
+from stepwell.runs.requests.permits import permit_run
 from stepwell.runs.resources.threads import Threads
 from stepwell.runs.storage.database import Reader, Row, Transaction
 from stepwell.runs.storage.project import shared_assistant_id
@@ -42,6 +46,7 @@ class Assistants:
     def __init__(self, services: Services, threads: Threads) -> None:
         self._services = services
         self._database = services.database
+        self._gate = services.gate
         self._threads = threads
         self._project = services.database.project
         self._one = f"{_NAMED} AND {self._project.owns}"
@@ -63,27 +68,39 @@ class Assistants:
         shared = self._shared.get(assistant_id)
         return shared["assistant_id"] if shared else assistant_id
 
-    async def get(self, owner: str, assistant_id: str) -> Assistant:
+    async def _permit(self, who: Who, action: Action, assistant_id: str, **value: object) -> Permit:
+        named = self.real_id(assistant_id)
+        return await self._gate.permit(who, "assistants", action, assistant_id=named, **value)
+
+    async def get(self, who: Who, assistant_id: str) -> Assistant:
         """The assistant with this id, or the shared one of the graph with this id."""
+        permit = await self._permit(who, "read", assistant_id, metadata={})
         if assistant_id in self._shared:
             return self._shared[assistant_id].copy()
-        row = await self._find(self._database.reader, owner, assistant_id)
-        return self._record(row, assistant_id)
+        row = await self._find(self._database.reader, permit.owner, assistant_id)
+        return self._record(row, permit, assistant_id)
+
+    async def to_run(self, who: Who, assistant_id: str) -> Assistant:
+        """Like `get`, but no handler is asked about a shared one, which anybody may run."""
+        if assistant_id in self._shared:
+            return self._shared[assistant_id].copy()
+        return await self.get(who, assistant_id)
 
     async def _find(self, sql: Reader, owner: str, assistant_id: str, lock: str = "") -> Row | None:
         seen = self._project.sees + self._project.own_first
         query = f"SELECT * FROM assistants WHERE {_NAMED} AND {seen}{lock}"
         return await sql.one(query, owner, assistant_id)
 
-    def _record(self, row: Row | None, assistant_id: str) -> Assistant:
-        if row is None:
+    def _record(self, row: Row | None, permit: Permit, assistant_id: str) -> Assistant:
+        assistant: Assistant | None = json.loads(row["record"]) if row else None
+        if assistant is None or not permit.filter.admits(assistant["metadata"]):
             ids = ", ".join(self._services.catalog.ids)
             raise NotFound(f"There is no assistant or graph {assistant_id!r}; the graphs: {ids}.")
-        assistant: Assistant = json.loads(row["record"])
         return assistant
 
-    async def _lock(self, sql: Transaction, owner: str, assistant_id: str) -> Assistant:
+    async def _lock(self, sql: Transaction, permit: Permit, assistant_id: str) -> Assistant:
         """The assistant that is about to change. One of format 1 becomes this project's."""
+        owner = permit.owner
         if assistant_id in self._shared:
             raise Conflict("A graph's own assistant is shared: create another to change it.")
         row = await self._find(sql, owner, assistant_id, " FOR UPDATE")
@@ -91,14 +108,21 @@ class Assistants:
             for table in ("assistants", "assistant_versions"):
                 query = f"UPDATE {table} SET project = ? WHERE {_NAMED} AND project = ?"
                 await sql.run(query, self._project.key, owner, assistant_id, row["project"])
-        return self._record(row, assistant_id)
+        return self._record(row, permit, assistant_id)
 
-    async def check_run(self, owner: str, thread_id: str | None, spec: RunSpec) -> NewRun:
-        """Check a request for a run, and fill it in from its assistant."""
-        assistant = await self.get(owner, spec.assistant_id)
+    async def check_spec(self, who: Who, spec: RunSpec) -> RunSpec:
+        """Check what a run would be asked to do, and fill it in from its assistant."""
+        return self._resolve(spec, await self.to_run(who, spec.assistant_id))
+
+    async def check_run(self, who: Who, thread_id: str | None, spec: RunSpec) -> NewRun:
+        """Check a request for a run, and that the caller may make it."""
+        assistant, run_id = await self.to_run(who, spec.assistant_id), new_id()
         if thread_id is None and (spec.command or {}).get("resume") is not None:
             raise Invalid("A resume needs a thread: send it to the one that was interrupted.")
-        return NewRun(owner, thread_id, assistant["graph_id"], self._resolve(spec, assistant))
+        ids = {"assistant_id": assistant["assistant_id"], "thread_id": thread_id, "run_id": run_id}
+        permit, spec = await permit_run(self._gate, who, spec, ids)
+        resolved = self._resolve(spec, assistant)
+        return NewRun(permit, thread_id, assistant["graph_id"], resolved, run_id)
 
     def _resolve(self, spec: RunSpec, assistant: Assistant) -> RunSpec:
         catalog = self._services.catalog
@@ -108,17 +132,21 @@ class Assistants:
         return resolved
 
     @asynccontextmanager
-    async def graph(self, owner: str, assistant_id: str) -> AsyncIterator[Graph]:
+    async def graph(
+        self, who: Who, assistant_id: str, *, to_run: bool = False
+    ) -> AsyncIterator[Graph]:
         """The assistant's graph, for drawing it or reading its schemas."""
-        new_run = await self.check_run(owner, None, RunSpec(assistant_id))
-        config = specs.graph_config(new_run.spec, owner, graph_id=new_run.graph_id)
-        catalog, store = self._services.catalog, self._services.store(owner)
-        async with catalog.open(new_run.graph_id, config, store, "assistants.read") as graph:
-            yield graph
+        assistant = await (self.to_run if to_run else self.get)(who, assistant_id)
+        spec, graph_id = self._resolve(RunSpec(assistant_id), assistant), assistant["graph_id"]
+        config = specs.graph_config(spec, who, graph_id=graph_id)
+        catalog, store = self._services.catalog, self._services.store(owner_of(who))
+        with acting_for(who):
+            async with catalog.open(graph_id, config, store, "assistants.read") as graph:
+                yield graph
 
     async def create(
         self,
-        owner: str,
+        who: Who,
         graph_id: str,
         *,
         assistant_id: str | None = None,
@@ -130,8 +158,12 @@ class Assistants:
         if_exists: IfExists = "raise",
     ) -> Assistant:
         key = check_name("assistant id", assistant_id or new_id())
-        given = {"name": name, "description": description, "config": config, "context": context}
-        assistant = self._checked(_new(graph_id, key, metadata=metadata, **given))
+        given: Json = {"name": name, "description": description}
+        given |= {"config": config or {}, "context": context or {}}
+        asked = {"graph_id": graph_id, "metadata": metadata, "if_exists": if_exists}
+        permit = await self._permit(who, "create", key, **asked, **given)
+        owner = permit.owner
+        assistant = self._checked(_new(graph_id, key, metadata=permit.metadata, **given))
 
         async def work(sql: Transaction) -> bool:
             if await self._find(sql, owner, key):
@@ -147,9 +179,12 @@ class Assistants:
 
         if key not in self._shared and await self._database.write(work):
             return assistant
-        if if_exists == "raise":
-            raise Conflict(f"There is already an assistant {key!r}.")
-        return await self.get(owner, key)
+        if if_exists == "do_nothing":
+            with suppress(NotFound, Refused):
+                existing = await self.get(who, key)
+                if key in self._shared or permit.filter.admits(existing["metadata"]):
+                    return existing
+        raise Conflict(f"There is already an assistant {key!r}.")
 
     def _checked(self, assistant: Assistant) -> Assistant:
         self._resolve(RunSpec(assistant["assistant_id"]), assistant)
@@ -167,15 +202,17 @@ class Assistants:
         return assistant
 
     async def update(
-        self, owner: str, assistant_id: str, *, metadata: Json | None = None, **changes: object
+        self, who: Who, assistant_id: str, *, metadata: Json | None = None, **changes: object
     ) -> Assistant:
         """Make a new version. Metadata is merged; any other field that is given is replaced."""
+        permit = await self._permit(who, "update", assistant_id, metadata=metadata, **changes)
+        owner = permit.owner
 
         async def work(sql: Transaction) -> Assistant:
-            old = await self._lock(sql, owner, assistant_id)
+            old = await self._lock(sql, permit, assistant_id)
             query = f"SELECT max(version) AS value FROM assistant_versions WHERE {self._one}"
             new: Any = old | {key: value for key, value in changes.items() if value is not None}
-            new["metadata"] = old["metadata"] | (metadata or {})
+            new["metadata"] = old["metadata"] | permit.metadata
             new["version"] = await sql.value(query, owner, assistant_id) + 1
             new["updated_at"] = timestamp()
             await self._add_version(sql, owner, self._checked(new))
@@ -183,14 +220,18 @@ class Assistants:
 
         return await self._database.write(work)
 
-    async def set_latest(self, owner: str, assistant_id: str, version: int) -> Assistant:
+    async def set_latest(self, who: Who, assistant_id: str, version: int) -> Assistant:
+        permit = await self._permit(who, "update", assistant_id, version=version, metadata={})
+        owner = permit.owner
+
         async def work(sql: Transaction) -> Assistant:
-            current = await self._lock(sql, owner, assistant_id)
+            current = await self._lock(sql, permit, assistant_id)
             record = await sql.value(
                 f"SELECT record AS value FROM assistant_versions WHERE {self._one} AND version = ?",
                 *(owner, assistant_id, version),
             )
-            if record is None:
+            # An old version may be from before the assistant was the caller's.
+            if record is None or not permit.filter.admits(json.loads(record)["metadata"]):
                 raise NotFound(f"Assistant {assistant_id} has no version {version}.")
             times = {"created_at": current["created_at"], "updated_at": timestamp()}
             return await self._make_current(sql, owner, json.loads(record) | times)
@@ -199,63 +240,81 @@ class Assistants:
 
     async def versions(
         self,
-        owner: str,
+        who: Who,
         assistant_id: str,
         page: Page = FIRST_PAGE,
         *,
         metadata: Json | None = None,
     ) -> list[Assistant]:
         """Newest first."""
-        current = await self.get(owner, assistant_id)
+        permit = await self._permit(who, "read", assistant_id, metadata={})
         sql = self._database.reader
-        row = await self._find(sql, owner, assistant_id)
-        rows = await sql.all(
-            f"SELECT record FROM assistant_versions WHERE {_NAMED} AND project = ?"
-            " ORDER BY version DESC",
-            *(owner, assistant_id, row["project"] if row else self._project.key),
-        )
-        found = [json.loads(row["record"]) for row in rows] or [current]
+        if assistant_id in self._shared:
+            found = [self._shared[assistant_id].copy()]
+        else:
+            row = await self._find(sql, permit.owner, assistant_id)
+            self._record(row, permit, assistant_id)
+            rows = await sql.all(
+                f"SELECT record FROM assistant_versions WHERE {_NAMED} AND project = ?"
+                " ORDER BY version DESC",
+                *(permit.owner, assistant_id, row and row["project"]),
+            )
+            found = [json.loads(row["record"]) for row in rows]
+            found = [version for version in found if permit.filter.admits(version["metadata"])]
         found = [version for version in found if contains(version["metadata"], metadata or {})]
         return found[page.offset : page.offset + page.limit]
 
-    async def delete(self, owner: str, assistant_id: str, *, delete_threads: bool = False) -> None:
+    async def delete(self, who: Who, assistant_id: str, *, delete_threads: bool = False) -> None:
         """Delete the assistant with its versions and crons, and its threads if asked to."""
+        permit = await self._permit(who, "delete", assistant_id)
+        owner = permit.owner
 
         async def work(sql: Transaction) -> None:
-            await self._lock(sql, owner, assistant_id)
+            await self._lock(sql, permit, assistant_id)
             for table in ("assistants", "assistant_versions"):
                 await sql.run(f"DELETE FROM {table} WHERE {self._one}", owner, assistant_id)
             query = f"DELETE FROM crons WHERE {_NAMED} AND {self._project.sees}"
             await sql.run(query, owner, assistant_id)
 
         await self._database.write(work)
-        while delete_threads and (
-            threads := await self._threads.search(
-                owner, Page(100), metadata={"assistant_id": assistant_id}, with_values=False
-            )
+        if delete_threads:
+            await self._delete_threads(who, assistant_id)
+
+    async def _delete_threads(self, who: Who, assistant_id: str) -> None:
+        kept = 0
+        while threads := await self._threads.search(
+            who, Page(100, kept), metadata={"assistant_id": assistant_id}, with_values=False
         ):
-            await self._threads.prune(owner, [thread["thread_id"] for thread in threads])
+            # The caller may see threads that they may not delete.
+            ids = [thread["thread_id"] for thread in threads]
+            kept += len(ids) - await self._threads.prune(who, ids)
 
     async def _matching(
         self,
-        owner: str,
+        who: Who,
+        page: Page,
         metadata: Json | None = None,
         graph_id: str | None = None,
         name: str | None = None,
     ) -> list[Assistant]:
-        query = f"SELECT record FROM assistants WHERE owner = ? AND {self._project.sees}"
-        own = [json.loads(row["record"]) for row in await self._database.scanner.all(query, owner)]
+        asked = {"graph_id": graph_id, "limit": page.limit - page.spare, "offset": page.offset}
+        permit = await self._gate.permit(who, "assistants", "search", metadata=metadata, **asked)
+        wanted, (test, given) = permit.metadata, permit.filter.sql(in_record)
+        query = f"SELECT record FROM assistants WHERE owner = ? AND {self._project.sees} AND {test}"
+        rows = await self._database.scanner.all(query, permit.owner, *given)
+        own = [json.loads(row["record"]) for row in rows]
         return [
             assistant
             for assistant in own + [shared.copy() for shared in self._system]
             if graph_id in (None, assistant["graph_id"])
             and (name or "").casefold() in assistant["name"].casefold()
-            and contains(assistant["metadata"], metadata or {})
+            and contains(assistant["metadata"], wanted)
+            and permit.filter.admits(assistant["metadata"])
         ]
 
-    async def search(self, owner: str, page: Page = FIRST_PAGE, **filters: Any) -> list[Assistant]:
+    async def search(self, who: Who, page: Page = FIRST_PAGE, **filters: Any) -> list[Assistant]:
         """Filters: `metadata`, `graph_id`, and `name` for any part of the name."""
-        return paged(await self._matching(owner, **filters), page, _SORT_FIELDS)
+        return paged(await self._matching(who, page, **filters), page, _SORT_FIELDS)
 
-    async def count(self, owner: str, **filters: Any) -> int:
-        return len(await self._matching(owner, **filters))
+    async def count(self, who: Who, **filters: Any) -> int:
+        return len(await self._matching(who, Page(0), **filters))

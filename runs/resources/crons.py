@@ -4,10 +4,14 @@ import dataclasses
 import json
 import logging
 from datetime import UTC, datetime
+from typing import Literal
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSimError
 
+from stepwell.runs.access.filters import in_record
+from stepwell.runs.access.gate import Permit, Who, stored_caller, user_of
+from stepwell.runs.access.rules import Refused
 from stepwell.runs.errors import Conflict, Invalid, NotFound, TooMany
 from stepwell.runs.execution.queue import NewRun, Queue, new_id
 from stepwell.runs.execution.services import Services
@@ -17,9 +21,9 @@ from stepwell.runs.requests.specs import dump_spec
 from stepwell.runs.resources.assistants import Assistants
 from stepwell.runs.resources.schedule import next_tick
 from stepwell.runs.storage.database import Reader, Row, Transaction
-from stepwell.runs.storage.thread_rows import get_thread, lock_thread
+from stepwell.runs.storage.thread_rows import get_thread, lock_thread, permitted_thread
 from stepwell.runs.streaming.signals import CLOCK
-from stepwell.runs.to_json import as_text
+from stepwell.runs.to_json import as_text, jsonable
 
 logger = logging.getLogger("stepwell.runs")
 
@@ -70,12 +74,13 @@ class Crons:
         self._database = services.database
         self._project = services.database.project
         self._one = f"owner = ? AND cron_id = ? AND {self._project.sees}"
+        self._gate = services.gate
         self._queue = queue
         self._assistants = assistants
 
     async def create(
         self,
-        owner: str,
+        who: Who,
         thread_id: str | None,
         spec: RunSpec,
         *,
@@ -85,11 +90,17 @@ class Crons:
         enabled: bool = True,
     ) -> Cron:
         """`schedule` has cron's five fields, or six with seconds first."""
-        assistant_id = (await self._assistants.check_run(owner, thread_id, spec)).spec.assistant_id
+        assistant_id = (await self._assistants.check_spec(who, spec)).assistant_id
         named = {"assistant_id": assistant_id, "schedule": schedule}
+        payload = json.loads(dump_spec(spec)) | named
+        asked = {"cron_id": new_id(), "thread_id": thread_id, "schedule": schedule}
+        permit = await self._permit_change(who, "create", payload, end_time=end_time, **asked)
+        on_thread = permit
+        if thread_id:
+            on_thread = await self._gate.permit(who, "threads", "read", thread_id=thread_id)
         now = timestamp()
         cron: Cron = {
-            "cron_id": new_id(),
+            "cron_id": str(asked["cron_id"]),
             "assistant_id": assistant_id,
             "thread_id": thread_id,
             "schedule": schedule,
@@ -97,22 +108,36 @@ class Crons:
             "end_time": _end_time(end_time),
             "enabled": enabled,
             "on_run_completed": None if thread_id else spec.on_completion,
-            "payload": json.loads(dump_spec(spec)) | named,
-            "metadata": spec.metadata,
-            "user_id": owner,
+            "payload": payload,
+            "metadata": payload.get("metadata", {}),
+            "user_id": permit.user_id or permit.owner,
             "next_run_date": None,
             "created_at": now,
             "updated_at": now,
         }
 
         async def work(sql: Transaction) -> Cron:
-            thread = await get_thread(sql, owner, thread_id, lock=True) if thread_id else None
-            row = (owner, cron["cron_id"], thread and thread["id"], assistant_id, "")
-            into = "crons (project, owner, cron_id, thread, assistant_id, record)"
+            thread = None
+            if thread_id:
+                thread = (await permitted_thread(sql, on_thread, thread_id, lock=True))["id"]
+            row = (permit.owner, cron["cron_id"], thread, assistant_id, "", permit.user_record)
+            into = "crons (project, owner, cron_id, thread, assistant_id, record, user_record)"
             await sql.insert(into, [(self._project.key, *row)], "DO NOTHING")
-            return await self._schedule(sql, owner, cron)
+            return await self._schedule(sql, permit.owner, cron)
 
         return await self._database.write(work)
+
+    async def _permit_change(
+        self, who: Who, action: Literal["create", "update"], payload: Json, **value: object
+    ) -> Permit:
+        """A handler may mark the payload's metadata, or the value's. The payload keeps both."""
+        user, metadata = user_of(who), payload.pop("metadata", None) or {}
+        value |= {"payload": payload, "user_id": user and user.identity}
+        payload["metadata"] = metadata
+        permit = await self._gate.permit(who, "crons", action, metadata=metadata, **value)
+        if marked := jsonable(payload.pop("metadata", {})) | permit.metadata:
+            payload["metadata"] = marked
+        return permit
 
     async def _schedule(self, sql: Transaction, owner: str, cron: Cron) -> Cron:
         cron["next_run_date"] = _next_tick(cron)
@@ -122,63 +147,76 @@ class Crons:
         sql.signal(CLOCK)
         return cron
 
-    async def _read(self, sql: Reader, owner: str, cron_id: str, lock: str = "") -> Cron:
+    async def _read(self, sql: Reader, permit: Permit, cron_id: str, lock: str = "") -> Cron:
         query = f"SELECT record AS value FROM crons WHERE {self._one}{lock}"
-        record = await sql.value(query, owner, cron_id)
-        if record is None:
+        cron: Cron | None = json.loads(await sql.value(query, permit.owner, cron_id) or "null")
+        if cron is None or not permit.filter.admits(cron["metadata"]):
             raise NotFound(f"There is no cron {cron_id!r}.")
-        cron: Cron = json.loads(record)
         return cron
 
-    async def get(self, owner: str, cron_id: str) -> Cron:
-        return await self._read(self._database.reader, owner, cron_id)
+    async def get(self, who: Who, cron_id: str) -> Cron:
+        permit = await self._gate.permit(who, "crons", "read", cron_id=cron_id)
+        return await self._read(self._database.reader, permit, cron_id)
 
-    async def update(self, owner: str, cron_id: str, changes: Json) -> Cron:
+    async def update(self, who: Who, cron_id: str, changes: Json) -> Cron:
         """Change the given fields of the cron or of its run. Metadata is merged."""
-        before = await self.get(owner, cron_id)
-        await self._assistants.check_run(owner, None, _spec(_changed(before, changes)))
+        changes, asked = changes.copy(), {"cron_id": cron_id, "schedule": changes.get("schedule")}
+        permit = await self._permit_change(who, "update", changes, **asked)
+        owner, before = permit.owner, await self._read(self._database.reader, permit, cron_id)
+        await self._assistants.check_spec(who, _spec(_changed(before, changes)))
 
         async def work(sql: Transaction) -> Cron:
             if before["thread_id"]:
                 # A cron of format 1 comes to this project together with its thread.
                 await get_thread(sql, owner, before["thread_id"], lock=True)
-            cron = await self._read(sql, owner, cron_id, " FOR UPDATE")
-            return await self._schedule(sql, owner, _changed(cron, changes))
+            cron = _changed(await self._read(sql, permit, cron_id, " FOR UPDATE"), changes)
+            if permit.user and changes.keys() & _SPEC_FIELDS - {"metadata"}:
+                # Or one user could have their own words run with another's rights.
+                cron["user_id"] = permit.user_id
+                query = f"UPDATE crons SET user_record = ? WHERE {self._one}"
+                await sql.run(query, permit.user_record, owner, cron_id)
+            return await self._schedule(sql, owner, cron)
 
         return await self._database.write(work)
 
-    async def delete(self, owner: str, cron_id: str) -> None:
+    async def delete(self, who: Who, cron_id: str) -> None:
+        permit = await self._gate.permit(who, "crons", "delete", cron_id=cron_id)
+
         async def work(sql: Transaction) -> None:
-            await self._read(sql, owner, cron_id)
-            await sql.run(f"DELETE FROM crons WHERE {self._one}", owner, cron_id)
+            await self._read(sql, permit, cron_id, " FOR UPDATE")
+            await sql.run(f"DELETE FROM crons WHERE {self._one}", permit.owner, cron_id)
 
         await self._database.write(work)
 
-    async def _matching(self, owner: str, filters: dict[str, object]) -> list[Cron]:
+    async def _matching(self, who: Who, page: Page, filters: Json) -> list[Cron]:
         wanted = {key: value for key, value in filters.items() if value is not None}
         if isinstance(assistant_id := wanted.get("assistant_id"), str):
             wanted["assistant_id"] = self._assistants.real_id(assistant_id)
-        query = f"SELECT record FROM crons WHERE owner = ? AND {self._project.sees}"
-        rows = await self._database.scanner.all(query, owner)
+        asked = {name: wanted.get(name) for name in ("assistant_id", "thread_id", "metadata")}
+        asked |= {"limit": page.limit - page.spare, "offset": page.offset}
+        permit = await self._gate.permit(who, "crons", "search", **asked)
+        wanted["metadata"], (test, given) = permit.metadata, permit.filter.sql(in_record)
+        query = f"SELECT record FROM crons WHERE owner = ? AND {self._project.sees} AND {test}"
+        rows = await self._database.scanner.all(query, permit.owner, *given)
         crons = (json.loads(row["record"]) for row in rows)
-        return [cron for cron in crons if contains(cron, wanted)]
+        return [c for c in crons if contains(c, wanted) and permit.filter.admits(c["metadata"])]
 
-    async def search(self, owner: str, page: Page = FIRST_PAGE, **filters: object) -> list[Cron]:
+    async def search(self, who: Who, page: Page = FIRST_PAGE, **filters: object) -> list[Cron]:
         """Filters: `assistant_id`, `thread_id`, `enabled` and `metadata`."""
-        return paged(await self._matching(owner, filters), page, _SORT_FIELDS)
+        return paged(await self._matching(who, page, filters), page, _SORT_FIELDS)
 
-    async def count(self, owner: str, **filters: object) -> int:
-        return len(await self._matching(owner, filters))
+    async def count(self, who: Who, **filters: object) -> int:
+        return len(await self._matching(who, Page(0), filters))
 
     async def fire_due(self) -> None:
         query = f"SELECT * FROM crons WHERE due_at <= ? AND {self._project.owns} ORDER BY due_at"
         for row in await self._database.reader.all(query, timestamp()):
-            owner, cron = row["owner"], json.loads(row["record"])
+            who, cron = stored_caller(row["owner"], row["user_record"]), json.loads(row["record"])
             try:
-                new_run = await self._assistants.check_run(owner, cron["thread_id"], _spec(cron))
+                new_run = await self._assistants.check_run(who, cron["thread_id"], _spec(cron))
             except NotFound:
                 continue  # It is for a server that has its graph.
-            except Invalid as error:
+            except (Invalid, Refused) as error:
                 await self._skip(row, error)
                 continue
             try:
@@ -201,7 +239,7 @@ class Crons:
             if record := await sql.value(query, due["owner"], due["cron_id"], due["due_at"]):
                 await self._schedule(sql, due["owner"], json.loads(record))
                 if new_run:
-                    await self._queue.check_room(sql, new_run.owner)
+                    await self._queue.check_room(sql, new_run.permit)
                     await self._queue.place(sql, new_run)
 
         await self._database.write(work)

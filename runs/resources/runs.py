@@ -4,10 +4,13 @@ import dataclasses
 import json
 from collections.abc import AsyncGenerator, AsyncIterator, Collection, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
+from functools import partial
 from typing import Any, Literal
 
 import anyio
 
+from stepwell.runs.access.gate import Permit, Who, owner_of
+from stepwell.runs.access.rules import Action, Refused
 from stepwell.runs.errors import Conflict, Invalid, NotFound, Unavailable
 from stepwell.runs.execution.attempt import has_started
 from stepwell.runs.execution.queue import QUEUE_COLUMNS, NewRun, Queue, due, unfinished
@@ -17,6 +20,7 @@ from stepwell.runs.records import (
     FIRST_PAGE,
     CancelAction,
     Event,
+    Json,
     Outcome,
     Page,
     Run,
@@ -28,7 +32,12 @@ from stepwell.runs.requests import specs
 from stepwell.runs.resources.assistants import Assistants
 from stepwell.runs.resources.states import States
 from stepwell.runs.storage.database import Row, Transaction
-from stepwell.runs.storage.thread_rows import find_thread, get_thread, lock_thread
+from stepwell.runs.storage.thread_rows import (
+    find_thread,
+    is_permitted,
+    lock_thread,
+    permitted_thread,
+)
 from stepwell.runs.streaming.feeds import RunFeed, ThreadFeed, wait_for_outcome
 
 
@@ -49,31 +58,42 @@ def _record(row: Row, spec: RunSpec | None = None) -> Run:
     }
 
 
+def _reaches(permit: Permit, thread: Row, run: Row) -> bool:
+    """Whether the permit covers the run. A stateless one is also open to whoever started it."""
+    is_own = thread["hidden"] and run["user_id"] == permit.user_id
+    return thread["owner"] == permit.owner and bool(is_own or is_permitted(permit, thread))
+
+
+def _cancelling(action: CancelAction) -> Json:
+    return {"action": action, "metadata": {}}
+
+
 class Runs:
     """Where a method takes `thread_id`, None means a stateless run, or a run of any thread."""
 
     def __init__(self, services: Services, queue: Queue, assistants: Assistants, states: States):
         self._services = services
         self._database = services.database
+        self._gate = services.gate
         self._queue = queue
         self._assistants = assistants
         self._states = states
 
-    async def create(self, owner: str, thread_id: str | None, spec: RunSpec) -> Run:
+    async def create(self, who: Who, thread_id: str | None, spec: RunSpec) -> Run:
         """Queue a run. Once this returns, the run survives a crash."""
-        new_run = await self._assistants.check_run(owner, thread_id, spec)
+        new_run = await self._assistants.check_run(who, thread_id, spec)
         if thread_id is not None and self._services.role == "command":
-            await self._check_not_stuck(owner, thread_id, spec)
-        return (await self._place(owner, [new_run]))[0]
+            await self._check_not_stuck(new_run.permit.owner, thread_id, spec)
+        return (await self._place([new_run]))[0]
 
-    async def create_batch(self, owner: str, specs: Sequence[RunSpec]) -> list[Run]:
+    async def create_batch(self, who: Who, specs: Sequence[RunSpec]) -> list[Run]:
         """Queue stateless runs: all of them, or none."""
-        new_runs = [await self._assistants.check_run(owner, None, spec) for spec in specs]
-        return await self._place(owner, new_runs)
+        new_runs = [await self._assistants.check_run(who, None, spec) for spec in specs]
+        return await self._place(new_runs) if new_runs else []
 
-    async def _place(self, owner: str, new_runs: list[NewRun]) -> list[Run]:
+    async def _place(self, new_runs: list[NewRun]) -> list[Run]:
         async def work(sql: Transaction) -> list[Run]:
-            await self._queue.check_room(sql, owner, len(new_runs))
+            await self._queue.check_room(sql, new_runs[0].permit, len(new_runs))
             return [_record(await self._queue.place(sql, new), new.spec) for new in new_runs]
 
         return await self._database.write(work)
@@ -92,25 +112,39 @@ class Runs:
                 f" `stepwell resume {thread_id}`, or start the server."
             )
 
-    async def _find(self, owner: str, thread_id: str | None, run_id: str, columns: str) -> Row:
-        seen = self._database.project.sees
-        query = f"SELECT thread_id, {columns} FROM runs WHERE run_id = ? AND owner = ? AND {seen}"
-        row = await self._database.reader.one(query, run_id, owner)
-        if row is None or thread_id not in (None, row["thread_id"]):
+    async def _find(
+        self, who: Who, action: Action, thread_id: str | None, run_id: str, /, **value: object
+    ) -> tuple[Permit, Row]:
+        """A run is reached through its thread, so that is what the gate is asked about."""
+        sql = self._database.reader
+        query = (
+            "SELECT runs.id, thread, runs.owner, runs.thread_id, user_id, hidden, metadata"
+            " FROM runs JOIN threads ON threads.id = thread"
+            f" WHERE run_id = ? AND runs.{sql.project.sees}"
+        )
+        run = await sql.one(query, run_id)
+        if asked := thread_id or (run and run["thread_id"]):
+            ids = {"thread_id": asked, "run_id": run_id}
+            permit = await self._gate.permit(who, "threads", action, **ids, **value)
+            if run and run["thread_id"] == asked and _reaches(permit, run, run):
+                return permit, run
+        raise NotFound(f"There is no run {run_id!r}.")
+
+    async def get(self, who: Who, thread_id: str | None, run_id: str) -> Run:
+        _, found = await self._find(who, "read", thread_id, run_id)
+        row = await self._database.reader.one("SELECT * FROM runs WHERE id = ?", found["id"])
+        if row is None:
             raise NotFound(f"There is no run {run_id!r}.")
-        return row
+        return _record(row)
 
-    async def get(self, owner: str, thread_id: str | None, run_id: str) -> Run:
-        return _record(await self._find(owner, thread_id, run_id, "runs.*"))
-
-    async def delete(self, owner: str, thread_id: str | None, run_id: str) -> None:
+    async def delete(self, who: Who, thread_id: str | None, run_id: str) -> None:
         """Delete an ended run and its events. Its thread keeps the state."""
-        found = await self._find(owner, thread_id, run_id, "id, thread")
+        permit, found = await self._find(who, "delete", thread_id, run_id)
 
         async def work(sql: Transaction) -> None:
             thread = await lock_thread(sql, found["thread"])
             run = await sql.one(f"SELECT {QUEUE_COLUMNS} FROM runs WHERE id = ?", found["id"])
-            if thread and run:
+            if thread and run and _reaches(permit, thread, found):
                 if run["stage"] == "claimed":
                     raise Conflict(f"Run {run_id} is under way: cancel it first.")
                 await self._queue.erase(sql, run)
@@ -120,7 +154,7 @@ class Runs:
 
     async def cancel(
         self,
-        owner: str,
+        who: Who,
         thread_id: str | None,
         run_id: str,
         *,
@@ -129,15 +163,16 @@ class Runs:
         reason: str | None = None,
     ) -> None:
         """Stop a run. `rollback` also deletes it, with all that it wrote."""
-        run = await self._find(owner, thread_id, run_id, "id, thread")
-        if not await self._cancel([run], action, reason and reason.replace("\x00", "")):
+        permit, run = await self._find(who, "update", thread_id, run_id, **_cancelling(action))
+        why = reason and reason.replace("\x00", "")
+        if not await self._cancel([run], {run["thread_id"]: permit}, action, why):
             raise NotFound(f"Run {run_id} has already ended.")
         if wait:
             await wait_for_outcome(self._database, run["id"])
 
     async def cancel_many(
         self,
-        owner: str,
+        who: Who,
         *,
         thread_id: str | None = None,
         run_ids: Collection[str] | None = None,
@@ -149,9 +184,9 @@ class Runs:
         project = self._database.project
         ours = project.sees if run_ids or thread_id else project.owns
         rows = await self._database.reader.all(
-            "SELECT id, thread, run_id, thread_id, status FROM runs"
+            "SELECT id, thread, run_id, thread_id, status, user_id FROM runs"
             f" WHERE stage IS NOT NULL AND owner = ? AND {ours}",
-            owner,
+            owner_of(who),
         )
         named = set(run_ids or ())
         chosen = [
@@ -161,36 +196,51 @@ class Runs:
             and status in (None, "all", row["status"])
             and (not named or row["run_id"] in named)
         ]
-        count = await self._cancel(chosen, action, None)
+        ask = partial(self._gate.permit, who, "threads", "update")
+        permits = {}
+        for each in {thread_id} if thread_id else {run["thread_id"] for run in chosen}:
+            # A refusal about a thread that the caller did not name only leaves that thread out.
+            with suppress(*() if thread_id else (Refused,)):
+                permits[each] = await ask(thread_id=each, **_cancelling(action))
+        count = await self._cancel(chosen, permits, action, None)
         if named and not count:
             raise NotFound("None of those runs is pending or running.")
         return count
 
-    async def _cancel(self, runs: list[Row], action: CancelAction, reason: str | None) -> int:
-        keys = {run["id"] for run in runs}
+    async def _cancel(
+        self, runs: list[Row], permits: dict[str, Permit], action: CancelAction, reason: str | None
+    ) -> int:
+        """`permits` has one for each thread whose runs may be cancelled."""
+        found = {run["id"]: run for run in runs if run["thread_id"] in permits}
 
         async def work(sql: Transaction) -> int:
             count = 0
-            for key in sorted({run["thread"] for run in runs}):
-                thread = await lock_thread(sql, key)
-                chosen = [run for run in await unfinished(sql, key) if run["id"] in keys]
+            for key in sorted({run["thread"] for run in found.values()}):
+                if (thread := await lock_thread(sql, key)) is None:
+                    continue
+                permit = permits[thread["thread_id"]]
+                chosen = [
+                    run
+                    for run in await unfinished(sql, key)
+                    if run["id"] in found and _reaches(permit, thread, found[run["id"]])
+                ]
                 for run in chosen:
                     await self._queue.cancel(sql, run, action, reason)
-                if thread and chosen:
+                if chosen:
                     await self._queue.advance(sql, thread)
                 count += len(chosen)
             return count
 
         return await self._database.write(work)
 
-    async def join(self, owner: str, thread_id: str | None, run_id: str) -> Outcome:
+    async def join(self, who: Who, thread_id: str | None, run_id: str) -> Outcome:
         """Wait for the run to end. A failed run is an outcome too, not an exception."""
-        run = await self._find(owner, thread_id, run_id, "id")
+        _, run = await self._find(who, "read", thread_id, run_id)
         return await wait_for_outcome(self._database, run["id"])
 
     async def stream(
         self,
-        owner: str,
+        who: Who,
         thread_id: str | None,
         run_id: str,
         *,
@@ -198,7 +248,7 @@ class Runs:
         modes: Collection[str] | None = None,
     ) -> AsyncGenerator[list[Event]]:
         """Batches of the run's events after the one with the given id, until the run ends."""
-        run = await self._find(owner, thread_id, run_id, "id")
+        _, run = await self._find(who, "read", thread_id, run_id)
         feed = RunFeed(self._database, run["id"], modes or None)
         async with aclosing(feed.follow(after)) as batches:
             async for events in batches:
@@ -206,48 +256,53 @@ class Runs:
 
     async def stream_thread(
         self,
-        owner: str,
+        who: Who,
         thread_id: str,
         *,
         after: str | None = None,
         modes: Collection[str] = ("run_modes",),
     ) -> AsyncGenerator[list[Event]]:
         """The events of all the thread's runs: from now, after an id, or with "-" all."""
-        thread = await get_thread(self._database.reader, owner, thread_id)
-        feed = ThreadFeed(self._database, thread, modes, lambda: self._states.get(owner, thread_id))
+        sql = self._database.reader
+        permit = await self._gate.permit(who, "threads", "read", thread_id=thread_id)
+        thread = await permitted_thread(sql, permit, thread_id)
+        feed = ThreadFeed(self._database, thread, modes, lambda: self._states.get(who, thread_id))
         async with aclosing(feed.follow(after)) as batches:
             async for events in batches:
+                if permit.filter.parts:
+                    # The stream has no end, and the thread may have been taken from its reader.
+                    await permitted_thread(sql, permit, thread_id)
                 yield events
 
     @asynccontextmanager
     async def follow(
-        self, owner: str, run: Run, *, survives_outage: bool = False
+        self, who: Who, run: Run, *, survives_outage: bool = False
     ) -> AsyncIterator[AsyncIterator[tuple[str, Any]]]:
         """Each event's name and decoded data, from the start.
 
         An exception in the block cancels the run, unless it is an outage that the run survives.
         """
         try:
-            async with aclosing(self.stream(owner, None, run["run_id"])) as batches:
+            async with aclosing(self.stream(who, None, run["run_id"])) as batches:
                 yield ((e.name, json.loads(e.data)) async for events in batches for e in events)
         except BaseException as error:
             if not (survives_outage and isinstance(error, Unavailable)):
                 # Inside a cancelled anyio scope, as in the MCP SDK, every bare await is cancelled.
-                with anyio.CancelScope(shield=True), suppress(NotFound, Unavailable):
-                    await self.cancel(owner, None, run["run_id"])
+                with anyio.CancelScope(shield=True), suppress(NotFound, Refused, Unavailable):
+                    await self.cancel(who, None, run["run_id"])
             raise
 
     async def ask(
-        self, owner: str, thread_id: str | None, spec: RunSpec
+        self, who: Who, thread_id: str | None, spec: RunSpec
     ) -> AsyncGenerator[tuple[str, Any]]:
         """Start a run, making its thread if need be, and follow it. Leaving early cancels it."""
-        run = await self.create(owner, thread_id, dataclasses.replace(spec, if_not_exists="create"))
-        async with self.follow(owner, run, survives_outage=True) as events:
+        run = await self.create(who, thread_id, dataclasses.replace(spec, if_not_exists="create"))
+        async with self.follow(who, run, survives_outage=True) as events:
             async for event in events:
                 yield event
 
     async def resume(
-        self, owner: str, thread_id: str, *, stream_mode: Sequence[StreamMode] = ("values",)
+        self, who: Who, thread_id: str, *, stream_mode: Sequence[StreamMode] = ("values",)
     ) -> Run | None:
         """Carry on where the thread stopped, or return None if it has nothing left to do.
 
@@ -255,11 +310,12 @@ class Runs:
         a new run continues from its last checkpoint.
         """
         sql = self._database.reader
-        key = (await get_thread(sql, owner, thread_id))["id"]
+        permit = await self._gate.permit(who, "threads", "create_run", thread_id=thread_id)
+        key = (await permitted_thread(sql, permit, thread_id))["id"]
         await rescue_runs(self._services, self._queue, key)
         if taken := await self._database.write(lambda tx: self._take_over(tx, key, stream_mode)):
             return taken
-        thread = await get_thread(sql, owner, thread_id)
+        thread = await permitted_thread(sql, permit, thread_id)
         query = "SELECT * FROM runs WHERE thread = ? AND stage IS NULL ORDER BY id DESC LIMIT 1"
         last = await sql.one(query, key)
         if last is None or (last["status"] == "success" and thread["end_status"] != "interrupted"):
@@ -271,7 +327,7 @@ class Runs:
             spec, stream_mode=stream_mode, multitask_strategy="reject", after_seconds=0
         )
         self._services.catalog.check(last["graph_id"])
-        return (await self._place(owner, [NewRun(owner, thread_id, last["graph_id"], spec)]))[0]
+        return (await self._place([NewRun(permit, thread_id, last["graph_id"], spec)]))[0]
 
     async def _take_over(
         self, sql: Transaction, thread: int, stream_mode: Sequence[StreamMode]
@@ -292,7 +348,7 @@ class Runs:
 
     async def list(
         self,
-        owner: str,
+        who: Who,
         thread_id: str,
         page: Page = FIRST_PAGE,
         *,
@@ -300,7 +356,9 @@ class Runs:
     ) -> Sequence[Run]:
         """The thread's runs, newest first."""
         sql = self._database.reader
-        thread = await get_thread(sql, owner, thread_id)
+        asked = {"thread_id": thread_id, "limit": page.limit, "offset": page.offset}
+        permit = await self._gate.permit(who, "threads", "search", metadata={}, **asked)
+        thread = await permitted_thread(sql, permit, thread_id)
         rows = await sql.all(
             "SELECT * FROM runs WHERE thread = ? AND status = coalesce(?, status)"
             " ORDER BY id DESC LIMIT ? OFFSET ?",

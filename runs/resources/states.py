@@ -12,6 +12,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.types import PregelTask, StateSnapshot, StateUpdate
 
 from stepwell.errors import StepwellError
+from stepwell.runs.access.gate import Permit, Who, acting_for, auth_values
 from stepwell.runs.catalog import Graph
 from stepwell.runs.errors import Invalid, NotFound
 from stepwell.runs.execution.attempt import write_claimed
@@ -25,9 +26,13 @@ from stepwell.runs.requests.specs import address, to_command
 from stepwell.runs.storage.database import Transaction
 from stepwell.runs.storage.history import undo_revision
 from stepwell.runs.storage.journal import Claim, Superseded, Writer, insert_batches
-from stepwell.runs.storage.thread_rows import ThreadRow, check_not_busy, get_thread, lock_thread
+from stepwell.runs.storage.thread_rows import (
+    ThreadRow,
+    check_not_busy,
+    lock_thread,
+    permitted_thread,
+)
 from stepwell.runs.streaming.modes import checkpoint_of
-from stepwell.scope import current_owner
 
 _EMPTY = StateSnapshot({}, (), {"configurable": {}}, None, None, None, (), ())
 
@@ -73,11 +78,14 @@ class States:
     def __init__(self, services: Services, queue: Queue) -> None:
         self._services = services
         self._database = services.database
+        self._gate = services.gate
         self._queue = queue
         self._editing: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
 
     @asynccontextmanager
-    async def _graph(self, thread: ThreadRow, writer: Writer | None = None) -> AsyncIterator[Graph]:
+    async def _graph(
+        self, permit: Permit, thread: ThreadRow, writer: Writer | None = None
+    ) -> AsyncIterator[Graph]:
         """The thread's graph. What it raises was caused by the request or the thread's data."""
         services, owner = self._services, thread["owner"]
         metadata = json.loads(thread["metadata"])
@@ -91,27 +99,29 @@ class States:
             "thread_id": thread["thread_id"],
             "graph_id": graph_id,
             "assistant_id": metadata.get("assistant_id"),
+            **auth_values(permit),
         }
         purpose: Literal["threads.update", "threads.read"]
         purpose = "threads.update" if writer else "threads.read"
-        store, scope = services.store(owner), current_owner.set(owner)
-        try:
-            async with services.catalog.open(graph_id, config, store, purpose) as graph:
-                yield services.bind(graph, owner, thread["id"], writer)
-        except StepwellError:
-            raise
-        except Exception as error:
-            raise Invalid(services.settings.redact(f"{type(error).__name__}: {error}")) from error
-        finally:
-            current_owner.reset(scope)
+        store = services.store(owner)
+        with acting_for(permit):
+            try:
+                async with services.catalog.open(graph_id, config, store, purpose) as graph:
+                    yield services.bind(graph, owner, thread["id"], writer)
+            except StepwellError:
+                raise
+            except Exception as error:
+                cause = services.settings.redact(f"{type(error).__name__}: {error}")
+                raise Invalid(cause) from error
 
     async def get(
-        self, owner: str, thread_id: str, checkpoint: Json | None = None, *, subgraphs: bool = False
+        self, who: Who, thread_id: str, checkpoint: Json | None = None, *, subgraphs: bool = False
     ) -> ThreadState:
-        thread = await get_thread(self._database.reader, owner, thread_id)
+        permit = await self._gate.permit(who, "threads", "read", thread_id=thread_id)
+        thread = await permitted_thread(self._database.reader, permit, thread_id)
         state = _EMPTY
         if thread["revision"]:
-            async with self._graph(thread) as graph:
+            async with self._graph(permit, thread) as graph:
                 config = _config(thread, checkpoint)
                 state = await unvalidated(graph).aget_state(config, subgraphs=subgraphs)
         _check_found(state, checkpoint)
@@ -119,7 +129,7 @@ class States:
 
     async def history(
         self,
-        owner: str,
+        who: Who,
         thread_id: str,
         *,
         limit: int = 10,
@@ -128,10 +138,11 @@ class States:
         checkpoint: Json | None = None,
     ) -> list[ThreadState]:
         """States, newest first. `before` is a checkpoint's id."""
-        thread = await get_thread(self._database.reader, owner, thread_id)
+        permit = await self._gate.permit(who, "threads", "read", thread_id=thread_id)
+        thread = await permitted_thread(self._database.reader, permit, thread_id)
         if not thread["revision"]:
             return []
-        async with self._graph(thread) as graph:
+        async with self._graph(permit, thread) as graph:
             states = unvalidated(graph).aget_state_history(
                 _config(thread, checkpoint),
                 filter=metadata,
@@ -142,7 +153,7 @@ class States:
 
     async def update(
         self,
-        owner: str,
+        who: Who,
         thread_id: str,
         values: Any,
         *,
@@ -150,32 +161,33 @@ class States:
         checkpoint: Json | None = None,
     ) -> Json:
         """Write a checkpoint as if the node had returned the values, and return its address."""
-        return await self._edit(owner, thread_id, [[StateUpdate(values, as_node)]], checkpoint)
+        return await self._edit(who, thread_id, [[StateUpdate(values, as_node)]], checkpoint)
 
-    async def seed(self, owner: str, thread_id: str, supersteps: Sequence[Json]) -> None:
+    async def seed(self, who: Who, thread_id: str, supersteps: Sequence[Json]) -> None:
         """Apply steps of the form `{"updates": [{"values", "command", "as_node"}]}`."""
         steps = [[_update(update) for update in step["updates"]] for step in supersteps]
-        await self._edit(owner, thread_id, steps, None)
+        await self._edit(who, thread_id, steps, None)
 
     async def _edit(
-        self, owner: str, thread_id: str, steps: list[list[StateUpdate]], checkpoint: Json | None
+        self, who: Who, thread_id: str, steps: list[list[StateUpdate]], checkpoint: Json | None
     ) -> Json:
         """An edit is a revision like a run's, except that a run may take the thread from it."""
+        permit = await self._gate.permit(who, "threads", "update", thread_id=thread_id)
         token = new_id()
 
         async def claim(sql: Transaction) -> ThreadRow:
-            thread = await get_thread(sql, owner, thread_id, lock=True)
+            thread = await permitted_thread(sql, permit, thread_id, lock=True)
             check_not_busy(thread)
             await sql.update("threads", thread["id"], claim=token, revision=thread["revision"] + 1)
             return thread
 
-        async with self._editing.setdefault((owner, thread_id), asyncio.Lock()):
+        async with self._editing.setdefault((permit.owner, thread_id), asyncio.Lock()):
             if address(checkpoint).get("checkpoint_id"):
-                await self.get(owner, thread_id, checkpoint)
+                await self.get(permit, thread_id, checkpoint)
             thread = await self._database.write(claim)
             writer = self._services.writer(Claim(thread["id"], thread["revision"] + 1, token))
             try:
-                async with self._graph(thread, writer) as graph:
+                async with self._graph(permit, thread, writer) as graph:
                     checked = [[_checked(update, graph) for update in step] for step in steps]
                     config = _config(thread, checkpoint)
                     made = await unvalidated(graph).abulk_update_state(config, checked)

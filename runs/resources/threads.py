@@ -3,9 +3,13 @@
 import json
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
+from dataclasses import replace
 from typing import Literal
 
-from stepwell.runs.errors import Conflict, Invalid, NotFound
+from stepwell.runs.access.filters import EVERYTHING
+from stepwell.runs.access.gate import Permit, Who
+from stepwell.runs.access.rules import Refused
+from stepwell.runs.errors import Conflict, NotFound
 from stepwell.runs.execution.queue import new_id
 from stepwell.runs.execution.services import Services
 from stepwell.runs.matching import check_sort, contains
@@ -20,26 +24,27 @@ from stepwell.runs.records import (
     timestamp,
 )
 from stepwell.runs.resources.states import States
-from stepwell.runs.storage import history, thread_rows
+from stepwell.runs.storage import history, thread_rows, thread_search
 from stepwell.runs.storage.database import Row, Transaction
-from stepwell.runs.storage.thread_rows import ThreadRow, add_thread, check_not_busy, get_thread
+from stepwell.runs.storage.thread_rows import (
+    ThreadRow,
+    add_thread,
+    check_not_busy,
+    get_thread,
+    permitted_thread,
+)
 from stepwell.runs.storage.values.codec import Decoder
 from stepwell.runs.to_json import jsonable
 
 _SORT_FIELDS = ("thread_id", "status", "created_at", "updated_at", "state_updated_at")
-# With fewer threads than this under a label, it is quicker to fetch them all and sort them than to
-# walk the sorted threads and test each.
-_RARE_LABEL = 1000
 _MAX_SCAN_ROWS = 5000
-# Together they stay under the 32,766 values that SQLite takes in one query.
-MAX_IDS = 10_000
-MAX_FILTER_KEYS = 20
 
 
 class Threads:
     def __init__(self, services: Services, states: States) -> None:
         self._services = services
         self._database = services.database
+        self._gate = services.gate
         self._states = states
 
     async def _values(self, row: ThreadRow) -> object:
@@ -65,7 +70,7 @@ class Threads:
 
     async def create(
         self,
-        owner: str,
+        who: Who,
         thread_id: str | None = None,
         *,
         metadata: Json | None = None,
@@ -75,42 +80,62 @@ class Threads:
     ) -> Thread:
         """With `ttl_minutes`, the thread is deleted once it has been left alone for that long."""
         key = new_id() if thread_id is None else thread_id
+        asked = {"thread_id": key, "metadata": metadata, "if_exists": if_exists}
+        permit = await self._gate.permit(who, "threads", "create", **asked, **_ttl(ttl_minutes))
+        owner = permit.owner
 
         async def work(sql: Transaction) -> ThreadRow | None:
-            row = await add_thread(sql, owner, key, metadata or {}, ttl_minutes)
-            return await get_thread(sql, owner, key) if row is None and sql.repeated else row
+            row = await add_thread(sql, owner, key, permit.metadata, ttl_minutes)
+            if row is None and sql.repeated:
+                # It is this call's own, unless it is older than the call.
+                row = await get_thread(sql, owner, key)
+                return row if row["created_at"] >= began else None
+            return row
 
+        began = timestamp()
         row = await self._database.write(work)
-        if row is None and if_exists == "raise":
+        if row is None:
+            if if_exists == "do_nothing" and (existing := await self._existing(who, permit, key)):
+                return existing
             raise Conflict(f"There is already a thread {key!r}.")
-        if row is not None:
-            if not supersteps:
-                return await self._record(row)
-            try:
-                await self._states.seed(owner, key, supersteps)
-            except Exception:
-                await self.delete(owner, key)
-                raise
-        return await self.get(owner, key)
+        if not supersteps:
+            return await self._record(row)
+        creator = replace(permit, filter=EVERYTHING)
+        try:
+            await self._states.seed(creator, key, supersteps)
+        except Exception:
+            await self.delete(creator, key)
+            raise
+        return await self.get(creator, key)
 
-    async def get(self, owner: str, thread_id: str) -> Thread:
-        return await self._record(await get_thread(self._database.reader, owner, thread_id))
+    async def _existing(self, who: Who, creating: Permit, thread_id: str) -> Thread | None:
+        """Being handed a thread is reading it, whatever the handler of `create` allows."""
+        with suppress(NotFound, Refused):
+            thread = await self.get(who, thread_id)
+            return thread if creating.filter.admits(thread["metadata"]) else None
+        return None
+
+    async def get(self, who: Who, thread_id: str) -> Thread:
+        permit = await self._gate.permit(who, "threads", "read", thread_id=thread_id)
+        return await self._record(await permitted_thread(self._database.reader, permit, thread_id))
 
     async def update(
         self,
-        owner: str,
+        who: Who,
         thread_id: str,
         *,
         metadata: Json | None = None,
         ttl_minutes: float | None = None,
     ) -> Thread:
         """Merge into the thread's metadata."""
+        asked = {"thread_id": thread_id, "metadata": metadata, **_ttl(ttl_minutes)}
+        permit = await self._gate.permit(who, "threads", "update", **asked)
 
         async def work(sql: Transaction) -> Row:
-            thread = await get_thread(sql, owner, thread_id, lock=True)
+            thread = await permitted_thread(sql, permit, thread_id, lock=True)
             life = thread["ttl_minutes"] if ttl_minutes is None else ttl_minutes
             changes = {
-                "metadata": await thread_rows.merge_metadata(sql, thread, metadata or {}),
+                "metadata": await thread_rows.merge_metadata(sql, thread, permit.metadata),
                 "ttl_minutes": life,
                 "expires_at": expiry(life),
                 "updated_at": timestamp(),
@@ -120,52 +145,68 @@ class Threads:
 
         return await self._record(await self._database.write(work))
 
-    async def delete(self, owner: str, thread_id: str) -> None:
+    async def delete(self, who: Who, thread_id: str) -> None:
         """Delete the thread with its state, runs, events and crons. A run under way is stopped."""
+        permit = await self._gate.permit(who, "threads", "delete", thread_id=thread_id)
+        await self._delete(permit, thread_id)
 
+    async def _delete(self, permit: Permit, thread_id: str) -> None:
         async def work(sql: Transaction) -> None:
-            await thread_rows.remove_thread(sql, await get_thread(sql, owner, thread_id, lock=True))
+            thread = await permitted_thread(sql, permit, thread_id, lock=True)
+            await thread_rows.remove_thread(sql, thread)
             sql.after_commit(self._services.forget_prompts)
 
-        await self._database.write(work, slow=await self._is_long(owner, thread_id))
+        await self._database.write(work, slow=await self._is_long(permit, thread_id))
 
-    async def _is_long(self, owner: str, thread_id: str) -> bool:
-        return (await get_thread(self._database.reader, owner, thread_id))["revision"] > 20
+    async def _is_long(self, permit: Permit, thread_id: str) -> bool:
+        return (await permitted_thread(self._database.reader, permit, thread_id))["revision"] > 20
 
-    async def copy(self, owner: str, thread_id: str) -> Thread:
+    async def copy(self, who: Who, thread_id: str) -> Thread:
         """A new thread with the same metadata, state and history, and no runs."""
         key = new_id()
+        reading = await self._gate.permit(who, "threads", "read", thread_id=thread_id)
+        found = await thread_rows.find_thread(self._database.reader, reading.owner, thread_id)
+        if found is None and reading.user is None:
+            raise NotFound(f"There is no thread {thread_id!r}.")
+        if found is None or not thread_rows.is_permitted(reading, found):
+            raise Conflict(f"There is no thread {thread_id!r} that you may copy.")
+        asked = {"thread_id": key, "metadata": json.loads(found["metadata"]), "if_exists": "raise"}
+        creating = await self._gate.permit(who, "threads", "create", **asked)
 
         async def work(sql: Transaction) -> None:
-            source = await get_thread(sql, owner, thread_id, lock=True)
-            metadata = json.loads(source["metadata"])
-            target = await add_thread(sql, owner, key, metadata, source["ttl_minutes"])
+            source = await permitted_thread(sql, reading, thread_id, lock=True)
+            metadata = creating.metadata if creating.user else json.loads(source["metadata"])
+            target = await add_thread(sql, creating.owner, key, metadata, source["ttl_minutes"])
             if target is not None:
                 same = ("end_status", "revision", "config", "interrupts", "error", "output")
                 copied = {column: value for column, value in {**source}.items() if column in same}
                 await sql.update("threads", target["id"], status=source["end_status"], **copied)
                 await history.copy_history(sql, source["id"], target["id"])
 
-        await self._database.write(work, slow=await self._is_long(owner, thread_id))
-        return await self.get(owner, key)
+        await self._database.write(work, slow=await self._is_long(reading, thread_id))
+        return await self.get(replace(creating, filter=EVERYTHING), key)
 
     async def prune(
         self,
-        owner: str,
+        who: Who,
         thread_ids: Sequence[str],
         strategy: Literal["delete", "keep_latest"] = "delete",
     ) -> int:
         """Delete the threads, or all but their latest checkpoints. Return how many there were."""
-        count = 0
-        for thread_id in dict.fromkeys(thread_ids):
+        permits = {
+            thread_id: await self._gate.permit(who, "threads", "delete", thread_id=thread_id)
+            for thread_id in dict.fromkeys(thread_ids)
+        }
+        count, act = 0, self._delete if strategy == "delete" else self._keep_latest
+        for thread_id, permit in permits.items():
             with suppress(NotFound):
-                await (self.delete if strategy == "delete" else self._keep_latest)(owner, thread_id)
+                await act(permit, thread_id)
                 count += 1
         return count
 
-    async def _keep_latest(self, owner: str, thread_id: str) -> None:
+    async def _keep_latest(self, permit: Permit, thread_id: str) -> None:
         async def work(sql: Transaction) -> None:
-            thread = await get_thread(sql, owner, thread_id, lock=True)
+            thread = await permitted_thread(sql, permit, thread_id, lock=True)
             check_not_busy(thread)
             # An earlier run's result is history too; joining it now gives the latest values.
             query = "UPDATE runs SET output = ? WHERE thread = ? AND output IS NOT NULL"
@@ -173,11 +214,11 @@ class Threads:
             await sql.update("threads", thread["id"], claim=None)
             await history.keep_latest(sql, thread["id"], [*filter(None, [thread["output"]])])
 
-        await self._database.write(work, slow=await self._is_long(owner, thread_id))
+        await self._database.write(work, slow=await self._is_long(permit, thread_id))
 
     async def search(
         self,
-        owner: str,
+        who: Who,
         page: Page = FIRST_PAGE,
         *,
         ids: Sequence[str] | None = None,
@@ -187,7 +228,10 @@ class Threads:
         with_values: bool = True,
     ) -> list[Thread]:
         check_sort(page, _SORT_FIELDS)
-        where, given = await self._where(owner, ids, metadata, status)
+        asked = {"ids": ids, "limit": page.limit - page.spare, "offset": page.offset}
+        permit = await self._permit_search(who, metadata, values, status, **asked)
+        metadata = permit.metadata
+        where, given = await thread_search.where(self._database.reader, permit, ids, status)
         order = f"{page.sort_by} {page.sort_order}"
         if page.sort_by == "status":
             order += f", created_at {page.sort_order}"
@@ -210,43 +254,31 @@ class Threads:
 
     async def count(
         self,
-        owner: str,
+        who: Who,
         *,
         metadata: Json | None = None,
         values: Json | None = None,
         status: ThreadStatus | None = None,
     ) -> int:
-        where, given = await self._where(owner, None, metadata, status)
+        permit = await self._permit_search(who, metadata, values, status, limit=0, offset=0)
+        metadata = permit.metadata
+        where, given = await thread_search.where(self._database.reader, permit, None, status)
         if _is_indexed(metadata, values):
             query = f"SELECT count(*) AS value FROM threads WHERE {where}"
             return int(await self._database.scanner.value(query, *given))
         query = f"SELECT * FROM threads WHERE {where} ORDER BY created_at LIMIT ? OFFSET ?"
         return sum([1 async for _ in self._scan(query, given, metadata, values)])
 
-    async def _where(
-        self, owner: str, ids: Sequence[str] | None, metadata: Json | None, status: str | None
-    ) -> tuple[str, list[object]]:
-        tests: list[tuple[str, object]] = []
-        if len(ids or ()) > MAX_IDS or len(metadata or ()) > MAX_FILTER_KEYS:
-            raise Invalid(f"Search by at most {MAX_IDS} ids and {MAX_FILTER_KEYS} metadata keys.")
-        for label in thread_rows.labels(owner, metadata or {}):
-            query = "SELECT thread FROM labels WHERE label = ? LIMIT ?"
-            rows = await self._database.reader.all(query, label, _RARE_LABEL)
-            if len(rows) < _RARE_LABEL:
-                tests.append(("id IN ?", [row["thread"] for row in rows]))
-            else:
-                has_label = "EXISTS (SELECT 1 FROM labels WHERE label = ? AND thread = id)"
-                tests.append((has_label, label))
-        if ids is not None:
-            tests.append(("thread_id IN ?", list(ids)))
-        if status:
-            tests.append(("status = ?", status))
-        # Written so that no index applies: a short list of ids beats walking the owner's threads.
-        listed = any(test == "id IN ?" for test, _ in tests)
-        tests.append(("owner || '' = ?" if listed else "owner = ?", owner))
-        hidden = "hidden + 0 = 0" if listed or ids is not None else "hidden = 0"
-        where = [hidden, self._database.project.sees, *(test for test, _ in tests)]
-        return " AND ".join(where), [value for _, value in tests]
+    async def _permit_search(
+        self,
+        who: Who,
+        metadata: Json | None,
+        values: Json | None,
+        status: ThreadStatus | None,
+        **more: object,
+    ) -> Permit:
+        asked = {"metadata": metadata, "values": values or {}, "status": status}
+        return await self._gate.permit(who, "threads", "search", **asked, **more)
 
     async def _scan(
         self, query: str, given: list[object], metadata: Json | None, values: Json | None
@@ -261,6 +293,10 @@ class Threads:
                     ):
                         yield row
             start, size = start + size, min(size * 2, _MAX_SCAN_ROWS)
+
+
+def _ttl(minutes: float | None) -> Json:
+    return {} if minutes is None else {"ttl": {"strategy": "delete", "ttl": minutes}}
 
 
 def _is_indexed(metadata: Json | None, values: Json | None) -> bool:

@@ -135,16 +135,13 @@ DROP TABLE old_versions;
 
 ALTER TABLE items RENAME TO old_items;
 CREATE TABLE items (
-    id {key}, project BIGINT NOT NULL, embedder BIGINT NOT NULL DEFAULT 0, stamp {name},
     owner {name} NOT NULL, namespace {name} NOT NULL, key {name} NOT NULL,
     created_at TEXT NOT NULL, updated_at {name} NOT NULL,
-    ttl_minutes DOUBLE PRECISION, expires_at {name}, fields TEXT, value TEXT NOT NULL, exact {bytes}
+    ttl_minutes DOUBLE PRECISION, expires_at {name}, value TEXT NOT NULL,
+    project BIGINT NOT NULL, PRIMARY KEY (owner, namespace, key, project)
 );
-INSERT INTO items
-    (owner, namespace, key, created_at, updated_at, ttl_minutes, expires_at, value, project)
-    SELECT *, 0 FROM old_items ORDER BY created_at;
+INSERT INTO items SELECT *, 0 FROM old_items;
 DROP TABLE old_items;
-CREATE UNIQUE INDEX items_by_key ON items (owner, namespace, key, project);
 CREATE INDEX items_by_update ON items (owner, updated_at, project);
 CREATE INDEX items_by_expiry ON items (expires_at) WHERE expires_at IS NOT NULL;
 
@@ -161,20 +158,15 @@ ALTER TABLE threads RENAME resting TO end_status;
 ALTER TABLE runs RENAME strikes TO attempts_at_step
 """
 
-# The index holds all that a semantic search reads of an item before it ranks.
-_VECTORS = """
-CREATE TABLE vectors (
-    item BIGINT PRIMARY KEY REFERENCES items ON DELETE CASCADE, data {bytes} NOT NULL
-);
-CREATE INDEX items_by_embedder
-    ON items (owner, embedder, namespace, key, project, expires_at, stamp)
+_USERS = """
+ALTER TABLE runs ADD COLUMN user_id TEXT;
+ALTER TABLE runs ADD COLUMN user_record TEXT;
+ALTER TABLE crons ADD COLUMN user_record TEXT
 """
-
-_THREAD_TTL = "ALTER TABLE threads ADD COLUMN ttl_strategy TEXT NOT NULL DEFAULT 'delete'"
 
 MIGRATIONS: tuple[list[str | Work[None]], ...] = (
     [_FIRST],
-    [_PROJECTS, _NEW_NAMES, mark_with_graphs, _VECTORS, _THREAD_TTL],
+    [_PROJECTS, _NEW_NAMES, _USERS, mark_with_graphs],
 )
 
 TABLES = {
@@ -188,13 +180,12 @@ TABLES = {
     "assistants": "owner, assistant_id, project",
     "assistant_versions": "owner, assistant_id, version, project",
     "crons": "owner, cron_id",
-    "items": "id",
-    "vectors": "item",
+    "items": "owner, namespace, key, project",
 }
 """Every table that holds data, with its primary key."""
 
 OF_PROJECTS = ("threads", "runs", "assistants", "assistant_versions", "crons", "items")
-"""The tables whose rows name their project. The others' belong to a thread, a run or an item."""
+"""The tables whose rows name their project. The others' rows belong to a thread or a run."""
 
 
 async def read_version(sql: Reader) -> int:

@@ -5,11 +5,15 @@ from collections.abc import Mapping
 from hashlib import sha256
 from typing import TypedDict
 
+import orjson
+
+from stepwell.runs.access.filters import Fact, facts
+from stepwell.runs.access.gate import USERS, Permit
 from stepwell.runs.errors import Conflict, NotFound
 from stepwell.runs.matching import check_name
-from stepwell.runs.records import Json, ThreadStatus, TtlStrategy, expiry, timestamp
+from stepwell.runs.records import Json, ThreadStatus, expiry, timestamp
 from stepwell.runs.storage.database import Reader, Transaction
-from stepwell.runs.storage.history import delete_history, keep_latest
+from stepwell.runs.storage.history import delete_history
 from stepwell.runs.streaming.signals import STOP, run_topic, thread_topic
 from stepwell.runs.to_json import as_text, dumps
 
@@ -28,7 +32,6 @@ class ThreadRow(TypedDict):
     updated_at: str
     state_updated_at: str
     ttl_minutes: float | None
-    ttl_strategy: TtlStrategy
     expires_at: str | None
     metadata: str
     config: str
@@ -44,7 +47,21 @@ def labels(owner: str, metadata: Mapping[str, object]) -> set[int]:
         for key, value in metadata.items()
         if not isinstance(value, dict | list)
     )
-    return {int.from_bytes(sha256(dumps((owner, *p))).digest()[:8], signed=True) for p in pairs}
+    return {_digest(owner, *pair) for pair in pairs}
+
+
+def fact_label(fact: Fact) -> int:
+    """The label that a user's thread has if the fact is true of its metadata."""
+    return _digest(USERS, fact.key, orjson.Fragment(fact.value), *["member"] * fact.is_member)
+
+
+def _digest(*parts: object) -> int:
+    return int.from_bytes(sha256(dumps(parts)).digest()[:8], signed=True)
+
+
+def _all_labels(owner: str, metadata: Json) -> set[int]:
+    for_filters = map(fact_label, facts(metadata)) if owner == USERS else ()
+    return labels(owner, metadata).union(for_filters)
 
 
 async def find_thread(
@@ -80,6 +97,23 @@ async def get_thread(sql: Reader, owner: str, thread_id: str, *, lock: bool = Fa
     return thread
 
 
+def is_permitted(permit: Permit, thread: ThreadRow) -> bool:
+    return permit.user is None or permit.filter.admits(json.loads(thread["metadata"]))
+
+
+async def permitted_thread(
+    sql: Reader, permit: Permit, thread_id: str, *, lock: bool = False
+) -> ThreadRow:
+    """A thread that the permit does not cover is as good as missing.
+
+    Whoever changes a thread asks with `lock`, so that its metadata cannot change in between.
+    """
+    thread = await find_thread(sql, permit.owner, thread_id, lock=lock)
+    if thread is None or not is_permitted(permit, thread):
+        raise NotFound(f"There is no thread {thread_id!r}.")
+    return thread
+
+
 async def lock_thread(sql: Transaction, thread: int) -> ThreadRow | None:
     """Whoever changes a thread's runs takes this lock first."""
     query = "SELECT * FROM threads WHERE id = ? FOR UPDATE"
@@ -97,7 +131,6 @@ async def add_thread(
     thread_id: str,
     metadata: Json,
     ttl_minutes: float | None = None,
-    ttl_strategy: TtlStrategy = "delete",
     *,
     hidden: bool = False,
 ) -> ThreadRow | None:
@@ -105,17 +138,14 @@ async def add_thread(
     check_name("thread id", thread_id)
     if sql.project.inherited and not hidden and await find_thread(sql, owner, thread_id):
         return None
-    if ttl_minutes is None and not hidden:
-        ttl_minutes, ttl_strategy = sql.project.thread_ttl
     now = timestamp()
     thread = await sql.one(
         "INSERT INTO threads (project, owner, thread_id, hidden, status, end_status, revision,"
         " created_at, updated_at, state_updated_at, ttl_minutes, expires_at, metadata, config,"
-        " interrupts, ttl_strategy)"
-        " VALUES (?, ?, ?, ?, 'idle', 'idle', 0, ?, ?, ?, ?, ?, ?, '{}', '{}', ?)"
+        " interrupts) VALUES (?, ?, ?, ?, 'idle', 'idle', 0, ?, ?, ?, ?, ?, ?, '{}', '{}')"
         " ON CONFLICT DO NOTHING RETURNING *",
         *(sql.project.key, owner, thread_id, int(hidden), now, now, now),
-        *(ttl_minutes, expiry(ttl_minutes), as_text(metadata), ttl_strategy),
+        *(ttl_minutes, expiry(ttl_minutes), as_text(metadata)),
     )
     if thread is not None and not hidden:
         await _relabel(sql, thread, {}, metadata)
@@ -131,20 +161,11 @@ async def merge_metadata(sql: Transaction, thread: ThreadRow, changes: Json) -> 
 
 
 async def _relabel(sql: Transaction, thread: ThreadRow, old: Json, new: Json) -> None:
-    before, after = labels(thread["owner"], old), labels(thread["owner"], new)
+    before, after = _all_labels(thread["owner"], old), _all_labels(thread["owner"], new)
     for label in before - after:
         await sql.run("DELETE FROM labels WHERE label = ? AND thread = ?", label, thread["id"])
     rows = [(label, thread["id"]) for label in after - before]
     await sql.insert("labels (label, thread)", rows, "DO NOTHING")
-
-
-async def prune_thread(sql: Transaction, thread: ThreadRow) -> None:
-    """Delete all but the latest checkpoints of a locked thread that has no run under way."""
-    # An earlier run's result is history too; joining it now gives the latest values.
-    query = "UPDATE runs SET output = ? WHERE thread = ? AND output IS NOT NULL"
-    await sql.run(query, thread["output"], thread["id"])
-    await sql.update("threads", thread["id"], claim=None)
-    await keep_latest(sql, thread["id"], [*filter(None, [thread["output"]])])
 
 
 async def remove_thread(sql: Transaction, thread: ThreadRow) -> None:

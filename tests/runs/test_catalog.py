@@ -78,7 +78,6 @@ async def test_graphs_and_factories_load_from_files_and_modules(open_engine):
 @pytest.mark.parametrize(
     ("graphs", "more", "cause"),
     [
-        ({"a": "odd.name.py:builder"}, {"auth": {"path": "a.py:auth"}}, '"auth".*API_KEYS'),
         ({"a": "odd.name.py:builder"}, {"encryption": {"path": "a.py:b"}}, '"encryption"'),
         ({"a": "odd.name.py:builder"}, {"env": 3}, '"env"'),
         ({"a": "odd.name.py:builder"}, {"dependencies": 3}, '"dependencies" must be a list'),

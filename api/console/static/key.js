@@ -10,7 +10,7 @@ export function watchKeyDialog(onKey) {
   byId("close-key").onclick = () => byId("key-dialog").close();
   byId("key-form").onsubmit = (event) => {
     event.preventDefault();
-    const key = byId("key").value.normalize("NFKC").trim();
+    const key = byId("key").value.normalize("NFKC").trim().replace(/^Bearer +/i, "");
     // A browser will not send any other character in a header.
     if (!/^[!-~]*$/.test(key)) return show(say("wrongKey"));
     setKey(key);

@@ -69,9 +69,9 @@ function act(work) {
 
 async function start() {
   known.model = (await request("GET", "info")).model;
-  const search = { metadata: { created_by: "system" }, limit: 100 };
-  const assistants = await request("POST", "assistants/search", search);
-  known.graphIds = assistants.map((assistant) => assistant.graph_id).sort();
+  // Not the assistants: a project's `auth` may hide those of its graphs, which anybody may run.
+  const { data } = await request("GET", "v1/models");
+  known.graphIds = data.map((graph) => graph.id).sort();
   await Promise.all([loadThreads(), openThread()]);
 }
 

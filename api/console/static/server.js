@@ -19,17 +19,20 @@ export const hasKey = () => Boolean(key);
 export const hasKeyChanged = () => storedKey() !== key;
 export const setKey = (next) => sessionStorage.setItem(KEY_ITEM, next);
 
+// The project's own `auth` may read either header, and a key works as both.
+const credentials = key ? { authorization: `Bearer ${key}`, "x-api-key": key } : {};
+
 async function send(method, path, { body, headers }) {
   const response = await fetch(new URL(path, ROOT), {
     method,
-    headers: { "content-type": "application/json", ...(key && { "x-api-key": key }), ...headers },
+    headers: { "content-type": "application/json", ...credentials, ...headers },
     body: body && JSON.stringify(body),
   }).catch((error) => {
     throw new ServerError(0, error.message);
   });
   if (response.ok) return response;
-  const { detail, message } = await response.json().catch(() => ({}));
-  const reason = detail ?? message ?? `HTTP ${response.status}`;
+  const { detail, message, error } = await response.json().catch(() => ({}));
+  const reason = detail ?? message ?? error?.message ?? `HTTP ${response.status}`;
   throw new ServerError(
     response.status,
     typeof reason === "string" ? reason : JSON.stringify(reason),

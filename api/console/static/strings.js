@@ -17,8 +17,8 @@ export const STRINGS = {
 
   key: ["API key", "API 密钥"],
   keyHelp: [
-    "Enter one of the keys in this server's STEPWELL_API_KEYS. It is kept until this tab closes.",
-    "请输入此服务器 STEPWELL_API_KEYS 中的一个密钥。密钥只保留到此标签页关闭。",
+    "Enter one of this server's keys, or your bearer token. It is kept until this tab closes.",
+    "请输入此服务器的一个密钥，或您的 Bearer 令牌。它只保留到此标签页关闭。",
   ],
   useKey: ["Use this key", "使用此密钥"],
   wrongKey: ["The server does not know this key.", "服务器不认识这个密钥。"],

@@ -19,6 +19,7 @@ from stepwell.api.protocols.mcp import approval
 from stepwell.api.protocols.mcp.approval import Context
 from stepwell.api.protocols.mcp.schemas import DESCRIPTIONS, GraphResult, InputCall, QuestionCall
 from stepwell.errors import InputError, StepwellError
+from stepwell.runs.access.gate import Who
 from stepwell.runs.conversation.answers import Answer
 from stepwell.runs.conversation.driver import Conversation, Events
 from stepwell.runs.conversation.events import Finished, Paused
@@ -28,7 +29,7 @@ Reply = types.CallToolResult | types.InputRequiredResult
 
 
 async def serve_request(
-    engine: Engine, owner: str, scope: Scope, receive: Receive, send: Send
+    engine: Engine, owner: Who, scope: Scope, receive: Receive, send: Send
 ) -> None:
     """Answer a request that the guard has let in.
 
@@ -53,7 +54,7 @@ async def serve_stdio(make_engine: Callable[[], Engine]) -> None:
             await server.run(incoming, outgoing, server.create_initialization_options())
 
 
-def _build_server(engine: Engine, owner: str) -> Server[object]:
+def _build_server(engine: Engine, owner: Who) -> Server[object]:
     tools = _Tools(engine, owner)
     return Server(
         "stepwell",
@@ -68,7 +69,7 @@ def _build_server(engine: Engine, owner: str) -> Server[object]:
 @dataclass(frozen=True)
 class _Tools:
     engine: Engine
-    owner: str
+    owner: Who
 
     async def list(
         self, context: Context, params: types.PaginatedRequestParams | None
@@ -85,7 +86,7 @@ class _Tools:
             return types.CallToolResult(content=[types.TextContent(text=str(error))], is_error=True)
 
     async def _tool(self, graph_id: str) -> types.Tool:
-        description = (await self.engine.assistants.get(self.owner, graph_id))["description"]
+        description = (await self.engine.assistants.to_run(self.owner, graph_id))["description"]
         return types.Tool(
             name=graph_id,
             description=description or DESCRIPTIONS.get(graph_id, f"Run the graph {graph_id}."),
@@ -94,7 +95,7 @@ class _Tools:
         )
 
     async def _shape(self, graph_id: str) -> type[QuestionCall | InputCall]:
-        async with self.engine.assistants.graph(self.owner, graph_id) as graph:
+        async with self.engine.assistants.graph(self.owner, graph_id, to_run=True) as graph:
             return QuestionCall if "messages" in graph.channels else InputCall
 
     async def _take_turn(self, context: Context, params: types.CallToolRequestParams) -> Reply:

@@ -62,7 +62,7 @@ async def complete_chat(chat: Chat, caller: Caller, request: Request) -> Respons
 async def _converse(chat: Chat, caller: Access) -> Conversation:
     engine, graph_id, context = caller.engine, chat.model, Json()
     _require_graph(graph_id, caller)
-    async with engine.assistants.graph(caller.owner, graph_id) as graph:
+    async with engine.assistants.graph(caller.owner, graph_id, to_run=True) as graph:
         if isinstance(graph, CompiledStateGraph) and "messages" not in graph.channels:
             raise Invalid(f"The graph {graph_id} takes no `messages`: run it through /runs/wait.")
         can_narrow = graph.context_schema is Context

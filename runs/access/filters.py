@@ -1,0 +1,99 @@
+"""The filters on metadata that a handler may return."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import orjson
+
+from stepwell.runs.records import Json
+from stepwell.runs.to_json import jsonable
+
+Sql = tuple[str, list[object]]
+"""A test for a WHERE clause, and its values."""
+
+
+class Fact(NamedTuple):
+    """That a key of the metadata has a value, or is a list that holds the value."""
+
+    key: str
+    value: str
+    """As JSON, spelt the same way for all values that are equal."""
+
+    is_member: bool = False
+
+
+@dataclass(frozen=True)
+class Condition:
+    """Holds if all of its parts do or, with `is_choice`, if any does."""
+
+    parts: "tuple[Condition | Fact, ...]" = ()
+    is_choice: bool = False
+
+    def admits(self, metadata: Mapping[str, object]) -> bool:
+        return (any if self.is_choice else all)(
+            part.admits(metadata)
+            if isinstance(part, Condition)
+            else part.key in metadata and part in facts({part.key: metadata[part.key]})
+            for part in self.parts
+        )
+
+    def sql(self, test_for: Callable[[Fact], Sql]) -> Sql:
+        if not self.parts:
+            return "1 = 0" if self.is_choice else "1 = 1", []
+        tests = [p.sql(test_for) if isinstance(p, Condition) else test_for(p) for p in self.parts]
+        joined = (" OR " if self.is_choice else " AND ").join(test for test, _ in tests)
+        return f"({joined})", [value for _, values in tests for value in values]
+
+
+EVERYTHING = Condition()
+NOTHING = Condition(is_choice=True)
+
+
+def facts(metadata: Mapping[str, object]) -> Iterator[Fact]:
+    """All that a filter could ask of this metadata and find true."""
+    for key, value in metadata.items():
+        yield Fact(key, _spelt(value))
+        if isinstance(value, list):
+            yield from (Fact(key, _spelt(member), True) for member in value)
+
+
+def in_record(fact: Fact) -> Sql:
+    """Passes every row whose JSON `record` has the fact, and few others."""
+    if not fact.value.startswith('"'):
+        return "1 = 1", []
+    return "replace(record, ?, '') <> record", [fact.value]
+
+
+def parse_filter(returned: Mapping[str, object]) -> Condition:
+    """Raises `ValueError` for what it does not understand, since a guess might show too much."""
+    wanted: Json = jsonable(returned)
+    return Condition(tuple(_parse_entry(key, value) for key, value in wanted.items()))
+
+
+def _parse_entry(key: str, value: object) -> Condition | Fact:
+    if key in ("$or", "$and"):
+        if not (value and isinstance(value, list) and all(isinstance(v, dict) for v in value)):
+            raise ValueError(f"{key} takes a list of filters")
+        return Condition(tuple(map(parse_filter, value)), is_choice=key == "$or")
+    if key.startswith("$"):
+        raise ValueError(f"a filter has no {key}: use $or or $and")
+    if isinstance(value, dict) and any(name.startswith("$") for name in value):
+        return Condition(tuple(_parse_operator(key, *entry) for entry in value.items()))
+    return Fact(key, _spelt(value))
+
+
+def _parse_operator(key: str, operator: str, value: object) -> Condition | Fact:
+    if operator == "$eq":
+        return Fact(key, _spelt(value))
+    if operator != "$contains":
+        raise ValueError(f"a filter has no operator {operator}: use $eq or $contains")
+    members = value if isinstance(value, list) else [value]
+    # Or a user who is in no group would see the threads of every group.
+    return Condition(tuple(Fact(key, _spelt(m), True) for m in members)) if members else NOTHING
+
+
+def _spelt(value: object) -> str:
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**63:
+        value = int(value)
+    return orjson.dumps(value, option=orjson.OPT_SORT_KEYS).decode()

@@ -1,1 +1,0 @@
-"""Semantic search in the store. Only a project with `store.index` imports it."""

@@ -1,0 +1,67 @@
+"""Choosing threads in SQL, by the labels that index their metadata."""
+
+from collections.abc import Sequence
+
+from stepwell.runs.access.filters import Condition, Fact, Sql
+from stepwell.runs.access.gate import Permit
+from stepwell.runs.errors import Invalid
+from stepwell.runs.storage.database import Reader
+from stepwell.runs.storage.thread_rows import fact_label, labels
+
+# With fewer threads than this under a label, it is quicker to fetch them all and sort them than to
+# walk the sorted threads and test each.
+_RARE_LABEL = 1000
+_RARE_FILTER = 5000
+# Together they stay under the 32,766 values that SQLite takes in one query.
+MAX_IDS = 10_000
+MAX_FILTER_KEYS = 20
+_HAS_LABEL = "EXISTS (SELECT 1 FROM labels WHERE label = ? AND thread = id)"
+
+
+async def where(sql: Reader, permit: Permit, ids: Sequence[str] | None, status: str | None) -> Sql:
+    """The test for threads that the permit covers, and that have the scalars of its metadata."""
+    metadata = permit.metadata
+    if len(ids or ()) > MAX_IDS or len(metadata) > MAX_FILTER_KEYS:
+        raise Invalid(f"Search by at most {MAX_IDS} ids and {MAX_FILTER_KEYS} metadata keys.")
+    tests = [permit.filter.sql(lambda fact: (_HAS_LABEL, [fact_label(fact)]))]
+    short_lists = [await _candidates(sql, permit.filter)]
+    for label in labels(permit.owner, metadata):
+        short_lists.append(rare := await _labelled(sql, label, _RARE_LABEL))
+        if rare is None:
+            tests.append((_HAS_LABEL, [label]))
+    listed = _in_all(short_lists)
+    if listed is not None:
+        tests.append(("id IN ?", [list(listed)]))
+    if ids is not None:
+        tests.append(("thread_id IN ?", [list(ids)]))
+    if status:
+        tests.append(("status = ?", [status]))
+    # Written so that no index applies: a short list of ids beats walking the owner's threads.
+    tests.append(("owner = ?" if listed is None else "owner || '' = ?", [permit.owner]))
+    hidden = "hidden = 0" if listed is None and ids is None else "hidden + 0 = 0"
+    clauses = [hidden, sql.project.sees, *(test for test, _ in tests)]
+    return " AND ".join(clauses), [value for _, values in tests for value in values]
+
+
+async def _labelled(sql: Reader, label: int, too_many: int) -> set[int] | None:
+    rows = await sql.all("SELECT thread FROM labels WHERE label = ? LIMIT ?", label, too_many)
+    return {row["thread"] for row in rows} if len(rows) < too_many else None
+
+
+async def _candidates(sql: Reader, wanted: Condition | Fact) -> set[int] | None:
+    """A short list of threads outside which none passes, if there is one."""
+    if isinstance(wanted, Fact):
+        return await _labelled(sql, fact_label(wanted), _RARE_FILTER)
+    if not wanted.is_choice:
+        return _in_all([await _candidates(sql, part) for part in wanted.parts])
+    found: set[int] = set()
+    for part in wanted.parts:
+        some = await _candidates(sql, part)
+        if some is None or len(found := found | some) >= _RARE_FILTER:
+            return None
+    return found
+
+
+def _in_all(short_lists: list[set[int] | None]) -> set[int] | None:
+    known = [each for each in short_lists if each is not None]
+    return set.intersection(*known) if known else None
