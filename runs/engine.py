@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -26,7 +25,7 @@ from stepwell.runs.resources.assistants import Assistants
 from stepwell.runs.resources.crons import Crons
 from stepwell.runs.resources.runs import Runs
 from stepwell.runs.resources.states import States
-from stepwell.runs.resources.store import Store
+from stepwell.runs.resources.store import Stores
 from stepwell.runs.resources.threads import Threads
 from stepwell.runs.storage.connect import choose_database
 from stepwell.runs.storage.database import Database, spawn, stop
@@ -120,7 +119,9 @@ class Engine:
 
             self._metrics = Metrics()
         dispatcher = self._choose_dispatcher(database)
-        store = partial(Store, database, loop=asyncio.get_running_loop())
+        self._stores = store = Stores(database)
+        if self.config:
+            store.configure(self.config, self.settings.redact, self._role)
         self._services = services = Services(
             self.settings,
             self._role,
@@ -157,6 +158,7 @@ class Engine:
             STOP: self._executor.check_claims,
             READY: self._recover,
             "expiry": upkeep.Expiry(services).sweep,
+            **self._stores.chores,
         }
         if self._role != "command":
             chores[CLOCK] = self._start_due_runs

@@ -16,6 +16,7 @@ RunStatus = Literal["pending", "running", "success", "error", "timeout", "interr
 ThreadStatus = Literal["idle", "busy", "interrupted", "error"]
 CancelAction = Literal["interrupt", "rollback"]
 IfExists = Literal["raise", "do_nothing"]
+TtlStrategy = Literal["delete", "keep_latest"]
 StreamMode = Literal[
     "values",
     "updates",

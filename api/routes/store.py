@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
+from langgraph.store.base import NOT_PROVIDED
 from pydantic import Field
 from typing_extensions import TypedDict
 
@@ -33,8 +34,8 @@ class ItemAddress(Body):
 class ItemPut(ItemAddress):
     value: Searchable = Field(examples=[{"seen": "North Sea"}])
     ttl: Minutes | None = Field(default=None, description="Minutes until the item is deleted.")
-    index: Literal[False] = Field(
-        default=False, description="There is no semantic index, so no field can be put in one."
+    index: Literal[False] | Annotated[Many[Text], Field(max_length=100)] | None = Field(
+        default=None, description="The paths to embed, in place of the config's; false for none."
     )
 
 
@@ -45,7 +46,9 @@ class ItemSearch(Paged):
     filter: Searchable | None = Field(
         default=None, description="Only items whose value has these fields."
     )
-    query: Literal[""] = Field(default="", description="There is no semantic search.")
+    query: Text | None = Field(
+        default=None, description="Rank by meaning. It is ignored where there is no `store.index`."
+    )
     refresh_ttl: bool | None = None
 
 
@@ -67,8 +70,12 @@ class Item(TypedDict):
     updated_at: datetime
 
 
+class ScoredItem(Item):
+    score: float | None
+
+
 class Items(TypedDict):
-    items: list[Item]
+    items: list[ScoredItem]
 
 
 class Namespaces(TypedDict):
@@ -79,7 +86,8 @@ class Namespaces(TypedDict):
 async def put_item(body: ItemPut, caller: Caller) -> None:
     """Save an item, in place of any with the same namespace and key."""
     store = caller.engine.store(caller.owner)
-    await store.aput(tuple(body.namespace), body.key, body.value, ttl=body.ttl)
+    ttl = body.ttl or NOT_PROVIDED
+    await store.aput(tuple(body.namespace), body.key, body.value, body.index, ttl=ttl)
 
 
 @router.get("/items", response_model=Item | None)
@@ -104,7 +112,7 @@ async def delete_item(body: ItemAddress, caller: Caller) -> None:
 @router.post("/items/search", response_model=Items)
 async def search_items(body: ItemSearch, caller: Caller) -> Response:
     """Find the items under a namespace."""
-    options = body.model_dump(include={"filter", "limit", "offset", "refresh_ttl"})
+    options = body.model_dump(include={"query", "filter", "limit", "offset", "refresh_ttl"})
     items = await caller.engine.store(caller.owner).asearch(tuple(body.namespace_prefix), **options)
     return JsonReply({"items": [item.dict() for item in items]})
 

@@ -17,7 +17,7 @@ from benchmarks.speed.sections import (
 )
 from benchmarks.speed.sizes import TINY, Sizes
 from benchmarks.speed.tables import LABELS
-from benchmarks.speed.timings import commands, routes, tools
+from benchmarks.speed.timings import commands, routes, search, tools
 
 SECTIONS = {
     "servers": servers,
@@ -30,6 +30,7 @@ SECTIONS = {
     "many-threads": many_threads,
     "commands": commands,
     "routes": routes,
+    "search": search,
     "tools": tools,
 }
 """Each module has a title as its docstring, `measure(lab, sheet)` and `table(sheet)`."""

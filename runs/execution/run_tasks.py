@@ -5,14 +5,17 @@ asyncio lets `SystemExit` and `KeyboardInterrupt` out of any task and through th
 """
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 _current: ContextVar["RunTasks | None"] = ContextVar("run_tasks", default=None)
+_uses_spares = ContextVar("uses_spare_threads", default=False)
+_SPARES = ThreadPoolExecutor(32, "stepwell-spare")
 
 
 class Exited(RuntimeError):
@@ -62,8 +65,20 @@ class _Tasks:
         return task
 
 
+@contextmanager
+def spare_threads() -> Iterator[None]:
+    """For work that synchronous nodes wait on: they may hold all of the loop's own threads."""
+    token = _uses_spares.set(True)
+    try:
+        yield
+    finally:
+        _uses_spares.reset(token)
+
+
 class _Threads(ThreadPoolExecutor):
     def submit(self, call: Callable[..., T], /, *arguments: object, **named: object) -> Future[T]:
+        if _uses_spares.get():
+            return _SPARES.submit(call, *arguments, **named)
         run_tasks = _current.get()
         if run_tasks is None:
             return super().submit(call, *arguments, **named)

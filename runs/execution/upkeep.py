@@ -16,7 +16,7 @@ from stepwell.runs.execution.services import Services
 from stepwell.runs.records import timestamp
 from stepwell.runs.storage.database import Row, Transaction
 from stepwell.runs.storage.project import WHOLE_DATABASE
-from stepwell.runs.storage.thread_rows import lock_thread, remove_thread
+from stepwell.runs.storage.thread_rows import lock_thread, prune_thread, remove_thread
 from stepwell.runs.streaming.signals import Signals
 
 logger = logging.getLogger("stepwell.runs")
@@ -24,6 +24,7 @@ logger = logging.getLogger("stepwell.runs")
 BATCH_ROWS = 100
 # Finding old threads reads them all, and giving space back rewrites part of the file.
 SLOW_CHORE_SECONDS = 60
+_HAS_NO_RUN = "NOT EXISTS (SELECT 1 FROM runs WHERE thread = threads.id AND stage IS NOT NULL)"
 
 
 async def keep_doing(
@@ -114,7 +115,7 @@ class Expiry:
         """A row's own deadline holds whoever sweeps. This process's retention is for its own."""
         now = timestamp()
         await self._in_batches("runs WHERE events_expire_at <= ?", now, self._drop_events)
-        await self._drop_threads("expires_at <= ?", now)
+        await self._drop_threads("expires_at <= ? AND ttl_strategy = 'delete'", now)
         items = "FROM items WHERE expires_at <= ?"
         if await self._database.reader.one(f"SELECT 1 {items} LIMIT 1", now):
             await self._database.write(lambda sql: sql.run(f"DELETE {items}", now), slow=True)
@@ -128,6 +129,7 @@ class Expiry:
                 ours = project.sees if project.name == WHOLE_DATABASE else project.owns
                 await self._drop_threads(f"{ours} AND updated_at <= ?", timestamp(-days * 86_400))
             await self._database.reclaim_space()
+        await self._prune_threads(now)
 
     async def _in_batches(
         self, source: str, time: str, drop: Callable[[list[int], Transaction], Awaitable[None]]
@@ -143,8 +145,7 @@ class Expiry:
     async def _drop_threads(self, test: str, time: str) -> None:
         """Delete the threads that pass the test, unless a run or a cron still needs them."""
         source = (
-            f"threads WHERE {test}"
-            " AND NOT EXISTS (SELECT 1 FROM runs WHERE thread = threads.id AND stage IS NOT NULL)"
+            f"threads WHERE {test} AND {_HAS_NO_RUN}"
             " AND NOT EXISTS (SELECT 1 FROM crons WHERE thread = threads.id AND due_at IS NOT NULL)"
         )
 
@@ -157,3 +158,18 @@ class Expiry:
                         sql.after_commit(self._services.forget_prompts)
 
         await self._in_batches(source, time, drop)
+
+    async def _prune_threads(self, now: str) -> None:
+        """Cut the history of `keep_latest` threads. A thread's next change starts its time anew."""
+        source = f"threads WHERE expires_at <= ? AND ttl_strategy = 'keep_latest' AND {_HAS_NO_RUN}"
+
+        async def prune(key: int, sql: Transaction) -> None:
+            await lock_thread(sql, key)
+            if thread := await sql.one(f"SELECT * FROM {source} AND id = ?", now, key):
+                await prune_thread(sql, thread)
+                await sql.update("threads", key, expires_at=None)
+
+        query = f"SELECT id FROM {source} LIMIT {BATCH_ROWS}"
+        while threads := await self._database.scanner.all(query, now):
+            for thread in threads:
+                await self._database.write(partial(prune, thread["id"]), slow=True)

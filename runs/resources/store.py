@@ -1,10 +1,9 @@
 """LangGraph's long-term store, for one owner in one project."""
 
 import asyncio
-import json
-import operator
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Awaitable, Callable, Iterable
+from itertools import groupby
+from typing import TYPE_CHECKING, NamedTuple
 
 from langgraph.store.base import (
     BaseStore,
@@ -18,176 +17,235 @@ from langgraph.store.base import (
     Result,
     SearchItem,
     SearchOp,
+    TTLConfig,
     validate_op_namespace,
 )
 
+from stepwell.runs.catalog import GraphConfig
 from stepwell.runs.errors import Invalid
+from stepwell.runs.execution.run_tasks import spare_threads
 from stepwell.runs.matching import check_name
 from stepwell.runs.records import Json, expiry, timestamp
+from stepwell.runs.resources.item_filters import ItemFilter
+from stepwell.runs.resources.sections import IndexSection, StorageSections
 from stepwell.runs.storage.checkpointer import wait_from_thread
 from stepwell.runs.storage.database import Database, Row, Transaction
+from stepwell.runs.storage.item_rows import (
+    Scope,
+    decode_value,
+    encode_value,
+    labels_of,
+    path_of,
+    span_of,
+)
 from stepwell.runs.to_json import as_text
 
-_OPERATORS = {f"${name}": getattr(operator, name) for name in ("eq", "ne", "gt", "lt")} | {
-    "$gte": operator.ge,
-    "$lte": operator.le,
-}
-_SCAN_ROWS = 2000
+if TYPE_CHECKING:
+    from stepwell.runs.resources.semantic.backlog import Backlog
+    from stepwell.runs.resources.semantic.index import SemanticIndex
+
+_PUTS_A_COMMIT = 64
+_CHANGED = ("updated_at", "ttl_minutes", "expires_at", "fields", "value", "exact")
+_UPSERT = (
+    f"INSERT INTO items (project, owner, namespace, key, created_at, {', '.join(_CHANGED)})"
+    f" VALUES ({', '.join('?' * (5 + len(_CHANGED)))})"
+    " ON CONFLICT (owner, namespace, key, project) DO UPDATE SET embedder = 0, stamp = NULL, "
+    + ", ".join(f"{column} = excluded.{column}" for column in _CHANGED)
+)
+
+
+class Stores:
+    """What the owners' stores share. Call it with an owner for that owner's store."""
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.loop = asyncio.get_running_loop()
+        self.ttl: TTLConfig | None = None
+        self.index: SemanticIndex | None = None
+        self.backlog: Backlog | None = None
+        self.chores: dict[str, Callable[[], Awaitable[None]]] = {}
+
+    def __call__(self, owner: str) -> "Store":
+        return Store(self, owner)
+
+    def configure(self, config: GraphConfig, redact: Callable[[str], str], role: str) -> None:
+        """Apply the config's `store` and `checkpointer`."""
+        if not config.sections.keys() & {"store", "checkpointer"}:
+            return
+        sections = StorageSections.read(config)
+        if sections.checkpointer and (life := sections.checkpointer.ttl):
+            self.database.project.thread_ttl = (life.default_ttl, life.strategy)
+        if sections.store and (ttl := sections.store.ttl):
+            self.ttl = TTLConfig(default_ttl=ttl.default_ttl, refresh_on_read=ttl.refresh_on_read)
+        if sections.store and sections.store.index:
+            self._add_index(sections.store.index, config, redact, role)
+
+    def _add_index(
+        self, section: IndexSection, config: GraphConfig, redact: Callable[[str], str], role: str
+    ) -> None:
+        from stepwell.runs.resources.semantic.backlog import TOPIC, Backlog
+        from stepwell.runs.resources.semantic.embedder import Embedder
+        from stepwell.runs.resources.semantic.index import SemanticIndex
+
+        self.index = SemanticIndex(self.database, section, Embedder(section, config, redact))
+        self.backlog = Backlog(self.database, self.index, starts_at_once=role == "server")
+        self.chores[TOPIC] = self.backlog.work_off
+        if role == "server":
+            self.chores["vectors"] = self.index.read_ahead
+
+
+class _Put(NamedTuple):
+    """A put as its columns. With no value, it deletes."""
+
+    namespace: str
+    key: str
+    ttl_minutes: float | None = None
+    fields: str | None = None
+    value: str | None = None
+    exact: bytes | None = None
+
+
+def _checked(op: PutOp) -> _Put:
+    place = (path_of(op.namespace), op.key)
+    if op.value is None:
+        return _Put(*place)
+    check_name("namespace and key", "".join(place))
+    paths = op.index or []
+    if not isinstance(paths, list | tuple) or not all(isinstance(path, str) for path in paths):
+        raise Invalid("A put's `index` is a list of paths, or False.")
+    fields = None if op.index is None else as_text(paths)
+    return _Put(*place, op.ttl, fields, *encode_value(op.value))
 
 
 class Store(BaseStore):
     supports_ttl = True
 
-    def __init__(self, database: Database, owner: str, loop: asyncio.AbstractEventLoop) -> None:
-        self._database = database
+    def __init__(self, shared: Stores, owner: str) -> None:
+        self.ttl_config = shared.ttl
+        self._shared = shared
+        self._database = shared.database
         self._owner = owner
-        self._loop = loop
-        seen = f"owner = ? AND {database.project.sees}"
-        self._live = f"{seen} AND (expires_at IS NULL OR expires_at > ?)"
-        self._one = f"{seen} AND namespace = ? AND key = ?"
+        self._seen = f"owner = ? AND {shared.database.project.sees}"
+        self._one = f"{self._seen} AND namespace = ? AND key = ?"
+
+    def _live(self) -> Scope:
+        test = f"{self._seen} AND (expires_at IS NULL OR expires_at > ?)"
+        return Scope(test, (self._owner, timestamp()))
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
-        return wait_from_thread(self.abatch(ops), self._loop)
+        return wait_from_thread(self.abatch(ops), self._shared.loop)
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
-        return [await self._apply(op) for op in ops]
+        results: list[Result] = []
+        with spare_threads():
+            for _, alike in groupby(map(_valid, ops), type):
+                group = list(alike)
+                puts = [_checked(op) for op in group if isinstance(op, PutOp)]
+                for start in range(0, len(puts), _PUTS_A_COMMIT):
+                    await self._put(puts[start : start + _PUTS_A_COMMIT])
+                results += [await self._read(op) for op in group]
+        return results
 
-    async def _apply(self, op: Op) -> Result:
-        try:
-            validate_op_namespace(op)
-        except InvalidNamespaceError as error:
-            raise Invalid(str(error)) from None
+    async def _read(self, op: Op) -> Result:
         if isinstance(op, GetOp):
             return await self._get(op)
         if isinstance(op, SearchOp):
             return await self._search(op)
-        if isinstance(op, ListNamespacesOp):
-            return await self._namespaces(op)
-        await self._put(op)
-        return None
+        return await self._namespaces(op) if isinstance(op, ListNamespacesOp) else None
 
-    async def _put(self, op: PutOp) -> None:
-        place = (self._owner, _path(op.namespace), op.key)
-        if op.value is None:
-            query = f"DELETE FROM items WHERE {self._one}"
-            await self._database.write(lambda sql: sql.run(query, *place))
-            return
-        check_name("namespace and key", place[1] + op.key)
-        now = timestamp()
-        project = self._database.project
-        row = (project.key, *place, now, now, op.ttl, expiry(op.ttl), as_text(op.value))
-        changed = ("updated_at", "ttl_minutes", "expires_at", "value")
+    async def _put(self, puts: list[_Put]) -> None:
+        # Embedded first, so that an embedder's failure changes nothing.
+        if index := self._shared.index:
+            texts = [index.texts(put.value, put.fields) if put.value else [] for put in puts]
+            vectors = await index.embed(texts)
 
         async def work(sql: Transaction) -> None:
-            if project.inherited:
-                query = f"UPDATE items SET project = ? WHERE {self._one}"
-                await sql.run(query, project.key, *place)
-            await sql.insert(
-                f"items (project, owner, namespace, key, created_at, {', '.join(changed)})",
-                [row],
-                "(owner, namespace, key, project) DO UPDATE SET "
-                + ", ".join(f"{column} = excluded.{column}" for column in changed),
-            )
+            for number, put in enumerate(puts):
+                place = (self._owner, put.namespace, put.key)
+                await self._write(sql, put)
+                if index and put.value:
+                    item = await sql.value(
+                        f"SELECT id AS value FROM items WHERE {self._one}", *place
+                    )
+                    await index.attach(sql, item, vectors[number])
 
         await self._database.write(work)
 
+    async def _write(self, sql: Transaction, put: _Put) -> None:
+        place, project, now = (self._owner, put.namespace, put.key), sql.project, timestamp()
+        if put.value is None:
+            await sql.run(f"DELETE FROM items WHERE {self._one}", *place)
+            return
+        if project.inherited:
+            await sql.run(f"UPDATE items SET project = ? WHERE {self._one}", project.key, *place)
+        life = (now, now, put.ttl_minutes, expiry(put.ttl_minutes))
+        await sql.run(_UPSERT, project.key, *place, *life, put.fields, put.value, put.exact)
+        query = f"DELETE FROM vectors WHERE item IN (SELECT id FROM items WHERE {self._one})"
+        await sql.run(query, *place)
+
     async def _get(self, op: GetOp) -> Item | None:
-        query = f"SELECT * FROM items WHERE {self._live} AND namespace = ? AND key = ?"
-        where = (self._owner, timestamp(), _path(op.namespace), op.key)
-        rows = await self._database.reader.all(query, *where)
+        one = self._live().where("namespace = ? AND key = ?", path_of(op.namespace), op.key)
+        rows = await self._database.reader.all(f"SELECT * FROM items WHERE {one.test}", *one.values)
         if op.refresh_ttl:
             await self._refresh(rows)
-        return Item(**_fields(rows[0])) if rows else None
+        return Item(**self._fields(rows[0])) if rows else None
 
     async def _search(self, op: SearchOp) -> list[SearchItem]:
-        if op.query:
-            raise Invalid("The store has no semantic index: search with a filter, not a query.")
-        _check_filter(op.filter)
-        query = (
-            f"SELECT * FROM items WHERE {self._live} AND namespace >= ? AND namespace < ?"
-            " ORDER BY updated_at DESC, namespace, key LIMIT ? OFFSET ?"
+        if min(op.limit, op.offset) < 0:
+            raise Invalid("A search's limit and offset cannot be negative.")
+        wanted, index, backlog = ItemFilter(op.filter), self._shared.index, self._shared.backlog
+        scope = self._live().where(
+            "namespace >= ? AND namespace < ?", *span_of(op.namespace_prefix)
         )
-        where = (self._owner, timestamp(), *_span(op.namespace_prefix))
-        scanner = self._database.scanner
-        if not op.filter:
-            found = await scanner.all(query, *where, op.limit, op.offset)
+        if op.query and index and backlog:
+            query = await index.embed_query(op.query)
+            await backlog.wait_for(scope)
+            found = await index.search(scope, query, wanted, op.offset, op.limit)
         else:
-            found, start = [], 0
-            while len(found) < op.offset + op.limit:
-                rows = await scanner.all(query, *where, _SCAN_ROWS, start)
-                found += [row for row in rows if _passes(json.loads(row["value"]), op.filter)]
-                start += _SCAN_ROWS
-                if len(rows) < _SCAN_ROWS:
-                    break
-            found = found[op.offset : op.offset + op.limit]
+            order = "updated_at DESC, namespace, key"
+            rows = await wanted.find(self._database.scanner, scope, order, op.offset, op.limit)
+            found = [(row, None) for row in rows]
         if op.refresh_ttl:
-            await self._refresh(found)
-        return [SearchItem(**_fields(row)) for row in found]
+            await self._refresh([row for row, _ in found])
+        return [SearchItem(**self._fields(row), score=score) for row, score in found]
+
+    def _fields(self, row: Row) -> Json:
+        same = {name: row[name] for name in ("key", "created_at", "updated_at")}
+        value = decode_value(self._database.reader, row)
+        return same | {"namespace": labels_of(row["namespace"]), "value": value}
 
     async def _refresh(self, rows: list[Row]) -> None:
-        expiring = [row for row in rows if row["ttl_minutes"] is not None]
+        expiring = {row["id"]: row["ttl_minutes"] for row in rows if row["ttl_minutes"] is not None}
 
         async def work(sql: Transaction) -> None:
-            for row in expiring:
-                place = (self._owner, row["namespace"], row["key"])
-                query = f"UPDATE items SET expires_at = ? WHERE {self._one} AND ttl_minutes = ?"
-                await sql.run(query, expiry(row["ttl_minutes"]), *place, row["ttl_minutes"])
+            for item, minutes in sorted(expiring.items()):
+                query = "UPDATE items SET expires_at = ? WHERE id = ? AND ttl_minutes = ?"
+                await sql.run(query, expiry(minutes), item, minutes)
 
         if expiring:
             await self._database.write(work)
 
     async def _namespaces(self, op: ListNamespacesOp) -> list[tuple[str, ...]]:
-        query = f"SELECT DISTINCT namespace FROM items WHERE {self._live}"
-        rows = await self._database.scanner.all(query, self._owner, timestamp())
+        live = self._live()
+        query = f"SELECT DISTINCT namespace FROM items WHERE {live.test}"
+        rows = await self._database.scanner.all(query, *live.values)
         namespaces = {
             labels[: op.max_depth]
-            for labels in (_labels(row["namespace"]) for row in rows)
+            for labels in (labels_of(row["namespace"]) for row in rows)
             if all(_fits(labels, condition) for condition in op.match_conditions or ())
         }
         return sorted(namespaces)[op.offset : op.offset + op.limit]
 
 
-def _path(namespace: tuple[str, ...]) -> str:
-    """Each label with a dot after it, so a namespace's prefix is its path's prefix."""
-    return "".join(f"{label}." for label in namespace)
-
-
-def _labels(path: str) -> tuple[str, ...]:
-    return tuple(path.split(".")[:-1])
-
-
-def _span(prefix: tuple[str, ...]) -> tuple[str, str]:
-    # "/" is the character after ".".
-    return (_path(prefix), f"{'.'.join(prefix)}/") if prefix else ("", "\U0010ffff")
-
-
-def _fields(row: Row) -> Json:
-    same = {name: row[name] for name in ("key", "created_at", "updated_at")}
-    return same | {"namespace": _labels(row["namespace"]), "value": json.loads(row["value"])}
+def _valid(op: Op) -> Op:
+    try:
+        validate_op_namespace(op)
+    except InvalidNamespaceError as error:
+        raise Invalid(str(error)) from None
+    return op
 
 
 def _fits(labels: tuple[str, ...], condition: MatchCondition) -> bool:
     step = 1 if condition.match_type == "prefix" else -1
     pairs = zip(labels[::step], condition.path[::step], strict=False)
     return len(labels) >= len(condition.path) and all(want in ("*", got) for got, want in pairs)
-
-
-def _check_filter(wanted: object) -> None:
-    for key, item in wanted.items() if isinstance(wanted, dict) else ():
-        if key.startswith("$") and key not in _OPERATORS:
-            raise Invalid(f"A filter has no operator {key!r}: use {', '.join(_OPERATORS)}.")
-        _check_filter(item)
-
-
-def _passes(value: Any, wanted: object) -> bool:
-    if not isinstance(wanted, dict):
-        return bool(value == wanted)
-    try:
-        return all(
-            _OPERATORS[key](value, item)
-            if key in _OPERATORS
-            else isinstance(value, dict) and _passes(value.get(key), item)
-            for key, item in wanted.items()
-        )
-    except TypeError:
-        return False

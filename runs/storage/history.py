@@ -156,10 +156,15 @@ async def keep_latest(sql: Transaction, thread: int, outputs: list[bytes]) -> No
         " ORDER BY checkpoint_id DESC",
         thread,
     )
+    # An answer after edits is meant for the question that came before them.
+    edited = await before_edits(sql, thread) if rows else None
+    asked = edited if edited and await questions_at(sql, thread, *edited, only_open=True) else None
     needed: dict[str, str | None] = {}
     for row in rows:
         if needed.setdefault(row["ns"], row["checkpoint_id"]) == row["checkpoint_id"]:
             needed[row["ns"]] = await _fetch_parts(row, decoder)
+            if asked and row["ns"] == asked[0] and row["checkpoint_id"] > asked[1]:
+                needed[row["ns"]] = row["parent_id"]
             continue
         for table in ("checkpoints", "writes"):
             query = f"DELETE FROM {table} WHERE thread = ? AND ns = ? AND checkpoint_id = ?"

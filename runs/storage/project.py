@@ -10,6 +10,7 @@ from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
+from stepwell.runs.records import TtlStrategy
 from stepwell.settings import Settings
 
 WHOLE_DATABASE = "default"
@@ -40,6 +41,9 @@ class Project:
         self.key = key_of(name)
         self.owns = f"project = {self.key}"
         """The SQL test for rows that this project may execute."""
+
+        self.thread_ttl: tuple[float | None, TtlStrategy] = (None, "delete")
+        """The minutes and the strategy for a new thread that names none."""
 
         self.inherit([])
 

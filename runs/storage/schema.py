@@ -135,13 +135,16 @@ DROP TABLE old_versions;
 
 ALTER TABLE items RENAME TO old_items;
 CREATE TABLE items (
+    id {key}, project BIGINT NOT NULL, embedder BIGINT NOT NULL DEFAULT 0, stamp {name},
     owner {name} NOT NULL, namespace {name} NOT NULL, key {name} NOT NULL,
     created_at TEXT NOT NULL, updated_at {name} NOT NULL,
-    ttl_minutes DOUBLE PRECISION, expires_at {name}, value TEXT NOT NULL,
-    project BIGINT NOT NULL, PRIMARY KEY (owner, namespace, key, project)
+    ttl_minutes DOUBLE PRECISION, expires_at {name}, fields TEXT, value TEXT NOT NULL, exact {bytes}
 );
-INSERT INTO items SELECT *, 0 FROM old_items;
+INSERT INTO items
+    (owner, namespace, key, created_at, updated_at, ttl_minutes, expires_at, value, project)
+    SELECT *, 0 FROM old_items ORDER BY created_at;
 DROP TABLE old_items;
+CREATE UNIQUE INDEX items_by_key ON items (owner, namespace, key, project);
 CREATE INDEX items_by_update ON items (owner, updated_at, project);
 CREATE INDEX items_by_expiry ON items (expires_at) WHERE expires_at IS NOT NULL;
 
@@ -164,9 +167,20 @@ ALTER TABLE runs ADD COLUMN user_record TEXT;
 ALTER TABLE crons ADD COLUMN user_record TEXT
 """
 
+# The index holds all that a semantic search reads of an item before it ranks.
+_VECTORS = """
+CREATE TABLE vectors (
+    item BIGINT PRIMARY KEY REFERENCES items ON DELETE CASCADE, data {bytes} NOT NULL
+);
+CREATE INDEX items_by_embedder
+    ON items (owner, embedder, namespace, key, project, expires_at, stamp)
+"""
+
+_THREAD_TTL = "ALTER TABLE threads ADD COLUMN ttl_strategy TEXT NOT NULL DEFAULT 'delete'"
+
 MIGRATIONS: tuple[list[str | Work[None]], ...] = (
     [_FIRST],
-    [_PROJECTS, _NEW_NAMES, _USERS, mark_with_graphs],
+    [_PROJECTS, _NEW_NAMES, mark_with_graphs, _VECTORS, _THREAD_TTL, _USERS],
 )
 
 TABLES = {
@@ -180,12 +194,13 @@ TABLES = {
     "assistants": "owner, assistant_id, project",
     "assistant_versions": "owner, assistant_id, version, project",
     "crons": "owner, cron_id",
-    "items": "owner, namespace, key, project",
+    "items": "id",
+    "vectors": "item",
 }
 """Every table that holds data, with its primary key."""
 
 OF_PROJECTS = ("threads", "runs", "assistants", "assistant_versions", "crons", "items")
-"""The tables whose rows name their project. The others' rows belong to a thread or a run."""
+"""The tables whose rows name their project. The others' belong to a thread, a run or an item."""
 
 
 async def read_version(sql: Reader) -> int:

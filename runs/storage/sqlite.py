@@ -71,7 +71,7 @@ class _Connection(Reader):
         return await self.call(self._fetch, query, values, threaded=self.threaded)
 
     def _fetch(self, query: str, values: Sequence[object]) -> list[Row]:
-        query = _without_locks(query)
+        query = _dialect(query)
         if "IN ?" in query:
             marks = [f"({','.join('?' * len(v))})" if isinstance(v, list) else "?" for v in values]
             query = query.replace("?", "{}").format(*marks)
@@ -96,7 +96,8 @@ class _Connection(Reader):
 
 
 @lru_cache(maxsize=512)
-def _without_locks(query: str) -> str:
+def _dialect(query: str) -> str:
+    query = query.replace("string_agg(", "group_concat(").replace("strpos(", "instr(")
     return re.sub(r" FOR (UPDATE|SHARE)$", "", query)
 
 
@@ -166,6 +167,7 @@ class Sqlite(Database):
             "synchronous = FULL",
             "fullfsync = ON",
             "secure_delete = ON",
+            "foreign_keys = ON",
             "temp_store = MEMORY",
         ):
             await self._writer.wait_for_lock(f"PRAGMA {pragma}")

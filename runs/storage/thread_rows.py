@@ -11,9 +11,9 @@ from stepwell.runs.access.filters import Fact, facts
 from stepwell.runs.access.gate import USERS, Permit
 from stepwell.runs.errors import Conflict, NotFound
 from stepwell.runs.matching import check_name
-from stepwell.runs.records import Json, ThreadStatus, expiry, timestamp
+from stepwell.runs.records import Json, ThreadStatus, TtlStrategy, expiry, timestamp
 from stepwell.runs.storage.database import Reader, Transaction
-from stepwell.runs.storage.history import delete_history
+from stepwell.runs.storage.history import delete_history, keep_latest
 from stepwell.runs.streaming.signals import STOP, run_topic, thread_topic
 from stepwell.runs.to_json import as_text, dumps
 
@@ -32,6 +32,7 @@ class ThreadRow(TypedDict):
     updated_at: str
     state_updated_at: str
     ttl_minutes: float | None
+    ttl_strategy: TtlStrategy
     expires_at: str | None
     metadata: str
     config: str
@@ -131,6 +132,7 @@ async def add_thread(
     thread_id: str,
     metadata: Json,
     ttl_minutes: float | None = None,
+    ttl_strategy: TtlStrategy = "delete",
     *,
     hidden: bool = False,
 ) -> ThreadRow | None:
@@ -138,14 +140,17 @@ async def add_thread(
     check_name("thread id", thread_id)
     if sql.project.inherited and not hidden and await find_thread(sql, owner, thread_id):
         return None
+    if ttl_minutes is None and not hidden:
+        ttl_minutes, ttl_strategy = sql.project.thread_ttl
     now = timestamp()
     thread = await sql.one(
         "INSERT INTO threads (project, owner, thread_id, hidden, status, end_status, revision,"
         " created_at, updated_at, state_updated_at, ttl_minutes, expires_at, metadata, config,"
-        " interrupts) VALUES (?, ?, ?, ?, 'idle', 'idle', 0, ?, ?, ?, ?, ?, ?, '{}', '{}')"
+        " interrupts, ttl_strategy)"
+        " VALUES (?, ?, ?, ?, 'idle', 'idle', 0, ?, ?, ?, ?, ?, ?, '{}', '{}', ?)"
         " ON CONFLICT DO NOTHING RETURNING *",
         *(sql.project.key, owner, thread_id, int(hidden), now, now, now),
-        *(ttl_minutes, expiry(ttl_minutes), as_text(metadata)),
+        *(ttl_minutes, expiry(ttl_minutes), as_text(metadata), ttl_strategy),
     )
     if thread is not None and not hidden:
         await _relabel(sql, thread, {}, metadata)
@@ -166,6 +171,15 @@ async def _relabel(sql: Transaction, thread: ThreadRow, old: Json, new: Json) ->
         await sql.run("DELETE FROM labels WHERE label = ? AND thread = ?", label, thread["id"])
     rows = [(label, thread["id"]) for label in after - before]
     await sql.insert("labels (label, thread)", rows, "DO NOTHING")
+
+
+async def prune_thread(sql: Transaction, thread: ThreadRow) -> None:
+    """Delete all but the latest checkpoints of a locked thread that has no run under way."""
+    # An earlier run's result is history too; joining it now gives the latest values.
+    query = "UPDATE runs SET output = ? WHERE thread = ? AND output IS NOT NULL"
+    await sql.run(query, thread["output"], thread["id"])
+    await sql.update("threads", thread["id"], claim=None)
+    await keep_latest(sql, thread["id"], [*filter(None, [thread["output"]])])
 
 
 async def remove_thread(sql: Transaction, thread: ThreadRow) -> None:

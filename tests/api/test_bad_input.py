@@ -84,12 +84,7 @@ def test_size_and_queue_limits_are_refused_at_once(serve):
         ("POST /runs/wait", {"stream_mode": "everything"}, "stream_mode"),
         ("POST /runs/crons", {"schedule": "0 0 1 1 *", "webhook": "/done"}, "webhook"),
         ("POST /threads", {"ttl": {"ttl": 1, "strategy": "keep_latest"}}, "ttl.strategy"),
-        (
-            "PUT /store/items",
-            {"namespace": ["a"], "key": "k", "value": {}, "index": ["a"]},
-            "index",
-        ),
-        ("POST /store/items/search", {"query": "fish"}, "query"),
+        ("PUT /store/items", {"namespace": ["a"], "key": "k", "value": {}, "index": 1}, "index"),
     ],
 )
 def test_an_unsupported_option_is_refused_by_name(http, route, body, name):

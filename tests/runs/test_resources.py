@@ -197,6 +197,6 @@ async def test_the_store_searches_by_prefix_and_filter_and_expires_items(engine)
     assert await store.alist_namespaces(prefix=("*", "y")) == [("a", "y")]
     await store.adelete(("ab",), "3")
     assert await store.aget(("ab",), "3") is None
-    for wrong in ({"query": "fish"}, {"filter": {"size": {"$near": 1}}}):
+    for wrong in ({"offset": -1}, {"filter": {"size": {"$near": 1}}}):
         with pytest.raises(Invalid):
             await store.asearch((), **wrong)

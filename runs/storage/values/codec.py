@@ -132,6 +132,11 @@ class _Packer:
         return True
 
 
+def pack_whole(value: object, redact: Callable[[str], str]) -> bytes:
+    """A value that belongs to no thread. Any `Decoder` reads it."""
+    return _Packer(redact).pack_quickly(value)
+
+
 class _TooDeep(Exception):
     pass
 
