@@ -1,0 +1,16 @@
+"""The web app that an engine lives in, as far as its runs need to know it."""
+
+import asyncio
+from contextvars import ContextVar
+
+
+class Host:
+    def __init__(self) -> None:
+        self.is_ready = asyncio.Event()
+        """No run starts while this is clear: a graph may need what a lifespan sets up."""
+
+        self.is_ready.set()
+
+
+current_host: ContextVar[Host | None] = ContextVar("current_host", default=None)
+"""The app that `get_client()` calls when it is given no URL."""
