@@ -27,6 +27,7 @@ from langgraph._internal._constants import (
 from langgraph._internal._runnable import RunnableCallable
 from langgraph.graph import START
 from langgraph.graph.state import CompiledStateGraph
+from langgraph.pregel import Pregel
 
 # The callbacks behind the `messages` and `tools` stream modes, to catch events as they are emitted.
 from langgraph.pregel._messages import StreamMessagesHandler
@@ -64,6 +65,25 @@ def write_with_input(
 ) -> None:
     """Write to the state together with each input. A node for that would cost a step."""
     graph.nodes[START].writers.append(ChannelWrite((ChannelWriteTupleEntry(writes),)))
+
+
+def allow_unsaved_subgraphs() -> None:
+    """Let a graph with `checkpointer=False` run inside one whose durability is `sync`.
+
+    It inherits that, and would wait for the saving of a checkpoint that nobody saves. The graph
+    may be any object that a node calls, so this has to be done to the class.
+    """
+    Pregel._defaults = _defaults_unless_unsaved  # type: ignore[method-assign]
+
+
+_stock_defaults = Pregel._defaults
+
+
+def _defaults_unless_unsaved(self: Any, *args: Any, **options: Any) -> Any:
+    *others, checkpointer, store, cache, durability = _stock_defaults(self, *args, **options)
+    if not checkpointer and options.get("durability") is None:
+        durability = "async"
+    return *others, checkpointer, store, cache, durability
 
 
 def server_runtime(

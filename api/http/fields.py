@@ -1,5 +1,6 @@
 """The pieces that requests are made of."""
 
+import logging
 import re
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal, TypeVar
@@ -19,6 +20,7 @@ from stepwell.runs.records import Json, Page
 
 TEN_YEARS_MINUTES = 10 * 365 * 24 * 60
 _MOST_FIELDS = 100
+_passed_over: set[str] = set()
 _ESCAPED_NUL = re.compile(rb"(?<!\\)(?:\\\\)*+\\u0000")
 
 
@@ -56,6 +58,14 @@ Count = Annotated[int, Field(ge=0, lt=2**31)]
 Minutes = Annotated[float, Field(gt=0, le=TEN_YEARS_MINUTES)]
 OneOrMany = BeforeValidator(_as_list)
 QueryList = BeforeValidator(_split_query)
+
+
+def passed_over(option: str, value: object) -> Literal[False]:
+    """Warn, once, that an option which clients send has no effect."""
+    if value and option not in _passed_over and len(_passed_over) < _MOST_FIELDS:
+        _passed_over.add(option)
+        logging.getLogger("stepwell.api").warning("The option %.80r has no effect.", option)
+    return False
 
 
 def examples(*bodies: Json) -> ConfigDict:
@@ -105,6 +115,13 @@ class Config(Body):
     run_name: str | None = None
     recursion_limit: Annotated[Count, Field(ge=1)] | None = None
     max_concurrency: Annotated[Count, Field(ge=1)] | None = None
+
+    @classmethod
+    def is_given(cls, key: str, value: object) -> bool:
+        # Clients pass on whole configs of their own, with callbacks, ids and the like.
+        return value is not None and (
+            key in cls.model_fields or passed_over(f"config.{key}", value)
+        )
 
 
 class Checkpoint(Body):

@@ -16,6 +16,7 @@ from stepwell.api.http.fields import (
     RunCommand,
     Searchable,
     examples,
+    passed_over,
 )
 from stepwell.runs.records import Json, RunSpec, StreamMode
 
@@ -54,7 +55,9 @@ class RunOptions(Body):
 
     @classmethod
     def is_given(cls, key: str, value: object) -> bool:
-        return value is not None and (key, value) not in (("feedback_keys", []), ("webhook", ""))
+        if key in ("feedback_keys", "langsmith_tracer"):
+            return passed_over(key, value)
+        return value is not None and (key, value) != ("webhook", "")
 
     def spec_fields(self) -> Json:
         """The fields of a `RunSpec` that the request set."""

@@ -2,16 +2,16 @@
 
 import dataclasses
 import json
-from collections.abc import Container
+from contextvars import ContextVar
 from typing import cast
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command, Send
-from pydantic import BaseModel
 
 from stepwell.runs.access.gate import Who, auth_values
 from stepwell.runs.catalog import Graph
 from stepwell.runs.errors import Invalid
+from stepwell.runs.factories import known_context
 from stepwell.runs.records import Assistant, Json, RunSpec
 from stepwell.runs.to_json import as_text
 
@@ -19,6 +19,9 @@ ADDRESS_KEYS = ("checkpoint_id", "checkpoint_ns", "checkpoint_map")
 _CONFIG_KEYS = ("tags", "recursion_limit", "run_name", "max_concurrency")
 # Clients echo these from an earlier run's config. The engine sets them, whatever is sent.
 _IDENTITY_KEYS = {"thread_id", "run_id", "assistant_id", "graph_id", *ADDRESS_KEYS}
+
+header_values: ContextVar[Json | None] = ContextVar("header_values", default=None)
+"""Those headers of the present request that the project wants among its configurable values."""
 
 
 def spec_fields(spec: RunSpec) -> Json:
@@ -59,6 +62,7 @@ def resolve(spec: RunSpec, assistant: Assistant) -> RunSpec:
         | _settable(assistant["config"].get("configurable"))
         | _settable(spec.context)
         | _settable(sent)
+        | _settable(header_values.get())
     )
     context = assistant["context"] | spec.context
     overridden = {key: configurable[key] for key in context.keys() & configurable.keys()}
@@ -72,6 +76,8 @@ def resolve(spec: RunSpec, assistant: Assistant) -> RunSpec:
     return dataclasses.replace(
         spec,
         assistant_id=assistant["assistant_id"],
+        # Chat pages send an empty input beside the command that answers an interrupt.
+        input=spec.input if spec.command is None else None,
         config=kept | {"configurable": configurable, "metadata": described},
         context=context | overridden | spec.context,
         checkpoint=address(spec.checkpoint or sent) or None,
@@ -97,14 +103,8 @@ def graph_config(spec: RunSpec, who: Who, **ids: str) -> RunnableConfig:
 
 
 def graph_context(spec: RunSpec, graph: Graph) -> Json:
-    """The context, filled from the configurable values that its schema knows."""
-    schema, offered = graph.context_schema, spec.config["configurable"]
-    known: Container[str] = offered
-    if dataclasses.is_dataclass(schema):
-        known = {field.name for field in dataclasses.fields(schema)}
-    elif isinstance(schema, type) and issubclass(schema, BaseModel):
-        known = schema.model_fields
-    return {key: value for key, value in offered.items() if key in known} | spec.context
+    """The context, filled from the configurable values. Keys outside its schema are dropped."""
+    return known_context(graph.context_schema, spec.config["configurable"] | spec.context)
 
 
 def to_command(command: Json) -> Command[str]:

@@ -77,10 +77,7 @@ def test_size_and_queue_limits_are_refused_at_once(serve):
     ("route", "body", "name"),
     [
         ("POST /runs", {"webhook": "/done"}, "webhook"),
-        ("POST /runs/stream", {"feedback_keys": ["score"]}, "feedback_keys"),
-        ("POST /runs/wait", {"langsmith_tracer": {"project_name": "p"}}, "langsmith_tracer"),
         ("POST /runs/wait", {"multitask_stratgy": "reject"}, "multitask_stratgy"),
-        ("POST /runs/wait", {"config": {"callbacks": []}}, "config.callbacks"),
         ("POST /runs/wait", {"stream_mode": "everything"}, "stream_mode"),
         ("POST /runs/crons", {"schedule": "0 0 1 1 *", "webhook": "/done"}, "webhook"),
         ("POST /threads", {"ttl": {"ttl": 1, "strategy": "keep_latest"}}, "ttl.strategy"),
