@@ -40,9 +40,17 @@ def share_environment() -> None:
 
 
 def export_file(path: Path) -> None:
-    """Add a `.env` file's variables to those that are not set already."""
-    for name, value in _read_file(path, is_all_used=True).items():
-        os.environ.setdefault(name.upper() if OURS.match(name) else name, value)
+    """Set the variables of a project's `.env` file, as `export` does."""
+    export(_read_file(path, is_all_used=True))
+
+
+def export(variables: dict[str, str]) -> None:
+    """Set a project's variables. They beat the environment, except in Stepwell's own settings."""
+    for name, value in variables.items():
+        if OURS.match(name):
+            os.environ.setdefault(name.upper(), value)
+        else:
+            os.environ[name] = value
 
 
 def _read_file(path: Path, *, is_all_used: bool = False) -> dict[str, str]:

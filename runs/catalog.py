@@ -1,15 +1,12 @@
 """The graphs that are served: the built-in ones, or those of a `langgraph.json`."""
 
 import importlib
-import inspect
 import json
-import os
+import re
 import sys
 import traceback
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import (
-    AbstractAsyncContextManager,
-    AbstractContextManager,
     AsyncExitStack,
     asynccontextmanager,
 )
@@ -23,10 +20,12 @@ from langgraph.pregel import Pregel
 from langgraph.store.base import BaseStore
 
 from stepwell import importer
-from stepwell.environment import export_file
+from stepwell.environment import export, export_file
 from stepwell.errors import SettingsError
-from stepwell.langgraph_internals import server_runtime
+from stepwell.runs.config_keys import check_keys
 from stepwell.runs.errors import Invalid, NotFound
+from stepwell.runs.factories import GraphUse, call_factory
+from stepwell.runs.records import Json
 from stepwell.settings import Settings, load_settings
 from stepwell.text import NotText, certain_text
 
@@ -46,20 +45,7 @@ class Described(NamedTuple):
 GraphOrFactory = Graph | StateGraph[Any, Any, Any, Any] | Callable[..., object]
 Source = GraphOrFactory | Described
 
-_READ_KEYS = {"graphs", "dependencies", "env", "auth", "store", "checkpointer", "http", "webhooks"}
-# These only say how to build an image, so a server that ignores them behaves no differently.
-_BUILD_KEYS = {
-    "$schema",
-    "api_version",
-    "base_image",
-    "dockerfile_lines",
-    "image_distro",
-    "keep_pkg_tools",
-    "pip_config_file",
-    "pip_installer",
-    "python_version",
-    "source",
-}
+_JAVASCRIPT = re.compile(r"\.[cm]?[jt]sx?(:[^:/]*)?$")
 
 
 @dataclass(frozen=True)
@@ -73,6 +59,9 @@ class GraphConfig:
 
     sections: dict[str, Any]
     """The whole file, as it was parsed."""
+
+    warnings: list[str]
+    """What in the file has no effect. An engine logs these as it starts."""
 
     def load(
         self, target: str, label: str = "", check: Callable[[Any], Any] = lambda found: found
@@ -101,9 +90,8 @@ class GraphConfig:
         return getattr(module, variable)
 
 
-def read_config(path: Path | str) -> GraphConfig:
-    """Check a `langgraph.json`, and add its `env` to the variables that are not set already."""
-    path = Path(path)
+def parse_config(path: Path) -> Json:
+    """What a `langgraph.json` holds. Nothing of it is applied."""
     try:
         config = json.loads(certain_text(path.read_bytes()))
     except OSError as error:
@@ -117,35 +105,49 @@ def read_config(path: Path | str) -> GraphConfig:
     graphs = config.get("graphs") if isinstance(config, dict) else None
     if not graphs or not isinstance(graphs, dict):
         raise SettingsError(f'{path} needs "graphs", such as {{"agent": "./agent.py:graph"}}.')
-    for key in sorted(config.keys() - _READ_KEYS - _BUILD_KEYS):
-        if config[key]:
-            cure = "take it out"
-            raise SettingsError(f'{path} sets "{key}", which Stepwell does not support: {cure}.')
-    dependencies = config.get("dependencies") or []
-    if not isinstance(dependencies, list | str):
+    if not isinstance(config.get("dependencies") or [], list | str):
         raise SettingsError(f'In {path}, "dependencies" must be a list, such as ["."].')
-    folder = path.absolute().parent
+    return dict(config)
+
+
+def read_config(path: Path | str) -> GraphConfig:
+    """Check a `langgraph.json`, and apply its `env`."""
+    config = parse_config(path := Path(path))
+    warnings = list(check_keys(config, str(path)))
+    folder, dependencies = path.absolute().parent, config.get("dependencies") or []
     _apply_env(config.get("env") or {}, folder)
     roots = [folder / str(name) for name in dependencies] + [folder]
     paths = [place.resolve() for root in roots for place in (root / "src", root) if place.is_dir()]
-    entries = {name: e if isinstance(e, dict) else {"path": e} for name, e in graphs.items()}
-    targets = {name: str(entry.get("path")) for name, entry in entries.items()}
-    descriptions = {
-        name: str(e["description"]) for name, e in entries.items() if e.get("description")
-    }
+    targets, descriptions = _read_graphs(config["graphs"], warnings)
     project = folder if path.name == "langgraph.json" else folder / path.name
-    return GraphConfig(folder, targets, descriptions, list(dict.fromkeys(paths)), project, config)
+    paths = list(dict.fromkeys(paths))
+    return GraphConfig(folder, targets, descriptions, paths, project, config, warnings)
+
+
+def _read_graphs(graphs: Json, warnings: list[str]) -> tuple[dict[str, str], dict[str, str]]:
+    """Each Python graph's target, and its description if it has one."""
+    targets, descriptions = {}, {}
+    for name, given in graphs.items():
+        entry = given if isinstance(given, dict) else {"path": given}
+        if _JAVASCRIPT.search(target := str(entry.get("path"))):
+            warnings.append(f'Graph "{name}" is left out: Stepwell runs no JavaScript.')
+            continue
+        targets[name] = target
+        if entry.get("description"):
+            descriptions[name] = str(entry["description"])
+    if not targets:
+        raise SettingsError("Every graph of the config is JavaScript: Stepwell runs only Python.")
+    return targets, descriptions
 
 
 def _apply_env(env: object, folder: Path) -> None:
     if isinstance(env, str):
         export_file(folder / env)
-        return
-    if not isinstance(env, dict):
+    elif isinstance(env, dict):
+        given = {name: value for name, value in env.items() if value is not None}
+        export({name: v if isinstance(v, str) else json.dumps(v) for name, v in given.items()})
+    else:
         raise SettingsError('"env" must be the name of a file, or an object of variables.')
-    for name, value in env.items():
-        if value is not None:
-            os.environ.setdefault(name, value if isinstance(value, str) else json.dumps(value))
 
 
 def load_graphs(settings: Settings, config: GraphConfig | None = None) -> dict[str, Source]:
@@ -212,7 +214,7 @@ class Catalog:
         config: RunnableConfig,
         store: BaseStore,
         purpose: "AccessContext",
-        context: object = None,
+        context: Json | None = None,
     ) -> AsyncIterator[Graph]:
         """The graph for one use. `purpose` is what a factory sees as its access context."""
         self.check(graph_id)
@@ -221,38 +223,9 @@ class Catalog:
             yield source
             return
         async with AsyncExitStack() as stack:
-            made = _call_factory(source, config, store, purpose, context)
-            if inspect.isawaitable(made):
-                made = await made
-            if isinstance(made, AbstractAsyncContextManager):
-                made = await stack.enter_async_context(made)
-            elif isinstance(made, AbstractContextManager):
-                made = stack.enter_context(made)
+            made = await call_factory(source, GraphUse(config, store, purpose, context), stack)
             if isinstance(made, StateGraph):
                 made = made.compile()
             if not isinstance(made, Pregel):
                 raise Invalid(f"The factory of graph {graph_id!r} did not return a graph.")
             yield made
-
-
-def _call_factory(
-    factory: Callable[..., object],
-    config: RunnableConfig,
-    store: BaseStore,
-    purpose: "AccessContext",
-    context: object,
-) -> object:
-    """A factory takes the config, the server's runtime, both, or nothing."""
-    user = config.get("configurable", {}).get("langgraph_auth_user")
-    runtime = server_runtime(purpose, store, context, user)
-    placed, named = [], {}
-    for name, parameter in inspect.signature(factory).parameters.items():
-        hint = f"{name} {parameter.annotation}".lower()
-        required = parameter.default is parameter.empty and "VAR" not in parameter.kind.name
-        if required or "runtime" in hint or name == "config" or "runnableconfig" in hint:
-            value = runtime if "runtime" in hint else config
-            if parameter.kind is parameter.POSITIONAL_ONLY:
-                placed.append(value)
-            else:
-                named[name] = value
-    return factory(*placed, **named)

@@ -18,6 +18,7 @@ from stepwell.runs.errors import Unavailable
 from stepwell.runs.execution import upkeep
 from stepwell.runs.execution.dispatch import Dispatcher, LocalDispatcher
 from stepwell.runs.execution.executor import Executor
+from stepwell.runs.execution.host import Host
 from stepwell.runs.execution.queue import Queue
 from stepwell.runs.execution.services import Role, Services
 from stepwell.runs.records import timestamp
@@ -64,10 +65,12 @@ class Engine:
         *,
         folder: Path | None = None,
         config: GraphConfig | None = None,
+        host: Host | None = None,
     ) -> None:
         self.settings = settings
         self._role = role
         self.config = config
+        self._host = host or Host()
         self._folder = folder or (config.project if config else None)
         self._catalog = Catalog(load_graphs(settings, config) if graphs is None else graphs)
         self.graph_ids = self._catalog.ids
@@ -81,6 +84,8 @@ class Engine:
             await database.open()
             await projects.enter(database, self.graph_ids)
             self.project = database.project.name
+            for warning in self.config.warnings if self.config else ():
+                logger.warning("%s", warning)
             self._assemble(database)
             if self._role != "command":
                 await self._prepare_to_serve()
@@ -131,6 +136,7 @@ class Engine:
             Journal(database),
             store,
             self.config,
+            self._host,
         )
         self._queue = queue = Queue(services)
         self._executor = Executor(services, queue, self._metrics)
@@ -197,6 +203,7 @@ class Engine:
     async def _drain(self) -> None:
         services, executor = self._services, self._executor
         executor.draining = True
+        self._host.is_ready.set()
         await services.dispatcher.stop()
         if self._role == "command":
             await executor.drain(0, then="interrupt")

@@ -5,14 +5,12 @@ import logging
 import traceback
 from datetime import UTC, datetime
 
+from stepwell.runs.records import Json
 from stepwell.settings import Settings
 
 
 class Formatter(logging.Formatter):
-    """Shows a record's `facts`, and where an exception came from but not what it says.
-
-    An exception's message can quote the conversation. A failed run's is kept with its thread.
-    """
+    """Shows a record's `facts`, and its exception's traceback."""
 
     def __init__(self, settings: Settings) -> None:
         super().__init__()
@@ -24,14 +22,34 @@ class Formatter(logging.Formatter):
         message = redact(record.getMessage())
         facts = dict(getattr(record, "facts", {}))
         if record.exc_info and (error := record.exc_info[1]):
-            frames = traceback.extract_tb(error.__traceback__)
             facts["error"] = type(error).__name__
-            facts["trace"] = [f"{frame.filename}:{frame.lineno}" for frame in frames]
+            facts["traceback"] = _traceback(error, self._settings)
+        elif record.exc_text:
+            facts["traceback"] = record.exc_text
         if self._settings.log_format == "json":
             head = {"time": time, "level": record.levelname.lower(), "logger": record.name}
             return redact(json.dumps(head | {"message": message} | facts))
+        below = facts.pop("traceback", "")
         pairs = (f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in facts.items())
-        return redact(" ".join([time, record.levelname, message, *pairs]))
+        line = redact(" ".join([time, record.levelname, message, *pairs]))
+        # Indented, so that an error's message cannot pass for a record of its own.
+        return "\n  ".join([line, *below.splitlines()])
+
+
+def log_failure(
+    logger: logging.Logger, message: str, facts: Json, error: BaseException, settings: Settings
+) -> None:
+    """Warn, with a traceback whose keys are out before any handler sees it: a host app's too."""
+    if logger.isEnabledFor(logging.WARNING):
+        record = logger.makeRecord(
+            logger.name, logging.WARNING, __file__, 0, message, (), None, extra={"facts": facts}
+        )
+        record.exc_text = _traceback(error, settings)
+        logger.handle(record)
+
+
+def _traceback(error: BaseException, settings: Settings) -> str:
+    return settings.redact("".join(traceback.format_exception(error))).rstrip()
 
 
 def configure_logging(settings: Settings) -> None:

@@ -12,13 +12,16 @@ from typing import TYPE_CHECKING
 
 from langgraph.errors import EmptyInputError, GraphDrained
 
+from stepwell.langgraph_internals import allow_unsaved_subgraphs
 from stepwell.runs.access.gate import act_for
 from stepwell.runs.errors import Disconnected, Unavailable
 from stepwell.runs.execution.attempt import Attempt
 from stepwell.runs.execution.claims import MustRunAlone, Result, claim_run, give_back, record_result
+from stepwell.runs.execution.host import current_host
 from stepwell.runs.execution.queue import Queue, new_id
 from stepwell.runs.execution.run_tasks import Exited, RunTasks, prepare_loop
 from stepwell.runs.execution.services import Services
+from stepwell.runs.logs import log_failure
 from stepwell.runs.records import Failure
 from stepwell.runs.storage.database import Work, spawn
 from stepwell.runs.storage.journal import Superseded
@@ -71,9 +74,11 @@ class Executor:
         self._active: dict[str, _Active] = {}
         self._last_attempt = asyncio.Lock()
         prepare_loop()
+        allow_unsaved_subgraphs()
 
     async def execute(self, run: int) -> None:
         """Execute the run if it is ready. That goes on even if the caller is cancelled."""
+        await self._services.host.is_ready.wait()
         if not self.draining:
             active = _Active(run)
             self._active[active.token] = active
@@ -81,6 +86,7 @@ class Executor:
             await asyncio.wait([active.task])
 
     async def _execute(self, active: _Active) -> None:
+        current_host.set(self._services.host)
         try:
             try:
                 await self._claim_and_run(active, alone=False)
@@ -212,10 +218,12 @@ class Executor:
         facts = {name: run[name] for name in ("run_id", "thread_id", "graph_id", "attempt")}
         facts |= {"status": result.status, "seconds": round(seconds, 3)}
         if result.failure:
-            # Not the error's message, which may quote the conversation.
-            facts |= {"error": result.failure["error"], "raised_at": _origin(error)}
-        level = logging.WARNING if result.failure else logging.INFO
-        logger.log(level, "A run ended.", extra={"facts": facts})
+            facts["error"] = result.failure["error"]
+        if result.failure and error:
+            log_failure(logger, "A run ended.", facts, _raised(error), self._services.settings)
+        else:
+            level = logging.WARNING if result.failure else logging.INFO
+            logger.log(level, "A run ended.", extra={"facts": facts})
 
     async def check_claims(self) -> None:
         """Stop the runs here that were cancelled, deleted or given to another process."""
@@ -270,11 +278,3 @@ async def _halt(active: _Active, why: str, *, patient: bool) -> None:
 
 def _raised(error: BaseException) -> BaseException:
     return (error.__cause__ or error) if isinstance(error, Exited) else error
-
-
-def _origin(error: BaseException | None) -> str | None:
-    """The file and line that raised the error."""
-    trace = _raised(error).__traceback__ if error else None
-    while trace and trace.tb_next:
-        trace = trace.tb_next
-    return f"{trace.tb_frame.f_code.co_filename}:{trace.tb_lineno}" if trace else None

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
@@ -12,6 +12,7 @@ from stepwell.runs.access.gate import Gate
 from stepwell.runs.access.rules import load_rules
 from stepwell.runs.catalog import Catalog, Graph, GraphConfig
 from stepwell.runs.execution.dispatch import Dispatcher
+from stepwell.runs.execution.host import Host
 from stepwell.runs.storage.checkpointer import Checkpointer
 from stepwell.runs.storage.database import Database
 from stepwell.runs.storage.journal import Claim, Journal, Writer
@@ -36,6 +37,8 @@ class Services:
 
     config: GraphConfig | None = None
     """The project's `langgraph.json`, if it has one."""
+
+    host: Host = field(default_factory=Host)
 
     @cached_property
     def gate(self) -> Gate:

@@ -1,6 +1,5 @@
 """Refusing, before anything is stored, a request that is sure to fail."""
 
-import dataclasses
 from typing import Any
 
 from langchain_core.messages import convert_to_messages
@@ -18,8 +17,6 @@ from stepwell.runs.requests.specs import graph_context, to_command
 
 def check_request(spec: RunSpec, graph: Graph | None) -> None:
     """Check a resolved request. A factory's graph is not known yet, so its run finds out."""
-    if spec.command is not None and spec.input is not None:
-        raise Invalid("Send either input or a command, not both.")
     command = to_command(spec.command or {})
     if graph is None:
         return
@@ -40,10 +37,7 @@ def check_request(spec: RunSpec, graph: Graph | None) -> None:
 def _check_context(spec: RunSpec, graph: Graph) -> None:
     """A missing value passes: an assistant may leave it to its runs."""
     schema, context = graph.context_schema, graph_context(spec, graph)
-    if dataclasses.is_dataclass(schema):
-        for key in sorted(context.keys() - {field.name for field in dataclasses.fields(schema)}):
-            raise Invalid(f"The graph's context has no field {key!r}.")
-    elif context and isinstance(schema, type) and issubclass(schema, BaseModel):
+    if context and isinstance(schema, type) and issubclass(schema, BaseModel):
         try:
             schema.model_validate(context)
         except ValidationError as error:

@@ -37,12 +37,14 @@ def started(folder):
     [
         (["--host", "0.0.0.0"], "STEPWELL_API_KEYS"),
         (["--port", "{busy}"], "is in use"),
-        (["--config", "langgraph.json"], "auth"),
+        (["--config", "langgraph.json"], "encryption"),
         (["--port", "0", "--no-worker"], "PostgreSQL"),
     ],
 )
 def test_a_start_that_cannot_work_ends_in_one_sentence(tmp_path, args, cure):
-    (tmp_path / "langgraph.json").write_text('{"graphs": {"a": "a:b"}, "auth": {"path": "a:c"}}')
+    (tmp_path / "langgraph.json").write_text(
+        '{"graphs": {"a": "a:b"}, "encryption": {"path": "c"}}'
+    )
     with socket.create_server(("127.0.0.1", 0)) as busy:
         args = [arg.format(busy=busy.getsockname()[1]) for arg in args]
         command = [sys.executable, "-m", "stepwell", "serve", *args]

@@ -78,6 +78,8 @@ async def test_graphs_and_factories_load_from_files_and_modules(open_engine):
 @pytest.mark.parametrize(
     ("graphs", "more", "cause"),
     [
+        ({"a": "odd.name.py:builder"}, {"Authentication": {"path": "a:b"}}, 'mean "auth"'),
+        ({"a": "./agent.ts:graph"}, {}, "JavaScript"),
         ({"a": "odd.name.py:builder"}, {"encryption": {"path": "a.py:b"}}, '"encryption"'),
         ({"a": "odd.name.py:builder"}, {"env": 3}, '"env"'),
         ({"a": "odd.name.py:builder"}, {"dependencies": 3}, '"dependencies" must be a list'),
@@ -114,3 +116,17 @@ def test_a_config_that_cannot_be_read_is_named_with_its_cure(file, cure):
     Path("bad.json").write_text('{"graphs": {},}')
     with pytest.raises(SettingsError, match=f"{file}.*{cure}"):
         read_config(file)
+
+
+def test_a_projects_variables_beat_the_shells_but_its_settings_do_not():
+    os.environ |= {"CATALOG_WORD": "shell", "STEPWELL_MAX_STEPS": "3"}
+    Path("project/.env").write_text("CATALOG_WORD=file\nSTEPWELL_MAX_STEPS=2")
+    load({"a": "odd.name.py:builder"})
+    assert (os.environ["CATALOG_WORD"], load_settings().max_steps) == ("file", 3)
+
+
+def test_each_key_that_has_no_effect_gets_a_warning():
+    more = {"checkpointer": {"path": "a:b", "ttl": {}}, "ui": {"a": "b"}, "node_version": "20"}
+    load({"a": "odd.name.py:builder"}, **more)
+    warnings = read_config("project/langgraph.json").warnings
+    assert [line.split('"')[1] for line in warnings] == ["ui", "checkpointer.path"]

@@ -143,10 +143,11 @@ async def test_an_error_keeps_its_class_and_loses_its_keys(database, open_engine
         assert (thread["status"], thread["error"]) == ("error", failure)
         assert "fail-[key] went wrong" in state["tasks"][0]["error"]
         assert "key went wrong" not in repr((seen, state))
-        assert "went wrong" not in repr([vars(record) for record in caplog.records])
         spec = RunSpec(assistant["assistant_id"], input={"calls": ["a"]})
         assert (await finish(engine, "t", spec)).status == "success"
         assert (await engine.threads.get("", "t"))["error"] is None
+    assert 'graphs.py", line' in caplog.text and "fail-[key] went wrong" in caplog.text
+    assert "sk-secret-key" not in repr([vars(record) for record in caplog.records])
 
 
 async def test_an_unknown_role_never_leaves_a_thread_unreadable(database, open_engine):
@@ -274,7 +275,6 @@ async def test_what_cannot_succeed_is_refused_before_anything_is_stored(engine):
         (NotFound, work("a", checkpoint={"checkpoint_id": "none"})),
         (Invalid, work(command={"goto": "nowhere"})),
         (Invalid, work(command={"goto": [3]})),
-        (Invalid, work("a", command={"resume": 1})),
         (Invalid, work("a", interrupt_before=["nowhere"])),
         (Invalid, RunSpec("work", input="text")),
         (Invalid, RunSpec("chat", input={"messages": {"__overwrite__": 5}})),
