@@ -9,28 +9,33 @@ import os
 import signal
 import socket
 import sys
+import threading
 from collections.abc import Callable, Generator
 
 import uvicorn
 from uvicorn.server import HANDLED_SIGNALS
 
 from stepwell.api.app import App
+from stepwell.api.http.errors import error_response
 from stepwell.api.http.guard import is_loopback
 from stepwell.errors import SettingsError
-from stepwell.settings import Settings
 
 BACKLOG = 4096
 LINGER_SECONDS = 1
 
 
-def listen(host: str, port: int, settings: Settings) -> socket.socket:
-    """Take the address, unless it would open a server with no keys to other machines."""
+def check_host(host: str, app: App) -> None:
+    """Refuse an address that would open a server with no login to other machines."""
     host = host.strip("[]")
-    if not settings.api_keys and not is_loopback(host):
+    if not (app.state.settings.api_keys or app.state.rules or is_loopback(host)):
         raise SettingsError(
             f"Other machines could reach {host or 'every address'}, so the server needs keys: "
             "set STEPWELL_API_KEYS=name:key, or leave out --host."
         )
+
+
+def bind(host: str, port: int) -> socket.socket:
+    host = host.strip("[]")
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family, backlog=BACKLOG)
@@ -53,7 +58,7 @@ class DrainingServer(uvicorn.Server):
         config = uvicorn.Config(
             app,
             lifespan="off",
-            ws="none",
+            ws="auto" if app.own_app else "none",
             log_config=None,
             access_log=False,
             server_header=False,
@@ -89,8 +94,16 @@ class DrainingServer(uvicorn.Server):
         yield
 
 
-def run(app: App, listener: socket.socket, on_ready: Callable[[], None]) -> None:
-    """Serve until SIGTERM or Ctrl-C, then drain. A second signal ends the process at once."""
+def run(
+    app: App,
+    listener: socket.socket,
+    on_ready: Callable[[], None],
+    until: Callable[[], None] | None = None,
+) -> None:
+    """Serve until SIGTERM, Ctrl-C or the return of `until`, then drain.
+
+    A second signal ends the process at once.
+    """
 
     def ready() -> None:
         # What is alive now stays alive, and a run leaves little garbage that is cyclic.
@@ -107,6 +120,8 @@ def run(app: App, listener: socket.socket, on_ready: Callable[[], None]) -> None
     server = DrainingServer(app, ready)
     for number in HANDLED_SIGNALS:
         signal.signal(number, stop)
+    if until:
+        _stop_after(until, server)
     _allow_many_connections()
     log = logging.getLogger("uvicorn.error")
     log.setLevel(logging.WARNING)
@@ -114,6 +129,22 @@ def run(app: App, listener: socket.socket, on_ready: Callable[[], None]) -> None
     log.addFilter(lambda record: "without completing response" not in str(record.msg))
     with asyncio.Runner(loop_factory=server.config.get_loop_factory()) as runner:
         _outlast_exits(runner.get_loop().create_task(server.serve([listener])))
+
+
+def refuse_all(listener: socket.socket, until: Callable[[], None]) -> None:
+    """Stand in for a project that does not load, so that its clients are not left waiting."""
+    reply = error_response(503, "The project does not load: see the server's log.")
+    config = uvicorn.Config(reply, lifespan="off", ws="none", log_config=None, access_log=False)
+    _stop_after(until, server := uvicorn.Server(config))
+    server.run([listener])
+
+
+def _stop_after(until: Callable[[], None], server: uvicorn.Server) -> None:
+    def wait() -> None:
+        until()
+        server.should_exit = True
+
+    threading.Thread(target=wait, daemon=True).start()
 
 
 def _outlast_exits(serving: asyncio.Task[None]) -> None:

@@ -2,22 +2,26 @@
 
 import ipaddress
 import re
+from collections.abc import Sequence
 from functools import lru_cache
+from typing import Literal
 
+from starlette.authentication import AuthCredentials
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from stepwell.api.http.bodies import Rereadable, read_json_body
 from stepwell.api.http.errors import error_response, refusal_response
 from stepwell.api.http.identity import Identifier
 from stepwell.errors import SettingsError
 from stepwell.runs.access.rules import Refused
+from stepwell.runs.access.users import User
+from stepwell.runs.records import Json
 from stepwell.settings import Settings
 
-STUDIO_ORIGIN = "https://smith.langchain.com"
 OWNER = "stepwell.owner"
 """Where the guard leaves the caller in the ASGI scope.
 
@@ -45,23 +49,25 @@ def is_loopback(host: str) -> bool:
 class Guard:
     """ASGI middleware that lets through only requests that are allowed and well formed."""
 
-    def __init__(self, app: ASGIApp, settings: Settings, identifier: Identifier) -> None:
+    def __init__(
+        self,
+        app: ASGIApp,
+        settings: Settings,
+        identifier: Identifier,
+        cors: Sequence[Json],
+        login: Literal["usual", "always", "never"] = "usual",
+        reads_json: bool = True,
+    ) -> None:
+        """Each of `cors` holds the arguments of a CORS middleware. The first that fits counts."""
         self._app = app
         self._max_body_bytes = settings.max_body_bytes
         self._identifier = identifier
-        self._origins = allowed_origins(settings)
-        self._admit_across_origins = CORSMiddleware(
-            self._admit,
-            allow_origins=self._origins,
-            allow_methods=["*"],
-            allow_headers=["*"],
-            allow_credentials=True,
-            allow_private_network=True,
-            expose_headers=["Location", "Content-Location", "X-Pagination-Next", "Retry-After"],
-        )
+        self._login = login
+        self._reads_json = reads_json
+        self._across_origins = [CORSMiddleware(self._admit, **each) for each in cors]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
+        if scope["type"] == "lifespan":
             return await self._app(scope, receive, send)
         headers = Headers(scope=scope)
         host, origin = headers.get("host", "").lower(), headers.get("origin")
@@ -70,23 +76,27 @@ class Guard:
             app = error_response(
                 403, "With no keys this server answers only on localhost: set STEPWELL_API_KEYS."
             )
-        elif origin in self._origins:
-            app = self._admit_across_origins
-        elif origin not in (None, f"http://{host}", f"https://{host}"):
-            # Leaving out the CORS headers is not enough: a text/plain POST needs no preflight.
-            app = error_response(
-                403, f"Pages of {origin} may not call this server: see STEPWELL_ALLOWED_ORIGINS."
-            )
+        elif origin is not None:
+            app = self._for_origin(origin, host)
         await app(scope, receive, send)
+
+    def _for_origin(self, origin: str, host: str) -> ASGIApp:
+        for cors in self._across_origins:
+            if cors.is_allowed_origin(origin):
+                return cors
+        if origin in (f"http://{host}", f"https://{host}"):
+            return self._admit
+        # Leaving out the CORS headers is not enough: a text/plain POST needs no preflight.
+        return error_response(
+            403, f"Pages of {origin} may not call this server: see STEPWELL_ALLOWED_ORIGINS."
+        )
 
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._app
         try:
-            if OWNER not in scope:
-                body = Rereadable(receive, self._max_body_bytes)
-                scope[OWNER] = await self._identifier.identify(Request(scope, body.read))
-                receive = body.from_start()
-            if scope["method"] not in ("GET", "HEAD"):
+            if self._login != "never" and scope.get(OWNER) is None:
+                receive = await self._identify(scope, receive)
+            if self._reads_json and scope.get("method", "GET") not in ("GET", "HEAD"):
                 receive = await read_json_body(scope, receive, self._max_body_bytes)
         except HTTPException as error:
             app = error_response(error.status_code, error.detail)
@@ -94,9 +104,25 @@ class Guard:
             app = refusal_response(error)
         await app(scope, receive, send)
 
+    async def _identify(self, scope: Scope, receive: Receive) -> Receive:
+        body = Rereadable(receive, self._max_body_bytes)
+        if scope["type"] == "websocket":
+            request = Request({**scope, "type": "http", "method": "GET"}, _no_body)
+        else:
+            request = Request(scope, body.read)
+        scope[OWNER] = await self._identifier.identify(request, always=self._login == "always")
+        if isinstance(user := scope[OWNER], User):
+            # For `request.user`, in a project's own routes and middleware.
+            scope["user"], scope["auth"] = user, AuthCredentials(user.permissions)
+        return body.from_start()
+
+
+async def _no_body() -> Message:
+    return {"type": "http.request"}
+
 
 def allowed_origins(settings: Settings) -> frozenset[str]:
-    """Studio's origin and the operator's, spelt as a browser sends them."""
+    """The operator's origins, spelt as a browser sends them."""
     origins = {origin.lower().rstrip("/") for origin in settings.allowed_origins}
     for origin in origins:
         if not re.fullmatch(r"[a-z][a-z\d+.-]*://[^/*?#@\s]+", origin):
@@ -105,7 +131,7 @@ def allowed_origins(settings: Settings) -> frozenset[str]:
                 "give each as scheme://host or scheme://host:port, with no path or wildcard."
             )
     spelt = (re.sub(r"^(http://.*):80$|^(https://.*):443$", r"\1\2", each) for each in origins)
-    return frozenset({STUDIO_ORIGIN, *spelt})
+    return frozenset(spelt)
 
 
 def _is_local(scope: Scope, host: str) -> bool:

@@ -32,8 +32,8 @@ class Identifier:
         self.asks_who = bool(self._owners or rules)
         """Whether callers must say who they are. If not, only this machine may call."""
 
-    async def identify(self, request: Request) -> Who | None:
-        """None stands for a stranger on a path that shows nobody's data."""
+    async def identify(self, request: Request, *, always: bool = False) -> Who | None:
+        """None stands for a stranger on a path that shows nobody's data, unless `always`."""
         if not self.asks_who:
             return ""
         if owner := self._key_name(request.headers):
@@ -41,7 +41,7 @@ class Identifier:
         scope = request.scope
         path = scope["path"].removeprefix(scope.get("root_path", ""))
         is_open = _OPEN_PATH.fullmatch(path) or (path == "/metrics" and not self._owners)
-        if is_open and request.method in ("GET", "HEAD"):
+        if is_open and not always and request.method in ("GET", "HEAD"):
             return None
         if self._authenticator:
             return await self._authenticator.user_of(request)

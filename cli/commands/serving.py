@@ -3,20 +3,29 @@
 import contextlib
 import gc
 import logging
+import os
 import signal
+from collections.abc import AsyncIterator, Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from stepwell.cli.commands.options import Config
+from stepwell.cli.exits import report
 from stepwell.cli.terminal import tell
 from stepwell.errors import SettingsError
 
 if TYPE_CHECKING:
+    from socket import socket
+
     from starlette.types import ASGIApp, Receive, Scope, Send
 
-Host = Annotated[str, typer.Option(help="The address. Any but loopback needs STEPWELL_API_KEYS.")]
+    from stepwell.api.app import App
+    from stepwell.runs.engine import Engine
+
+Host = Annotated[str, typer.Option(help="The address. Any but loopback needs keys or auth.")]
 
 _OPERATOR_PATHS = ("/ok", "/ready", "/metrics")
 
@@ -28,35 +37,70 @@ def serve(
     worker: Annotated[
         bool, typer.Option(help="Execute runs here too. Only PostgreSQL can do without.")
     ] = True,
+    reload: Annotated[
+        bool, typer.Option("--reload", help="Restart when the project's code changes.")
+    ] = False,
 ) -> None:
     """Serve the HTTP API and the console."""
+    if reload:
+        return _serve_and_reload(host, port, config, worker)
     # Imports make many objects and next to no garbage. `run` turns the collector on again.
     gc.disable()
     try:
-        from stepwell.api import create_app
-        from stepwell.api.server import listen, run
-        from stepwell.runs.logs import configure_logging
+        from stepwell.api.server import bind, check_host, run
 
-        app = create_app(config=config, worker=worker)
-        settings = app.state.settings
-        configure_logging(settings)
-        with listen(host, port, settings) as listener:
-            address = listener.getsockname()[:2]
-            run(app, listener, lambda: _announce(address, config, settings.log_format))
+        app = _load(config, worker)
+        check_host(host, app)
+        with bind(host, port) as listener:
+            run(app, listener, partial(_announce, listener, config, app))
     finally:
         gc.enable()
 
 
-def _announce(address: tuple[str, int], config: Path | None, log_format: str) -> None:
+def _load(config: Path | None, worker: bool) -> "App":
+    from stepwell.api import create_app
+    from stepwell.runs.logs import configure_logging
+
+    app = create_app(config=config, worker=worker)
+    configure_logging(app.state.settings)
+    return app
+
+
+def _serve_and_reload(host: str, port: int, config: Path | None, worker: bool) -> None:
+    from stepwell.api.reloader import keep_reloading
+    from stepwell.api.server import bind
+
+    # A run that needs longer goes on in the new process, on the new code.
+    os.environ.setdefault("STEPWELL_DRAIN_SECONDS", "0.5")
+    with bind(host, port) as listener:
+        keep_reloading(partial(_serve_once, listener, host, config, worker), config, tell)
+
+
+def _serve_once(
+    listener: "socket", host: str, config: Path | None, worker: bool, until: Callable[[], None]
+) -> None:
+    from stepwell.api.server import check_host, refuse_all, run
+
+    try:
+        app = _load(config, worker)
+        check_host(host, app)
+        run(app, listener, partial(_announce, listener, config, app), until)
+    except Exception as error:
+        report(error)
+        tell("Waiting for a change.", dim=True)
+        refuse_all(listener, until)
+
+
+def _announce(listener: "socket", config: Path | None, app: "App") -> None:
     log = logging.getLogger("stepwell")
     if config is None and Path("langgraph.json").is_file():
         log.info("Using the built-in graphs: for this folder's, add --config langgraph.json.")
-    host, port = address
-    if log_format == "json":
-        log.info("Serving on %s", _url(host, port))
+    host, port = listener.getsockname()[:2]
+    if app.state.settings.log_format == "json":
+        log.info("Serving on %s", _url(host, port) + app.prefix)
         return
-    url = _url({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), port)
-    tell(f"Serving on {_url(host, port)}")
+    url = _url({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), port) + app.prefix
+    tell(f"Serving on {_url(host, port)}{app.prefix}")
     tell(f"  Console  {url}", dim=True)
     tell(f"  API      {url}/docs", dim=True)
     tell(f"  Studio   https://smith.langchain.com/studio/?baseUrl={url}", dim=True)
@@ -74,14 +118,12 @@ def worker(
     ] = 0,
 ) -> None:
     """Execute the runs that servers on the same database accept."""
-    from stepwell.api import create_app
-    from stepwell.api.server import listen, run
-    from stepwell.runs.logs import configure_logging
+    from stepwell.api.server import bind, check_host, run
 
-    app = create_app(config=config)
+    app = _load(config, worker=True)
     app.add_middleware(_only_operator_paths)
-    configure_logging(app.state.settings)
-    with listen(host, port, app.state.settings) as listener:
+    check_host(host, app)
+    with bind(host, port) as listener:
         bound = listener.getsockname()[1]
         run(app, listener, lambda: tell(f"Working. Health and metrics on http://{host}:{bound}"))
 
@@ -89,10 +131,13 @@ def worker(
 def _only_operator_paths(app: "ASGIApp") -> "ASGIApp":
     from starlette.responses import JSONResponse
 
+    from stepwell.api.hosting.own_client import IN_PROCESS
+
     refuse = JSONResponse({"detail": f"A worker serves only {', '.join(_OPERATOR_PATHS)}."}, 404)
 
     async def route(scope: "Scope", receive: "Receive", send: "Send") -> None:
-        await (app if scope["path"] in _OPERATOR_PATHS else refuse)(scope, receive, send)
+        is_served = scope["path"] in _OPERATOR_PATHS or IN_PROCESS in scope
+        await (app if is_served else refuse)(scope, receive, send)
 
     return route
 
@@ -105,8 +150,8 @@ def mcp(config: Config = None) -> None:
         raise SettingsError(f'MCP needs an extra ({error}): pip install "stepwell[mcp]".') from None
     import asyncio
 
+    from stepwell.api.app import build_app
     from stepwell.runs.catalog import read_config
-    from stepwell.runs.engine import Engine
     from stepwell.runs.logs import configure_logging
     from stepwell.settings import load_settings
 
@@ -116,7 +161,15 @@ def mcp(config: Config = None) -> None:
     # A host stops the server by closing its input. That read cannot be cancelled, so with
     # Python's own handler Ctrl-C would wait for the next line.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    asyncio.run(serve_stdio(lambda: Engine(settings, role="command", config=graph_config)))
+
+    @contextlib.asynccontextmanager
+    async def open_engine() -> AsyncIterator["Engine"]:
+        # In an app, though none is served, for the project's lifespan and its `get_client()`.
+        app = build_app(settings, graph_config, None, "command")
+        async with app.lifespan():
+            yield await app.state.engine.get()
+
+    asyncio.run(serve_stdio(open_engine))
 
 
 def agentcp() -> None:

@@ -15,7 +15,7 @@ from contextlib import suppress
 import httpx2
 
 from stepwell.api import create_app
-from stepwell.api.server import listen, run
+from stepwell.api.server import bind, run
 from tests.runs.graphs import GRAPHS
 from tests.runs.processes import kill, needs_signals
 from tests.runs.steps import ledger, select, until
@@ -29,7 +29,7 @@ TIMEOUT_SECONDS = 2
 
 def serve(port):
     app = create_app(graphs=GRAPHS)
-    with listen("127.0.0.1", port, app.state.settings) as listener:
+    with bind("127.0.0.1", port) as listener:
         run(app, listener, lambda: None)
 
 

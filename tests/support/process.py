@@ -20,10 +20,10 @@ def bare_environment():
     }
 
 
-def launch(*args, folder, env):
+def launch(*args, folder, env, python=sys.executable):
     """Start `stepwell ARGS`, with both of its outputs as text on `stdout`."""
     return subprocess.Popen(
-        [sys.executable, "-m", "stepwell", *args],
+        [python, "-m", "stepwell", *args],
         cwd=folder,
         env=env,
         stdout=subprocess.PIPE,

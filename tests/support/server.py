@@ -3,13 +3,13 @@
 import asyncio
 import contextlib
 import re
+import sys
 import threading
 from pathlib import Path
 
 import uvicorn
 
-from stepwell.api.server import listen
-from stepwell.settings import Settings
+from stepwell.api.server import bind
 from tests.support.process import bare_environment, launch
 
 PROJECT = Path(__file__).parents[1] / "api" / "project" / "langgraph.json"
@@ -23,11 +23,12 @@ class ServerProcess:
     After `kill` or `stop`, `start` brings it back on the same port and database.
     """
 
-    def __init__(self, folder, *args, env=None):
+    def __init__(self, folder, *args, env=None, python=sys.executable):
         self.folder = Path(folder)
         self.args = [str(arg) for arg in args]
         self.env = bare_environment()
         self.env |= {"STEPWELL_HOME": str(self.folder / "home"), **(env or {})}
+        self.python = python
         self.port = 0
         self.lines = []
 
@@ -42,7 +43,7 @@ class ServerProcess:
     def start(self):
         self.folder.mkdir(parents=True, exist_ok=True)
         args = ["serve", "--port", str(self.port), *self.args]
-        self.process = launch(*args, folder=self.folder, env=self.env)
+        self.process = launch(*args, folder=self.folder, env=self.env, python=self.python)
         self._reader = threading.Thread(target=self._keep_output, daemon=True)
         for line in self.process.stdout:
             self.lines.append(line)
@@ -93,7 +94,7 @@ def serving(app):
 
     config = uvicorn.Config(app, log_config=None, ws="none", timeout_graceful_shutdown=1)
     server = Server(config)
-    with listen("127.0.0.1", 0, Settings()) as listener:
+    with bind("127.0.0.1", 0) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread = threading.Thread(target=lambda: asyncio.run(server.serve([listener])), daemon=True)
         thread.start()

@@ -4,7 +4,7 @@ import itertools
 import sys
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import aclosing
+from contextlib import AbstractAsyncContextManager, aclosing
 from dataclasses import dataclass
 
 from mcp import MCPError, types
@@ -44,7 +44,7 @@ async def serve_request(
         await manager.handle_request(scope, receive, send)
 
 
-async def serve_stdio(make_engine: Callable[[], Engine]) -> None:
+async def serve_stdio(make_engine: Callable[[], AbstractAsyncContextManager[Engine]]) -> None:
     """Serve until the input ends. The graphs load late, so that nothing they print gets out."""
     async with stdio_server() as (incoming, outgoing):
         # For good: the SDK diverts the descriptor only for this block, and Python flushes at exit.
