@@ -14,7 +14,7 @@ Namespace = tuple[str, ...]
 Emit = Callable[[str, Namespace, object], None]
 
 _REPEATABLE_UPDATES = {"__metadata__", "__interrupt__"}
-_TOOL_EVENTS = {
+TOOL_EVENTS = {
     "tool-started": ("on_tool_start", "input", "input"),
     "tool-output-delta": ("on_tool_event", "delta", "data"),
     "tool-finished": ("on_tool_end", "output", "output"),
@@ -87,7 +87,7 @@ class ToolEvents:
         self._names: dict[str, str] = {}
 
     def add(self, ns: Namespace, event: Json) -> None:
-        kind, source, target = _TOOL_EVENTS[event["event"]]
+        kind, source, target = TOOL_EVENTS[event["event"]]
         call, value = event["tool_call_id"], event.get(source)
         name = self._names.setdefault(call, event.get("tool_name", ""))
         value = self._redact(str(value)) if target == "error" else value
@@ -107,7 +107,8 @@ class Lifecycle:
         parent = next((part.partition(":")[2] for part in reversed(ns) if ":" in part), None)
         if parent and ns not in self._open.setdefault(parent, []):
             self._open[parent].append(ns)
-            self._tell(ns, parent, {"event": "started"})
+            agent = task.get("metadata", {}).get("lc_agent_name")
+            self._tell(ns, parent, {"event": "started"} | ({"graph_name": agent} if agent else {}))
         if "result" not in task:
             self._calls[task["id"]] = _tool_call(task["input"])
             return

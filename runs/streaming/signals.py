@@ -5,6 +5,7 @@ long as a later one follows. News that is delivered with it saves the reader tha
 """
 
 import asyncio
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -28,6 +29,11 @@ def run_topic(run: int) -> str:
 
 def thread_topic(thread: int) -> str:
     return f"t{thread}"
+
+
+def name_topic(thread_id: str) -> str:
+    """A run began on a thread with this id, whoever owns it. For those who know no row yet."""
+    return f"n{zlib.crc32(thread_id.encode())}"
 
 
 class Watch:
