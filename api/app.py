@@ -19,7 +19,7 @@ from stepwell.api.http.context import EngineHolder
 from stepwell.api.http.errors import DOCUMENTED_ERRORS, handle_errors
 from stepwell.api.http.guard import Guard
 from stepwell.api.http.identity import Identifier
-from stepwell.api.protocols import openai
+from stepwell.api.protocols import events, openai
 from stepwell.api.protocols.mcp import route as mcp
 from stepwell.api.protocols.openai.errors import OpenAIErrors
 from stepwell.api.routes import assistants, crons, runs, states, store, system, threads
@@ -147,7 +147,8 @@ def _bare_app() -> App:
         telemetry={"logs": False},
     )
     handle_errors(app)
-    for part in (runs, threads, states, assistants, crons, store, system, openai, mcp, console):
+    protocols = (events, openai, mcp)
+    for part in (runs, threads, states, assistants, crons, store, system, *protocols, console):
         app.include_router(part.router)
     return app
 

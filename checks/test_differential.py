@@ -18,6 +18,7 @@ ID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
 TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+(\+00:00|Z)")
 ABSENT = "(absent)"
 NOT_IN_THE_REFERENCE = r"GET /ready|GET /runs/\{run_id\}/stream|\w+ /(v1/.*|mcp)"
+COMPARED_APART = r"POST /threads/\{thread_id\}/(commands|stream/events)"
 
 
 async def observe(url, scenario, requests):
@@ -108,7 +109,7 @@ def untried_routes(url, requests):
     return [
         route
         for route in routes
-        if not re.fullmatch(NOT_IN_THE_REFERENCE, route)
+        if not re.fullmatch(f"{NOT_IN_THE_REFERENCE}|{COMPARED_APART}", route)
         and not any(re.fullmatch(re.sub(r"\{\w+\}", "[^/]+", route), each) for each in requests)
     ]
 

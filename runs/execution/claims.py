@@ -14,7 +14,7 @@ from stepwell.runs.storage.history import progress_mark
 from stepwell.runs.storage.journal import Batch, insert_batches
 from stepwell.runs.storage.values.codec import Encoder
 from stepwell.runs.streaming.feeds import Ending, last_logged
-from stepwell.runs.streaming.signals import run_topic, thread_topic
+from stepwell.runs.streaming.signals import name_topic, run_topic, thread_topic
 from stepwell.runs.to_json import as_text, dumps
 
 _LOCKED = "FROM threads JOIN runs ON runs.thread = threads.id WHERE runs.id = ? FOR UPDATE"
@@ -105,6 +105,7 @@ async def claim_run(
     await sql.update("runs", key, updated_at=timestamp(), **changes)
     await sql.update("threads", run["thread"], claim=token, revision=changes["revision"])
     sql.signal(thread_topic(run["thread"]))
+    sql.signal(name_topic(run["thread_id"]))
     return {**run, **changes}
 
 

@@ -39,6 +39,7 @@ from stepwell.runs.storage.thread_rows import (
     permitted_thread,
 )
 from stepwell.runs.streaming.feeds import RunFeed, ThreadFeed, wait_for_outcome
+from stepwell.runs.streaming.run_logs import RunLog, follow_logs
 
 
 def _record(row: Row, spec: RunSpec | None = None) -> Run:
@@ -273,6 +274,20 @@ class Runs:
                     # The stream has no end, and the thread may have been taken from its reader.
                     await permitted_thread(sql, permit, thread_id)
                 yield events
+
+    async def logs(self, who: Who, thread_id: str, revision: int) -> AsyncGenerator[RunLog]:
+        """The thread's runs from a revision on, each once it begins. Waits for a missing thread."""
+        permit = await self._gate.permit(who, "threads", "read", thread_id=thread_id)
+        async with aclosing(follow_logs(self._database, permit, thread_id, revision)) as logs:
+            async for log in logs:
+                yield log
+
+    async def last_revision(self, who: Who, thread_id: str) -> int:
+        """Each run that begins on the thread from now on has a higher one."""
+        permit = await self._gate.permit(who, "threads", "read", thread_id=thread_id)
+        with suppress(NotFound):
+            return (await permitted_thread(self._database.reader, permit, thread_id))["revision"]
+        return 0
 
     @asynccontextmanager
     async def follow(

@@ -12,7 +12,9 @@ from tests.auth.conftest import PROJECT
 
 SECRET = "rosebud"
 OPEN = {"GET /ok", "GET /ready", "GET /info", "GET /metrics"}
-REPLY_ANYWAY = {"POST /threads/{thread_id}/copy"}
+REPLY_ANYWAY = {
+    f"POST /threads/{{thread_id}}/{end}" for end in ("copy", "commands", "stream/events")
+}
 """Routes that name one of Alice's things, yet answer with another status than 404."""
 
 AS_ALICE = {"metadata": {"owner": "alice"}}
@@ -82,6 +84,7 @@ def tries(hers):
     run_ids = [each["run_id"] for each in hers.runs]
     reuse = [AS_BOB | {"if_exists": choice} for choice in ("raise", "do_nothing")]
     seeded = {"supersteps": [{"updates": [{"values": say("mine"), "as_node": "node"}]}]}
+    answer = {"interrupt_id": hers.paused["interrupts"][0]["id"], "response": "yes"}
     plain = [None]
     return {
         **dict.fromkeys(OPEN, plain),
@@ -101,6 +104,12 @@ def tries(hers):
         "DELETE /threads/{thread_id}": plain,
         "POST /threads/{thread_id}/copy": plain,
         "GET /threads/{thread_id}/stream": plain,
+        "POST /threads/{thread_id}/stream/events": [{"channels": ["values", "lifecycle", "input"]}],
+        "POST /threads/{thread_id}/commands": [
+            {"id": 1, "method": "run.start", "params": run | AS_BOB},
+            {"id": 1, "method": "run.start", "params": run | {"multitaskStrategy": "rollback"}},
+            {"id": 1, "method": "input.respond", "params": answer},
+        ],
         "GET /threads/{thread_id}/state": plain,
         "GET /threads/{thread_id}/state/{checkpoint_id}": plain,
         "POST /threads/{thread_id}/state/checkpoint": [{"checkpoint": hers.paused["checkpoint"]}],
