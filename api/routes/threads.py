@@ -23,7 +23,7 @@ from stepwell.api.http.fields import (
 )
 from stepwell.api.http.replies import EventStream, JsonReply, frames, page_reply
 from stepwell.api.routes.runs import LastEventId
-from stepwell.runs.records import IfExists, Thread, ThreadStatus
+from stepwell.runs.records import IfExists, Thread, ThreadStatus, TtlStrategy
 from stepwell.runs.to_json import jsonable
 
 router = APIRouter(prefix="/threads", tags=["Threads"])
@@ -48,8 +48,10 @@ _PATH = r"^(values|metadata|config|interrupts)(\.[^.\[\]]+|\[-?[0-9]{1,9}\])*$"
 
 
 class Ttl(Body):
-    ttl: Minutes = Field(description="Minutes until the thread is deleted.")
-    strategy: Literal["delete"] = "delete"
+    ttl: Minutes = Field(description="Minutes without a change until the thread expires.")
+    strategy: TtlStrategy = Field(
+        default="delete", description="`keep_latest` deletes only the earlier checkpoints."
+    )
 
 
 class NodeUpdate(Body):
@@ -131,6 +133,7 @@ async def create_thread(body: ThreadCreate, caller: Caller) -> Response:
         metadata=body.metadata,
         if_exists=body.if_exists,
         ttl_minutes=body.ttl.ttl if body.ttl else None,
+        ttl_strategy=body.ttl.strategy if body.ttl else "delete",
         supersteps=[step.given() for step in body.supersteps],
     )
     return JsonReply(thread)
@@ -177,9 +180,9 @@ async def update_thread(
     thread_id: Id, body: ThreadPatch, caller: Caller, prefer: Annotated[str, Header()] = ""
 ) -> Response:
     """Change a thread's metadata, or when it expires."""
-    minutes = body.ttl.ttl if body.ttl else None
+    minutes, strategy = (body.ttl.ttl, body.ttl.strategy) if body.ttl else (None, "delete")
     thread = await caller.engine.threads.update(
-        caller.owner, thread_id, metadata=body.metadata, ttl_minutes=minutes
+        caller.owner, thread_id, metadata=body.metadata, ttl_minutes=minutes, ttl_strategy=strategy
     )
     return Response(status_code=204) if "return=minimal" in prefer else JsonReply(thread)
 

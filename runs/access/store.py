@@ -1,6 +1,8 @@
 """The store as a caller reaches it. A graph's own store asks no handler."""
 
 from collections.abc import Callable, Iterable
+from itertools import groupby
+from operator import itemgetter
 
 from langgraph.store.base import (
     BaseStore,
@@ -32,7 +34,11 @@ class GatedStore(BaseStore):
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
         allowed = [await self._allow(op) for op in ops]
-        return [(await self._store_of(owner).abatch([op]))[0] for owner, op in allowed]
+        results: list[Result] = []
+        # Puts that stay together share a commit, and a call to the embedder.
+        for owner, some in groupby(allowed, itemgetter(0)):
+            results += await self._store_of(owner).abatch(op for _, op in some)
+        return results
 
     async def _ask(self, action: Action, **value: object) -> Permit:
         return await self._gate.permit(self._who, "store", action, **value)

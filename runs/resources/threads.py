@@ -4,7 +4,6 @@ import json
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import replace
-from typing import Literal
 
 from stepwell.runs.access.filters import EVERYTHING
 from stepwell.runs.access.gate import Permit, Who
@@ -20,6 +19,7 @@ from stepwell.runs.records import (
     Page,
     Thread,
     ThreadStatus,
+    TtlStrategy,
     expiry,
     timestamp,
 )
@@ -65,7 +65,7 @@ class Threads:
         }
         if row["ttl_minutes"] is not None:
             life = {"ttl_minutes": row["ttl_minutes"], "expires_at": row["expires_at"]}
-            thread["ttl"] = life | {"strategy": "delete"}
+            thread["ttl"] = life | {"strategy": row["ttl_strategy"]}
         return thread
 
     async def create(
@@ -76,16 +76,18 @@ class Threads:
         metadata: Json | None = None,
         if_exists: IfExists = "raise",
         ttl_minutes: float | None = None,
+        ttl_strategy: TtlStrategy = "delete",
         supersteps: Sequence[Json] | None = None,
     ) -> Thread:
-        """With `ttl_minutes`, the thread is deleted once it has been left alone for that long."""
+        """With `ttl_minutes`, `ttl_strategy` is applied once it has been left alone that long."""
         key = new_id() if thread_id is None else thread_id
         asked = {"thread_id": key, "metadata": metadata, "if_exists": if_exists}
-        permit = await self._gate.permit(who, "threads", "create", **asked, **_ttl(ttl_minutes))
+        asked |= _ttl(ttl_minutes, ttl_strategy)
+        permit = await self._gate.permit(who, "threads", "create", **asked)
         owner = permit.owner
 
         async def work(sql: Transaction) -> ThreadRow | None:
-            row = await add_thread(sql, owner, key, permit.metadata, ttl_minutes)
+            row = await add_thread(sql, owner, key, permit.metadata, ttl_minutes, ttl_strategy)
             if row is None and sql.repeated:
                 # It is this call's own, unless it is older than the call.
                 row = await get_thread(sql, owner, key)
@@ -126,9 +128,10 @@ class Threads:
         *,
         metadata: Json | None = None,
         ttl_minutes: float | None = None,
+        ttl_strategy: TtlStrategy = "delete",
     ) -> Thread:
         """Merge into the thread's metadata."""
-        asked = {"thread_id": thread_id, "metadata": metadata, **_ttl(ttl_minutes)}
+        asked = {"thread_id": thread_id, "metadata": metadata, **_ttl(ttl_minutes, ttl_strategy)}
         permit = await self._gate.permit(who, "threads", "update", **asked)
 
         async def work(sql: Transaction) -> Row:
@@ -137,6 +140,7 @@ class Threads:
             changes = {
                 "metadata": await thread_rows.merge_metadata(sql, thread, permit.metadata),
                 "ttl_minutes": life,
+                "ttl_strategy": thread["ttl_strategy"] if ttl_minutes is None else ttl_strategy,
                 "expires_at": expiry(life),
                 "updated_at": timestamp(),
             }
@@ -176,7 +180,8 @@ class Threads:
         async def work(sql: Transaction) -> None:
             source = await permitted_thread(sql, reading, thread_id, lock=True)
             metadata = creating.metadata if creating.user else json.loads(source["metadata"])
-            target = await add_thread(sql, creating.owner, key, metadata, source["ttl_minutes"])
+            life = (source["ttl_minutes"], source["ttl_strategy"])
+            target = await add_thread(sql, creating.owner, key, metadata, *life)
             if target is not None:
                 same = ("end_status", "revision", "config", "interrupts", "error", "output")
                 copied = {column: value for column, value in {**source}.items() if column in same}
@@ -190,7 +195,7 @@ class Threads:
         self,
         who: Who,
         thread_ids: Sequence[str],
-        strategy: Literal["delete", "keep_latest"] = "delete",
+        strategy: TtlStrategy = "delete",
     ) -> int:
         """Delete the threads, or all but their latest checkpoints. Return how many there were."""
         permits = {
@@ -208,11 +213,7 @@ class Threads:
         async def work(sql: Transaction) -> None:
             thread = await permitted_thread(sql, permit, thread_id, lock=True)
             check_not_busy(thread)
-            # An earlier run's result is history too; joining it now gives the latest values.
-            query = "UPDATE runs SET output = ? WHERE thread = ? AND output IS NOT NULL"
-            await sql.run(query, thread["output"], thread["id"])
-            await sql.update("threads", thread["id"], claim=None)
-            await history.keep_latest(sql, thread["id"], [*filter(None, [thread["output"]])])
+            await thread_rows.prune_thread(sql, thread)
 
         await self._database.write(work, slow=await self._is_long(permit, thread_id))
 
@@ -295,8 +296,8 @@ class Threads:
             start, size = start + size, min(size * 2, _MAX_SCAN_ROWS)
 
 
-def _ttl(minutes: float | None) -> Json:
-    return {} if minutes is None else {"ttl": {"strategy": "delete", "ttl": minutes}}
+def _ttl(minutes: float | None, strategy: TtlStrategy) -> Json:
+    return {} if minutes is None else {"ttl": {"strategy": strategy, "ttl": minutes}}
 
 
 def _is_indexed(metadata: Json | None, values: Json | None) -> bool:
