@@ -39,6 +39,9 @@ class ItemFilter:
         self._wanted: Json = jsonable(wanted or {})
         _check(self._wanted)
 
+    def __bool__(self) -> bool:
+        return bool(self._wanted)
+
     def narrow(self, scope: Scope) -> Scope:
         """Let the database drop the values whose JSON lacks a wanted string."""
         pairs = [(key, item) for key, item in self._wanted.items() if isinstance(item, str)]

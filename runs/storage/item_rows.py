@@ -18,6 +18,10 @@ class Scope(NamedTuple):
     def where(self, test: str, *values: object) -> "Scope":
         return Scope(f"{self.test} AND {test}", (*self.values, *values))
 
+    def by_id(self) -> "Scope":
+        """The same items, found from an index alone. Only their own rows are then read."""
+        return Scope(f"id IN (SELECT id FROM items WHERE {self.test})", self.values)
+
     @property
     def listed(self) -> str:
         """A table of the items that pass and are in a list of ids, which is its first value."""

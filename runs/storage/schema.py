@@ -172,8 +172,7 @@ _VECTORS = """
 CREATE TABLE vectors (
     item BIGINT PRIMARY KEY REFERENCES items ON DELETE CASCADE, data {bytes} NOT NULL
 );
-CREATE INDEX items_by_embedder
-    ON items (owner, embedder, namespace, key, project, expires_at, stamp)
+CREATE INDEX items_to_rank ON items (owner, namespace, key, project, expires_at, embedder, stamp)
 """
 
 _THREAD_TTL = "ALTER TABLE threads ADD COLUMN ttl_strategy TEXT NOT NULL DEFAULT 'delete'"

@@ -38,14 +38,9 @@ class Backlog:
 
     async def wait_for(self, scope: Scope) -> None:
         """Give the scope's items a few seconds to be embedded. A long backlog goes on after."""
-        mark = self._index.mark
-        # Two ranges of an index, where `<>` would read every item.
-        ranges = [scope.where(f"embedder {side} {mark}") for side in "<>"]
-        query = " UNION ALL ".join(
-            f"SELECT id, updated_at FROM items WHERE {r.test}" for r in ranges
-        )
-        most = len(self._refused) + 1
-        rows = await self._database.scanner.all(f"{query} LIMIT ?", *scope.values * 2, most)
+        behind = scope.where("embedder <> ?", self._index.mark).by_id()
+        query = f"SELECT id, updated_at FROM items WHERE {behind.test} LIMIT ?"
+        rows = await self._database.scanner.all(query, *behind.values, len(self._refused) + 1)
         if all(map(self._was_refused, rows)):
             return
         if self._done.is_set() or not self._awaited_until:

@@ -126,25 +126,32 @@ class SemanticIndex:
         self, scope: Scope, query: Vectors, wanted: ItemFilter, offset: int, limit: int
     ) -> list[tuple[Row, float | None]]:
         """The best items first, and then those with no vector. Of equals, the oldest is first."""
-        sql, end = self._database.scanner, offset + limit
-        ranked = wanted.narrow(scope.where("embedder = ? AND stamp IS NOT NULL", self.mark))
+        ranked = scope.where("embedder = ? AND stamp IS NOT NULL", self.mark)
         ids, scores = await self._rank(ranked, query)
         found: list[tuple[Row, float | None]] = []
-        start, size, passed = 0, min(end, SCAN_ROWS), 0
-        while passed < end and start < len(ids):
+        end = offset + limit
+        passed = start = 0 if wanted else min(offset, len(ids))
+        size = min(limit, SCAN_ROWS)
+        while len(found) < limit and start < len(ids):
             some = slice(start, start + size)
-            score_of = dict(zip(ids[some].tolist(), scores[some].tolist(), strict=True))
-            rows = await sql.all(f"SELECT * FROM {ranked.listed}", list(score_of), *ranked.values)
-            rows = sorted(await wanted.passing(rows), key=lambda r: (-score_of[r["id"]], r["id"]))
-            page = rows[max(0, offset - passed) : end - passed]
-            found += [(row, score_of[row["id"]]) for row in page]
-            start, size, passed = start + size, min(size * 4, SCAN_ROWS), passed + len(rows)
-        if passed < end:
-            rest = scope.where("(embedder <> ? OR stamp IS NULL)", self.mark)
-            rows = await wanted.find(sql, rest, "id", max(0, offset - passed), limit - len(found))
-            seen = {row["id"] for row, _ in found}
-            found += [(row, None) for row in rows if row["id"] not in seen]
+            rows = await self._passing(ranked, wanted, (ids[some], scores[some]))
+            found += rows[max(0, offset - passed) : end - passed]
+            start, size, passed = start + size, min(size * 2, SCAN_ROWS), passed + len(rows)
+        if missing := limit - len(found):
+            rest = scope.where("(embedder <> ? OR stamp IS NULL)", self.mark).by_id()
+            skipped, seen = max(0, offset - passed), {row["id"] for row, _ in found}
+            others = await wanted.find(self._database.scanner, rest, "id", skipped, missing)
+            found += [(row, None) for row in others if row["id"] not in seen]
         return found
+
+    async def _passing(
+        self, scope: Scope, wanted: ItemFilter, scored: Scored
+    ) -> list[tuple[Row, float]]:
+        ids, scope = scored[0].tolist(), wanted.narrow(scope)
+        rows = await self._database.scanner.all(f"SELECT * FROM {scope.listed}", ids, *scope.values)
+        by_id = {row["id"]: row for row in await wanted.passing(rows)}
+        pairs = zip(ids, scored[1].tolist(), strict=True)
+        return [(by_id[item], score) for item, score in pairs if item in by_id]
 
     async def _rank(self, scope: Scope, query: Vectors) -> Scored:
         if self._pgvector:
