@@ -146,3 +146,11 @@ async def test_keep_latest_keeps_a_question_that_an_edit_followed(configured):
         await pruned()
         outcome = await finish(engine, "t", RunSpec("g", command={"resume": "yes"}))
         assert outcome.values["log"] == ["edited", "yes"]
+
+
+async def test_a_thread_may_ask_for_keep_latest_itself(configured):
+    async with configured() as engine:
+        await finish(engine, "t", say("hello"))
+        await engine.threads.update("", "t", ttl_minutes=MOMENT, ttl_strategy="keep_latest")
+        await pruned()
+        assert row_counts()["checkpoints"] == 1
