@@ -25,6 +25,10 @@ from langgraph._internal._constants import (
 
 # A node with a blocking and an async form, which is neither traced nor sent to a worker thread.
 from langgraph._internal._runnable import RunnableCallable
+
+# To read a saver's rows: the types that are safe to make, and a delta channel's value.
+from langgraph.checkpoint.serde._msgpack import SAFE_MSGPACK_TYPES
+from langgraph.checkpoint.serde.types import _DeltaSnapshot
 from langgraph.graph import START
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
@@ -43,6 +47,8 @@ if TYPE_CHECKING:
 
     from langgraph.store.base import BaseStore
     from langgraph_sdk.runtime import AccessContext
+
+DeltaSnapshot = _DeltaSnapshot
 
 
 class DurableGraph(CompiledStateGraph[StateT, ContextT, InputT, OutputT]):

@@ -10,6 +10,12 @@ Record = TypeVar("Record", bound=Mapping[str, Any])
 
 # Names are indexed, and an entry of a PostgreSQL index holds about 2,700 bytes.
 MAX_NAME_BYTES = 1000
+MAX_ID_CHARS = 200
+
+
+def is_id(text: str) -> bool:
+    """Whether the text can be one part of a URL's path."""
+    return text.isprintable() and "/" not in text and text not in (".", "..")
 
 
 def check_name(what: str, name: str) -> str:

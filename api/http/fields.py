@@ -16,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 
+from stepwell.runs.matching import MAX_ID_CHARS, is_id
 from stepwell.runs.records import Json, Page
 
 TEN_YEARS_MINUTES = 10 * 365 * 24 * 60
@@ -32,7 +33,7 @@ def _refuse_nul(value: object) -> object:
 
 
 def _check_id(text: str) -> str:
-    if not text.isprintable() or "/" in text or text in (".", ".."):
+    if not is_id(text):
         raise ValueError("an id is printable text with no slash")
     return text
 
@@ -50,7 +51,7 @@ def _split_query(values: str | list[str]) -> list[str]:
 Member = TypeVar("Member")
 # Describing each of a million wrong members would take seconds.
 Many = Annotated[list[Member], Field(fail_fast=True)]
-Id = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_check_id)]
+Id = Annotated[str, Field(min_length=1, max_length=MAX_ID_CHARS), AfterValidator(_check_id)]
 Text = Annotated[str, AfterValidator(_refuse_nul)]
 Searchable = Annotated[Json, AfterValidator(_refuse_nul)]
 Limit = Annotated[int, Field(ge=1, le=1000)]

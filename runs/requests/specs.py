@@ -3,7 +3,7 @@
 import dataclasses
 import json
 from contextvars import ContextVar
-from typing import cast
+from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command, Send
@@ -12,7 +12,7 @@ from stepwell.runs.access.gate import Who, auth_values
 from stepwell.runs.catalog import Graph
 from stepwell.runs.errors import Invalid
 from stepwell.runs.factories import known_context
-from stepwell.runs.records import Assistant, Json, RunSpec
+from stepwell.runs.records import Assistant, Json, Run, RunSpec
 from stepwell.runs.to_json import as_text
 
 ADDRESS_KEYS = ("checkpoint_id", "checkpoint_ns", "checkpoint_map")
@@ -38,6 +38,23 @@ def load_spec(text: str) -> RunSpec:
 
 
 _DEFAULTS = spec_fields(RunSpec(""))
+
+
+def run_record(row: Any, spec: RunSpec | None = None) -> Run:
+    kwargs = spec_fields(spec or load_spec(row["spec"]))
+    del kwargs["answering"]
+    return {
+        "run_id": row["run_id"],
+        "thread_id": row["thread_id"],
+        "assistant_id": kwargs.pop("assistant_id"),
+        "created_at": row["created_at"],
+        "updated_at": row["updated_at"],
+        "status": row["status"],
+        "metadata": kwargs.pop("metadata"),
+        "multitask_strategy": kwargs.pop("multitask_strategy"),
+        "cancel_reason": row["cancel_reason"],
+        "kwargs": kwargs,
+    }
 
 
 def _settable(values: Json | None) -> Json:

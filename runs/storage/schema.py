@@ -177,9 +177,20 @@ CREATE INDEX items_to_rank ON items (owner, namespace, key, project, expires_at,
 
 _THREAD_TTL = "ALTER TABLE threads ADD COLUMN ttl_strategy TEXT NOT NULL DEFAULT 'delete'"
 
+_WEBHOOKS = """
+ALTER TABLE runs ADD COLUMN webhook TEXT;
+CREATE TABLE deliveries (
+    run_id {name} PRIMARY KEY, project BIGINT NOT NULL, host {name} NOT NULL,
+    tries INTEGER NOT NULL, due_at {name} NOT NULL, worker TEXT,
+    url TEXT NOT NULL, record TEXT NOT NULL, output {bytes} NOT NULL
+);
+CREATE INDEX deliveries_by_time ON deliveries (due_at) WHERE worker IS NULL;
+CREATE INDEX deliveries_under_way ON deliveries (worker) WHERE worker IS NOT NULL
+"""
+
 MIGRATIONS: tuple[list[str | Work[None]], ...] = (
     [_FIRST],
-    [_PROJECTS, _NEW_NAMES, mark_with_graphs, _VECTORS, _THREAD_TTL, _USERS],
+    [_PROJECTS, _NEW_NAMES, mark_with_graphs, _VECTORS, _THREAD_TTL, _USERS, _WEBHOOKS],
 )
 
 TABLES = {
@@ -195,10 +206,19 @@ TABLES = {
     "crons": "owner, cron_id",
     "items": "id",
     "vectors": "item",
+    "deliveries": "run_id",
 }
 """Every table that holds data, with its primary key."""
 
-OF_PROJECTS = ("threads", "runs", "assistants", "assistant_versions", "crons", "items")
+OF_PROJECTS = (
+    "threads",
+    "runs",
+    "assistants",
+    "assistant_versions",
+    "crons",
+    "items",
+    "deliveries",
+)
 """The tables whose rows name their project. The others' belong to a thread, a run or an item."""
 
 

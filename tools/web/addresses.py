@@ -4,6 +4,7 @@ import asyncio
 import socket
 from collections.abc import Collection
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from typing import Any
 
 import httpx2
 
@@ -41,6 +42,10 @@ def parse_url(written: str, base: httpx2.URL | None = None) -> httpx2.URL:
     return url.copy_with(fragment=None)
 
 
+def port_of(url: httpx2.URL) -> int:
+    return {"http": 80, "https": 443}[url.scheme] if url.port is None else url.port
+
+
 async def resolve(url: httpx2.URL, private_hosts: Collection[str]) -> list[str]:
     """The host's first address of each family, IPv4 first, if it is listed or wholly public."""
     host = url.raw_host.decode()
@@ -49,7 +54,7 @@ async def resolve(url: httpx2.URL, private_hosts: Collection[str]) -> list[str]:
     except (OSError, UnicodeError):
         raise PassingToolError(f"The host {host} was not found.") from None
     addresses = [ip_address(entry[4][0]) for entry in found]
-    port = {"http": 80, "https": 443}[url.scheme] if url.port is None else url.port
+    port = port_of(url)
     # By name alone: anyone can point a name of their own at a listed address.
     is_listed = host_entry(host) in private_hosts or host_entry(host, port) in private_hosts
     if not (is_listed or all(map(is_public, addresses))):
@@ -59,3 +64,14 @@ async def resolve(url: httpx2.URL, private_hosts: Collection[str]) -> list[str]:
         )
     firsts = {address.version: str(address) for address in reversed(addresses)}
     return [firsts[version] for version in sorted(firsts)]
+
+
+def pinned(url: httpx2.URL, address: str) -> dict[str, Any]:
+    """A request's options for a checked address itself: a second look-up could give another."""
+    return {
+        "url": url.copy_with(host=address),
+        # The pool knows a connection by its address, and must not lend it to another host there.
+        "headers": {"Host": url.netloc.decode(), "Connection": "close"},
+        "extensions": {"sni_hostname": url.raw_host.decode()},
+        "follow_redirects": False,
+    }

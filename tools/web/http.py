@@ -79,7 +79,7 @@ async def _introduce(request: httpx2.Request) -> None:
 
 def _new_client() -> httpx2.AsyncClient:
     return httpx2.AsyncClient(
-        verify=_certificates(),
+        verify=certificates(),
         timeout=TIMEOUT,
         follow_redirects=True,
         event_hooks={"request": [_introduce]},
@@ -88,7 +88,7 @@ def _new_client() -> httpx2.AsyncClient:
     )
 
 
-_certificates = functools.cache(httpx2.create_ssl_context)
+certificates = functools.cache(httpx2.create_ssl_context)
 # Making a client reads certificates and imports modules.
 _clients = PerLoop(lambda: asyncio.to_thread(_new_client))
 

@@ -78,18 +78,10 @@ async def _download(url: httpx2.URL, private_hosts: Sequence[str]) -> tuple[http
 
 
 async def _request(url: httpx2.URL, checked: list[str]) -> Fetched:
-    """Connect to a checked address itself: a second look-up could give another answer."""
     if len(checked) > 1:
         with contextlib.suppress(PassingToolError):
             return await _request(url, checked[:1])
-    return await fetch(
-        url.host,
-        url.copy_with(host=checked[-1]),
-        # The pool knows a connection by its address, and must not lend it to another host there.
-        headers={"Host": url.netloc.decode(), "Connection": "close"},
-        extensions={"sni_hostname": url.raw_host.decode()},
-        follow_redirects=False,
-    )
+    return await fetch(url.host, **addresses.pinned(url, checked[-1]))
 
 
 def _extract(reply: Fetched, url: str) -> tuple[str, str, str]:

@@ -34,6 +34,11 @@ class Classes:
             or _in_module(module, name.partition("[")[0])
         )
 
+    def find_by_name(self, name: str) -> type | None:
+        """The one class of that name in the graph's schemas, whatever its module."""
+        found = [kind for kind in self._declared.values() if kind.__name__ == name]
+        return found[0] if len(found) == 1 else None
+
     @cached_property
     def _declared(self) -> dict[tuple[str, str], type]:
         found = _reachable(_schemas(self._graph))
