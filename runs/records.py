@@ -80,6 +80,9 @@ class RunSpec:
     """What becomes of the thread that is made for a run without one."""
 
     after_seconds: float = 0
+    webhook: str | None = None
+    """A URL that is sent the run's record and values when it ends."""
+
     strict_resume: bool = False
     """Clients send it. Every resume is strict."""
 

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field, replace
 from stepwell.runs.access.gate import USERS, Permit
 from stepwell.runs.errors import Conflict, NotFound, TooMany
 from stepwell.runs.execution import resumes
+from stepwell.runs.execution.outbox import record_delivery
 from stepwell.runs.execution.services import Services
 from stepwell.runs.records import CancelAction, RunSpec, RunStatus, expiry, timestamp
 from stepwell.runs.requests.specs import dump_spec
@@ -20,11 +21,11 @@ from stepwell.runs.storage import thread_rows
 from stepwell.runs.storage.database import Reader, Row, Transaction
 from stepwell.runs.storage.history import undo_revision
 from stepwell.runs.storage.thread_rows import ThreadRow
-from stepwell.runs.streaming.feeds import last_logged
+from stepwell.runs.streaming.feeds import Ending, last_logged
 from stepwell.runs.streaming.signals import CLOCK, STOP, run_topic, thread_topic
 from stepwell.runs.to_json import as_text
 
-QUEUE_COLUMNS = "id, thread, graph_id, status, stage, worker, revision, cancel"
+QUEUE_COLUMNS = "id, thread, graph_id, status, stage, worker, revision, cancel, webhook"
 """The columns of a run that are enough to move it on."""
 
 
@@ -92,6 +93,7 @@ class Queue:
             user_record=permit.user_record,
             project=sql.project.key,
             worker=self.tied_to,
+            webhook=spec.webhook,
             created_at=now,
             updated_at=now,
         )
@@ -159,8 +161,15 @@ class Queue:
             await self.end(sql, run, "interrupted", last_event=await last_logged(sql, run["id"]))
 
     async def end(
-        self, sql: Transaction, run: Row, status: RunStatus, news: object = None, **columns: object
+        self,
+        sql: Transaction,
+        run: Row,
+        status: RunStatus,
+        news: Ending | None = None,
+        **columns: object,
     ) -> None:
+        if run["webhook"]:
+            await record_delivery(sql, run["id"], status, news.outcome if news else None)
         await sql.update(
             "runs",
             run["id"],
@@ -174,6 +183,8 @@ class Queue:
 
     async def erase(self, sql: Transaction, run: Row) -> None:
         """Delete a run. One that has not ended takes all that it wrote with it."""
+        if run["stage"] and run["webhook"]:
+            await record_delivery(sql, run["id"], "rollback")
         if run["stage"] and run["revision"] is not None:
             await undo_revision(sql, run["thread"], run["revision"])
         await sql.run("DELETE FROM events WHERE run = ?", run["id"])

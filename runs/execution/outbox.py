@@ -1,0 +1,68 @@
+"""Recording a run's webhook in the transaction that ends the run.
+
+A delivery holds all that it will send, so it needs neither its run nor its thread afterwards.
+"""
+
+from urllib.parse import urlsplit
+
+from stepwell.runs.records import Json, Outcome, timestamp
+from stepwell.runs.requests.specs import run_record
+from stepwell.runs.storage.database import Transaction
+from stepwell.runs.storage.values.codec import Decoder
+from stepwell.runs.to_json import as_text, dumps
+
+WEBHOOKS = "webhooks"
+"""The topic that says a delivery may be due."""
+
+# The Agent Server's names, which receivers test for.
+_STOPS = {
+    "interrupted": {"error": "UserInterrupt", "message": "The run was stopped."},
+    "rollback": {"error": "UserRollback", "message": "The run was rolled back."},
+}
+
+
+async def record_delivery(
+    sql: Transaction, key: int, status: str, outcome: Outcome | None = None
+) -> None:
+    """Call it before the run's row changes. With no outcome, the thread's values are sent."""
+    [run] = await sql.all("SELECT * FROM runs WHERE id = ?", key)
+    values = None if status == "rollback" else await _values(sql, run["thread"], outcome)
+    now = timestamp()
+    ending: Json = {
+        "status": status,
+        "updated_at": now,
+        # Nothing but a claim changes this column of an unfinished run.
+        "run_started_at": run["updated_at"] if run["attempt"] else None,
+        "run_ended_at": now,
+    }
+    if error := (outcome and outcome.error) or _STOPS.get(status):
+        ending["error"] = error
+    if isinstance(values, dict) and "__interrupt__" in values:
+        values = values.copy()
+        ending["interrupts"] = values.pop("__interrupt__")
+    await sql.add(
+        "deliveries",
+        run_id=run["run_id"],
+        project=run["project"],
+        url=run["webhook"],
+        host=urlsplit(run["webhook"]).netloc.lower(),
+        tries=0,
+        due_at=now,
+        record=as_text({**run_record(run), **ending}),
+        output=dumps(values),
+    )
+    sql.signal(WEBHOOKS)
+
+
+async def _values(sql: Transaction, thread: int, outcome: Outcome | None) -> object:
+    if outcome:
+        return outcome.values
+    output = await sql.value("SELECT output AS value FROM threads WHERE id = ?", thread)
+    return await Decoder(sql, thread).load(output)
+
+
+async def record_deletion(sql: Transaction, thread: int) -> None:
+    """Deleting a thread ends its unfinished runs. Its values go with it, so none is sent."""
+    query = "SELECT id FROM runs WHERE thread = ? AND stage IS NOT NULL AND webhook IS NOT NULL"
+    for run in await sql.all(query, thread):
+        await record_delivery(sql, run["id"], "interrupted", Outcome("interrupted", None, None))
