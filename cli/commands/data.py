@@ -1,5 +1,6 @@
 """The commands about what is stored: `threads`, `database` and `fishbase`."""
 
+from collections import Counter
 from collections.abc import Coroutine
 from datetime import datetime
 from pathlib import Path
@@ -12,6 +13,7 @@ from stepwell.cli.terminal import one_line, tell, write, write_json
 
 if TYPE_CHECKING:
     from stepwell.runs.engine import Engine
+    from stepwell.runs.importing.threads import ImportOptions
     from stepwell.runs.records import Thread
 
 T = TypeVar("T")
@@ -99,6 +101,65 @@ def copy(
     for table, count in _run(copy_to_postgres(load_settings(), source)).items():
         write(f"{count:>12,}  {table}")
     write("Every row was copied, read back and found equal.")
+
+
+@database.command("import")
+def import_(
+    source: Annotated[
+        str,
+        typer.Option("--from", metavar="FILE_OR_URL", help="A SQLite file or a PostgreSQL URL."),
+    ],
+    config: Config = None,
+    graph: Annotated[
+        str | None, typer.Option(metavar="ID", help="The threads' graph, if there are several.")
+    ] = None,
+    owner: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The API key that gets the threads.")
+    ] = None,
+    metadata: Annotated[
+        str, typer.Option(metavar="JSON", help="An object that becomes each thread's metadata.")
+    ] = "{}",
+    thread: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Only this thread. Can be repeated.")
+    ] = None,
+    as_data: Annotated[
+        bool, typer.Option("--as-data", help="Keep the fields of objects whose class is missing.")
+    ] = False,
+) -> None:
+    """Import the threads of a SqliteSaver or PostgresSaver database, which stays as it is."""
+    from pydantic import TypeAdapter, ValidationError
+
+    from stepwell.runs.importing.threads import ImportOptions
+    from stepwell.runs.records import Json
+
+    try:
+        marks = TypeAdapter(Json).validate_json(metadata)
+    except ValidationError:
+        raise typer.BadParameter("it must be a JSON object.", param_hint="--metadata") from None
+    counts = _run(
+        _import(source, config, ImportOptions(graph, owner, marks, thread or (), as_data))
+    )
+    write(
+        f"Threads: {counts['imported']:,} imported, {counts['present']:,} here already,"
+        f" {counts['passed over']:,} passed over."
+    )
+    if counts["passed over"]:
+        raise typer.Exit(1)
+
+
+async def _import(source: str, path: Path | None, options: "ImportOptions") -> Counter[str]:
+    from stepwell.runs.catalog import read_config
+    from stepwell.runs.engine import Engine
+    from stepwell.runs.importing.threads import import_threads
+    from stepwell.settings import load_settings
+
+    config, counts = read_config(path) if path else None, Counter[str]()
+    async with Engine(load_settings(), role="command", config=config) as engine:
+        async for verdict in import_threads(engine.services, source, options):
+            counts[verdict.kind] += 1
+            if verdict.reason:
+                write(one_line(f"Passed over {verdict.thread_id!r}: {verdict.reason}."))
+    return counts
 
 
 @fishbase.command()
