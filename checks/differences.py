@@ -42,7 +42,7 @@ DIFFERENCES = {
         r"/kwargs/config/(configurable|metadata)/(assistant|graph|run|thread)_id" + ONLY_THEIRS,
         r"^/(runs|stateless)/.*/metadata/(assistant|graph)_id" + ONLY_THEIRS,
         r"^/(supersteps/state|time_travel/edited)/result/metadata/graph_id" + ONLY_THEIRS,
-        r"/kwargs/(feedback_keys|webhook|subgraphs|temporary)" + ONLY_THEIRS,
+        r"/kwargs/(feedback_keys|subgraphs|temporary)" + ONLY_THEIRS,
         r"^/crons/.*/payload/(config|enabled|timezone)" + ONLY_THEIRS,
         r"/(langsmith_session_name|response_schema)" + ONLY_THEIRS + ", theirs None",
         r"^/system/.*/(services|flags/langsmith_\w+|host/\w+_id)" + ONLY_THEIRS,

@@ -19,6 +19,7 @@ from stepwell.runs.execution import upkeep
 from stepwell.runs.execution.dispatch import Dispatcher, LocalDispatcher
 from stepwell.runs.execution.executor import Executor
 from stepwell.runs.execution.host import Host
+from stepwell.runs.execution.outbox import WEBHOOKS
 from stepwell.runs.execution.queue import Queue
 from stepwell.runs.execution.services import Role, Services
 from stepwell.runs.records import timestamp
@@ -28,6 +29,7 @@ from stepwell.runs.resources.runs import Runs
 from stepwell.runs.resources.states import States
 from stepwell.runs.resources.store import Stores
 from stepwell.runs.resources.threads import Threads
+from stepwell.runs.resources.webhooks.sender import Webhooks
 from stepwell.runs.storage.connect import choose_database
 from stepwell.runs.storage.database import Database, spawn, stop
 from stepwell.runs.storage.journal import Journal
@@ -110,6 +112,11 @@ class Engine:
         if hint := await self.point_to_other_projects():
             logger.info("%s", hint)
 
+    @property
+    def services(self) -> Services:
+        """For an operator's command, which passes no gate."""
+        return self._services
+
     async def point_to_other_projects(self) -> str | None:
         """A sentence for the operator, if their threads may be in another project."""
         return await projects.point_to_others(self._services.database)
@@ -143,8 +150,9 @@ class Engine:
         self.states = States(services, queue)
         self.threads = Threads(services, self.states)
         self.assistants = Assistants(services, self.threads)
-        self.runs = Runs(services, queue, self.assistants, self.states)
-        self.crons = Crons(services, queue, self.assistants)
+        self._webhooks = webhooks = Webhooks(services)
+        self.runs = Runs(services, queue, self.assistants, self.states, webhooks)
+        self.crons = Crons(services, queue, self.assistants, webhooks)
 
     def _choose_dispatcher(self, database: Database) -> Dispatcher:
         served = self.graph_ids if self._role == "server" else []
@@ -168,6 +176,7 @@ class Engine:
         }
         if self._role != "command":
             chores[CLOCK] = self._start_due_runs
+            chores[WEBHOOKS] = self._webhooks.send_due
         seconds = min(2, self.settings.worker_timeout_seconds / 5)
         return [
             spawn(upkeep.keep_doing(services.database.signals, topic, chore, seconds))
@@ -211,6 +220,7 @@ class Engine:
         else:
             await executor.drain(self.settings.drain_seconds, then="shutdown")
         await stop(*self._chores)
+        await self._webhooks.close()
         services.database.signals.close()
 
     async def check_ready(self) -> None:

@@ -44,6 +44,9 @@ class RunOptions(Body):
     multitask_strategy: Strategy = Field(
         default="enqueue", description="What to do when the thread already has a run."
     )
+    webhook: str | None = Field(
+        default=None, description="A URL that is sent the run and its values when it ends."
+    )
     stream_resumable: bool = Field(
         default=True, description="Every stream can be rejoined, whatever this says."
     )

@@ -20,6 +20,7 @@ from stepwell.runs.records import FIRST_PAGE, Cron, Json, Page, RunSpec, stored_
 from stepwell.runs.requests.specs import dump_spec
 from stepwell.runs.resources.assistants import Assistants
 from stepwell.runs.resources.schedule import next_tick
+from stepwell.runs.resources.webhooks.sender import Webhooks
 from stepwell.runs.storage.database import Reader, Row, Transaction
 from stepwell.runs.storage.thread_rows import get_thread, lock_thread, permitted_thread
 from stepwell.runs.streaming.signals import CLOCK
@@ -70,13 +71,16 @@ def _spec(cron: Cron) -> RunSpec:
 
 
 class Crons:
-    def __init__(self, services: Services, queue: Queue, assistants: Assistants) -> None:
+    def __init__(
+        self, services: Services, queue: Queue, assistants: Assistants, webhooks: Webhooks
+    ) -> None:
         self._database = services.database
         self._project = services.database.project
         self._one = f"owner = ? AND cron_id = ? AND {self._project.sees}"
         self._gate = services.gate
         self._queue = queue
         self._assistants = assistants
+        self._webhooks = webhooks
 
     async def create(
         self,
@@ -135,6 +139,7 @@ class Crons:
         value |= {"payload": payload, "user_id": user and user.identity}
         payload["metadata"] = metadata
         permit = await self._gate.permit(who, "crons", action, metadata=metadata, **value)
+        await self._webhooks.check(payload.get("webhook"))
         if marked := jsonable(payload.pop("metadata", {})) | permit.metadata:
             payload["metadata"] = marked
         return permit

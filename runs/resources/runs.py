@@ -31,6 +31,7 @@ from stepwell.runs.records import (
 from stepwell.runs.requests import specs
 from stepwell.runs.resources.assistants import Assistants
 from stepwell.runs.resources.states import States
+from stepwell.runs.resources.webhooks.sender import Webhooks
 from stepwell.runs.storage.database import Row, Transaction
 from stepwell.runs.storage.thread_rows import (
     find_thread,
@@ -40,23 +41,6 @@ from stepwell.runs.storage.thread_rows import (
 )
 from stepwell.runs.streaming.feeds import RunFeed, ThreadFeed, wait_for_outcome
 from stepwell.runs.streaming.run_logs import RunLog, follow_logs
-
-
-def _record(row: Row, spec: RunSpec | None = None) -> Run:
-    kwargs = specs.spec_fields(spec or specs.load_spec(row["spec"]))
-    del kwargs["answering"]
-    return {
-        "run_id": row["run_id"],
-        "thread_id": row["thread_id"],
-        "assistant_id": kwargs.pop("assistant_id"),
-        "created_at": row["created_at"],
-        "updated_at": row["updated_at"],
-        "status": row["status"],
-        "metadata": kwargs.pop("metadata"),
-        "multitask_strategy": kwargs.pop("multitask_strategy"),
-        "cancel_reason": row["cancel_reason"],
-        "kwargs": kwargs,
-    }
 
 
 def _reaches(permit: Permit, thread: Row, run: Row) -> bool:
@@ -72,13 +56,21 @@ def _cancelling(action: CancelAction) -> Json:
 class Runs:
     """Where a method takes `thread_id`, None means a stateless run, or a run of any thread."""
 
-    def __init__(self, services: Services, queue: Queue, assistants: Assistants, states: States):
+    def __init__(
+        self,
+        services: Services,
+        queue: Queue,
+        assistants: Assistants,
+        states: States,
+        webhooks: Webhooks,
+    ):
         self._services = services
         self._database = services.database
         self._gate = services.gate
         self._queue = queue
         self._assistants = assistants
         self._states = states
+        self._webhooks = webhooks
 
     async def create(self, who: Who, thread_id: str | None, spec: RunSpec) -> Run:
         """Queue a run. Once this returns, the run survives a crash."""
@@ -93,9 +85,13 @@ class Runs:
         return await self._place(new_runs) if new_runs else []
 
     async def _place(self, new_runs: list[NewRun]) -> list[Run]:
+        for url in {new.spec.webhook for new in new_runs}:
+            await self._webhooks.check(url)
+
         async def work(sql: Transaction) -> list[Run]:
             await self._queue.check_room(sql, new_runs[0].permit, len(new_runs))
-            return [_record(await self._queue.place(sql, new), new.spec) for new in new_runs]
+            placed = [(await self._queue.place(sql, new), new.spec) for new in new_runs]
+            return [specs.run_record(row, spec) for row, spec in placed]
 
         return await self._database.write(work)
 
@@ -136,7 +132,7 @@ class Runs:
         row = await self._database.reader.one("SELECT * FROM runs WHERE id = ?", found["id"])
         if row is None:
             raise NotFound(f"There is no run {run_id!r}.")
-        return _record(row)
+        return specs.run_record(row)
 
     async def delete(self, who: Who, thread_id: str | None, run_id: str) -> None:
         """Delete an ended run and its events. Its thread keeps the state."""
@@ -359,7 +355,7 @@ class Runs:
         spec = dataclasses.replace(spec, stream_mode=sorted({*spec.stream_mode, *stream_mode}))
         await sql.update("runs", run["id"], spec=specs.dump_spec(spec))
         await self._queue.release(sql, run, self._queue.tied_to)
-        return _record(run, spec)
+        return specs.run_record(run, spec)
 
     async def list(
         self,
@@ -379,4 +375,4 @@ class Runs:
             " ORDER BY id DESC LIMIT ? OFFSET ?",
             *(thread["id"], status, page.limit, page.offset),
         )
-        return [_record(row) for row in rows]
+        return [specs.run_record(row) for row in rows]

@@ -9,6 +9,7 @@ from stepwell.runs.access.filters import EVERYTHING
 from stepwell.runs.access.gate import Permit, Who
 from stepwell.runs.access.rules import Refused
 from stepwell.runs.errors import Conflict, NotFound
+from stepwell.runs.execution.outbox import record_deletion
 from stepwell.runs.execution.queue import new_id
 from stepwell.runs.execution.services import Services
 from stepwell.runs.matching import check_sort, contains
@@ -157,6 +158,7 @@ class Threads:
     async def _delete(self, permit: Permit, thread_id: str) -> None:
         async def work(sql: Transaction) -> None:
             thread = await permitted_thread(sql, permit, thread_id, lock=True)
+            await record_deletion(sql, thread["id"])
             await thread_rows.remove_thread(sql, thread)
             sql.after_commit(self._services.forget_prompts)
 

@@ -76,10 +76,8 @@ def test_size_and_queue_limits_are_refused_at_once(serve):
 @pytest.mark.parametrize(
     ("route", "body", "name"),
     [
-        ("POST /runs", {"webhook": "/done"}, "webhook"),
         ("POST /runs/wait", {"multitask_stratgy": "reject"}, "multitask_stratgy"),
         ("POST /runs/wait", {"stream_mode": "everything"}, "stream_mode"),
-        ("POST /runs/crons", {"schedule": "0 0 1 1 *", "webhook": "/done"}, "webhook"),
         ("POST /threads", {"ttl": {"ttl": 1, "strategy": "keep_all"}}, "ttl.strategy"),
         ("PUT /store/items", {"namespace": ["a"], "key": "k", "value": {}, "index": 1}, "index"),
     ],
