@@ -9,7 +9,7 @@ from typing import Annotated, NamedTuple
 from fastapi import Depends, HTTPException, Request
 
 from stepwell.api.http.guard import OWNER
-from stepwell.runs.access.gate import Who
+from stepwell.runs.access.gate import Who, act_for
 from stepwell.runs.engine import Engine
 
 
@@ -74,6 +74,7 @@ async def access_of(request: Request) -> Access:
     """What a route needs to act for its caller. A path that is open to strangers has none."""
     if (who := request.scope[OWNER]) is None:
         raise HTTPException(401, "This route needs to know who is calling.")
+    act_for(who)
     return Access(await engine_of(request), who)
 
 

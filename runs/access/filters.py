@@ -12,6 +12,9 @@ from stepwell.runs.to_json import jsonable
 Sql = tuple[str, list[object]]
 """A test for a WHERE clause, and its values."""
 
+# SQLite takes an expression 1,000 deep, and each term of a chain is one more level.
+_MOST_TERMS = 100
+
 
 class Fact(NamedTuple):
     """That a key of the metadata has a value, or is a list that holds the value."""
@@ -31,17 +34,22 @@ class Condition:
     is_choice: bool = False
 
     def admits(self, metadata: Mapping[str, object]) -> bool:
+        return self._holds(set(facts(metadata))) if self.parts else not self.is_choice
+
+    def _holds(self, known: set[Fact]) -> bool:
         return (any if self.is_choice else all)(
-            part.admits(metadata)
-            if isinstance(part, Condition)
-            else part.key in metadata and part in facts({part.key: metadata[part.key]})
+            part._holds(known) if isinstance(part, Condition) else part in known
             for part in self.parts
         )
 
-    def sql(self, test_for: Callable[[Fact], Sql]) -> Sql:
+    def sql(self, any_of: Callable[[list[Fact]], Sql]) -> Sql:
+        """`any_of` gives the test that at least one of some facts is true."""
         if not self.parts:
             return "1 = 0" if self.is_choice else "1 = 1", []
-        tests = [p.sql(test_for) if isinstance(p, Condition) else test_for(p) for p in self.parts]
+        plain = [part for part in self.parts if isinstance(part, Fact)]
+        groups = [plain] if self.is_choice and plain else [[fact] for fact in plain]
+        tests = [part.sql(any_of) for part in self.parts if isinstance(part, Condition)]
+        tests += map(any_of, groups)
         joined = (" OR " if self.is_choice else " AND ").join(test for test, _ in tests)
         return f"({joined})", [value for _, values in tests for value in values]
 
@@ -58,11 +66,12 @@ def facts(metadata: Mapping[str, object]) -> Iterator[Fact]:
             yield from (Fact(key, _spelt(member), True) for member in value)
 
 
-def in_record(fact: Fact) -> Sql:
-    """Passes every row whose JSON `record` has the fact, and few others."""
-    if not fact.value.startswith('"'):
+def in_record(wanted: list[Fact]) -> Sql:
+    """Passes every row whose JSON `record` has one of the facts, and as a rule few others."""
+    if len(wanted) > _MOST_TERMS or not all(fact.value.startswith('"') for fact in wanted):
         return "1 = 1", []
-    return "replace(record, ?, '') <> record", [fact.value]
+    tests = " OR ".join(["replace(record, ?, '') <> record"] * len(wanted))
+    return f"({tests})", [fact.value for fact in wanted]
 
 
 def parse_filter(returned: Mapping[str, object]) -> Condition:
@@ -75,7 +84,7 @@ def _parse_entry(key: str, value: object) -> Condition | Fact:
     if key in ("$or", "$and"):
         if not (value and isinstance(value, list) and all(isinstance(v, dict) for v in value)):
             raise ValueError(f"{key} takes a list of filters")
-        return Condition(tuple(map(parse_filter, value)), is_choice=key == "$or")
+        return Condition(tuple(_bare(parse_filter(v)) for v in value), is_choice=key == "$or")
     if key.startswith("$"):
         raise ValueError(f"a filter has no {key}: use $or or $and")
     if isinstance(value, dict) and any(name.startswith("$") for name in value):
@@ -91,6 +100,10 @@ def _parse_operator(key: str, operator: str, value: object) -> Condition | Fact:
     members = value if isinstance(value, list) else [value]
     # Or a user who is in no group would see the threads of every group.
     return Condition(tuple(Fact(key, _spelt(m), True) for m in members)) if members else NOTHING
+
+
+def _bare(part: Condition | Fact) -> Condition | Fact:
+    return _bare(part.parts[0]) if isinstance(part, Condition) and len(part.parts) == 1 else part
 
 
 def _spelt(value: object) -> str:

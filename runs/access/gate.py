@@ -32,7 +32,8 @@ class Permit:
 
     @property
     def user_id(self) -> str | None:
-        return self.user.identity if self.user else None
+        """Stands for the user in a column, which could not hold every identity."""
+        return folder_of(self.user) if self.user else None
 
     @property
     def user_record(self) -> str | None:
@@ -70,7 +71,12 @@ class Gate:
             raise Refused(403, 'Only a user, on a server with "auth", reaches the data of users.')
         if value.get("metadata", {}) is None:
             value["metadata"] = {}
-        return Permit(USERS, who, await self._rules.decide(who, resource, action, value), value)
+        # Or a handler that looks a thread up with `get_client()` would be asked about that too.
+        outer = current_caller.set(PROJECT_CODE)
+        try:
+            return Permit(USERS, who, await self._rules.decide(who, resource, action, value), value)
+        finally:
+            current_caller.reset(outer)
 
 
 def stored_caller(owner: str, user_record: str | None) -> Who:

@@ -1,6 +1,8 @@
 """The store as a caller reaches it. A graph's own store asks no handler."""
 
+import logging
 from collections.abc import Callable, Iterable
+from functools import cache
 from itertools import groupby
 from operator import itemgetter
 
@@ -41,7 +43,10 @@ class GatedStore(BaseStore):
         return results
 
     async def _ask(self, action: Action, **value: object) -> Permit:
-        return await self._gate.permit(self._who, "store", action, **value)
+        permit = await self._gate.permit(self._who, "store", action, **value)
+        if permit.filter.parts:
+            _warn_of_filters()
+        return permit
 
     async def _allow(self, op: Op) -> tuple[str, Op]:
         """The owner to ask, and the operation as the handler left it."""
@@ -74,6 +79,14 @@ class GatedStore(BaseStore):
             MatchCondition("suffix", tuple(permit.value.get("suffix") or ())),
         )
         return permit.owner, op._replace(match_conditions=tuple(c for c in conditions if c.path))
+
+
+@cache
+def _warn_of_filters() -> None:
+    logging.getLogger("stepwell.runs").warning(
+        "A handler returned a filter for the store, whose items have no metadata to filter on. "
+        'To keep users apart there, check or rewrite value["namespace"] in @auth.on.store.'
+    )
 
 
 def _namespace(permit: Permit) -> tuple[str, ...]:

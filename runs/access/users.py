@@ -13,15 +13,16 @@ from stepwell.runs.records import Json
 from stepwell.runs.to_json import dumps, simplify
 
 _SECRET = "__secret__"
-_SECRET_CHARS = 12
-_PUBLIC = ("identity", "display_name", "permissions")
+# Not every field, since an e-mail address would then be cut out of what tools return.
+_SECRET_NAME = re.compile("(?i)token|secret|key|password|authorization|credential|jwt|cookie")
+_TOKEN = re.compile(r"[\w.+/=-]{40,}", re.ASCII)
 
 
 class User:
     """Gives each field as an attribute and as a key.
 
-    A field may be a token, so this is no mapping: an event or a log line that holds a user shows
-    only the identity.
+    A field may be a token, so this is no mapping: an event that holds a user shows a mask, and a
+    log line only the identity.
     """
 
     def __init__(self, fields: Json, source: object = None) -> None:
@@ -39,6 +40,7 @@ class User:
         if fields.get("identity") in (None, ""):
             raise ValueError("it returned no identity")
         identity, held = str(fields["identity"]), fields.get("permissions") or []
+        identity.encode()  # A lone surrogate could not be stored, or told from another.
         usual = {"display_name": identity, "is_authenticated": True}
         listed = [held] if isinstance(held, str) else list(held)
         source = None if isinstance(returned, str | Mapping) else returned
@@ -103,28 +105,33 @@ class User:
     def model_dump(self) -> Json:
         return dict(self._fields)
 
+    def get_secret_value(self) -> Json:
+        """This is how a secret is known, so a user that a graph keeps in its state is masked."""
+        return self.model_dump()
+
 
 def folder_of(user: User) -> str:
     """A name that is this user's alone on any file system. No key's name holds a dot."""
     hint = "-".join(re.findall("[a-z0-9]+", user.identity.lower()))[:32]
-    digest = sha256(user.identity.encode(errors="surrogatepass")).hexdigest()[:32]
+    digest = sha256(user.identity.encode()).hexdigest()[:32]
     return f"user.{hint}.{digest}"
 
 
 def secrets_of(user: User) -> tuple[str, ...]:
-    """Each long word in the fields that the project added. Any of them may be a token."""
-    added = {name: value for name, value in user.items() if name not in _PUBLIC}
-    words = _words(json.loads(dumps(added, _unwrap_secret)))
-    found = {word for word in words if len(word) >= _SECRET_CHARS} - {user.identity}
+    """The words in the user's fields that may be tokens, longest first."""
+    found = set(_secret_words(json.loads(user.to_record()), False)) - {user.identity}
     return tuple(sorted(found, key=len, reverse=True))
 
 
-def _words(value: object) -> Iterator[str]:
+def _secret_words(value: object, is_secret: bool) -> Iterator[str]:
     if isinstance(value, str):
-        yield from value.split()
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _words(item)
+        yield from (word for word in value.split() if is_secret or _TOKEN.fullmatch(word))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _secret_words(item, is_secret)
+    elif isinstance(value, dict):
+        for name, item in value.items():
+            yield from _secret_words(item, is_secret or bool(_SECRET_NAME.search(name)))
 
 
 def _fields_of(returned: object) -> Json:

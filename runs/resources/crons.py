@@ -114,7 +114,7 @@ class Crons:
             "on_run_completed": None if thread_id else spec.on_completion,
             "payload": payload,
             "metadata": payload.get("metadata", {}),
-            "user_id": permit.user_id or permit.owner,
+            "user_id": permit.user.identity if permit.user else permit.owner,
             "next_run_date": None,
             "created_at": now,
             "updated_at": now,
@@ -177,7 +177,7 @@ class Crons:
             cron = _changed(await self._read(sql, permit, cron_id, " FOR UPDATE"), changes)
             if permit.user and changes.keys() & _SPEC_FIELDS - {"metadata"}:
                 # Or one user could have their own words run with another's rights.
-                cron["user_id"] = permit.user_id
+                cron["user_id"] = permit.user.identity
                 query = f"UPDATE crons SET user_record = ? WHERE {self._one}"
                 await sql.run(query, permit.user_record, owner, cron_id)
             return await self._schedule(sql, owner, cron)

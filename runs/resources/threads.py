@@ -265,7 +265,9 @@ class Threads:
     ) -> int:
         permit = await self._permit_search(who, metadata, values, status, limit=0, offset=0)
         metadata = permit.metadata
-        where, given = await thread_search.where(self._database.reader, permit, None, status)
+        where, given = await thread_search.where(
+            self._database.reader, permit, None, status, needs_all=True
+        )
         if _is_indexed(metadata, values):
             query = f"SELECT count(*) AS value FROM threads WHERE {where}"
             return int(await self._database.scanner.value(query, *given))

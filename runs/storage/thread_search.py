@@ -16,14 +16,25 @@ _RARE_FILTER = 5000
 MAX_IDS = 10_000
 MAX_FILTER_KEYS = 20
 _HAS_LABEL = "EXISTS (SELECT 1 FROM labels WHERE label = ? AND thread = id)"
+# A page is full after a few threads have been tested. A count is quicker from the labels' side.
+_HAS_ANY_LABEL = "EXISTS (SELECT 1 FROM labels WHERE label IN ? AND thread = id)"
+_AMONG_LABELLED = "id IN (SELECT thread FROM labels WHERE label IN ?)"
 
 
-async def where(sql: Reader, permit: Permit, ids: Sequence[str] | None, status: str | None) -> Sql:
+async def where(
+    sql: Reader,
+    permit: Permit,
+    ids: Sequence[str] | None,
+    status: str | None,
+    *,
+    needs_all: bool = False,
+) -> Sql:
     """The test for threads that the permit covers, and that have the scalars of its metadata."""
     metadata = permit.metadata
     if len(ids or ()) > MAX_IDS or len(metadata) > MAX_FILTER_KEYS:
         raise Invalid(f"Search by at most {MAX_IDS} ids and {MAX_FILTER_KEYS} metadata keys.")
-    tests = [permit.filter.sql(lambda fact: (_HAS_LABEL, [fact_label(fact)]))]
+    has_any = _AMONG_LABELLED if needs_all else _HAS_ANY_LABEL
+    tests = [permit.filter.sql(lambda wanted: (has_any, [[*map(fact_label, wanted)]]))]
     short_lists = [await _candidates(sql, permit.filter)]
     for label in labels(permit.owner, metadata):
         short_lists.append(rare := await _labelled(sql, label, _RARE_LABEL))

@@ -16,7 +16,7 @@ from tests.support.postgres import postgres  # noqa: F401
 from tests.support.server import serving
 
 PROJECT = Path(__file__).with_name("project")
-GRAPHS = ("echo", "whoami", "careless", "made_for_user")
+GRAPHS = ("echo", "whoami", "careless", "made_for_user", "listing", "keeping")
 
 
 def token_of(name):

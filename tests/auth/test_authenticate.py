@@ -170,8 +170,8 @@ def test_a_graph_sees_its_user_and_no_request_can_forge_one(serve):
     assert ann.get("/assistants/made_for_user/graph").status_code == 200
 
 
-def test_every_identity_has_a_folder_of_its_own(serve):
-    user = serve()
+def test_every_identity_has_a_folder_of_its_own(database, serve):
+    user = serve(f"{PROJECT}/rules.py:split")
     names = [
         "ann",
         "Ann",
@@ -185,6 +185,7 @@ def test_every_identity_has_a_folder_of_its_own(serve):
         "con",
         "x" * 900,
         "@users",
+        "a\0b",
     ]
     run = {"assistant_id": "whoami", "input": {}}
     folders = [user(name).post("/runs/wait", json=run).json()["seen"]["folder"] for name in names]
@@ -224,7 +225,7 @@ def test_the_user_outlasts_a_crash_and_the_token_is_shown_nowhere(tmp_path):
             assert later["seen"] == ticks[0]["seen"] and later["seen"]["has_token"]
 
             modes = [mode for mode in get_args(StreamMode) if mode != "messages"]
-            for graph in ("whoami", "careless"):
+            for graph in ("whoami", "keeping", "careless"):
                 run = {"assistant_id": graph, "input": {}, "stream_mode": modes}
                 shown.append(ann.post("/threads/later/runs/stream", json=run))
             assert "[key] was refused" in shown[-1].text

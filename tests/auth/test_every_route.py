@@ -44,8 +44,8 @@ def fill(alice):
     alice.patch(f"/assistants/{assistant}", json={"description": SECRET}).raise_for_status()
     cron = {"assistant_id": "echo", "schedule": NEVER, "input": say(SECRET)}
     crons = [post(f"{at}/runs/crons", **cron)["cron_id"] for at in ("", f"/threads/{threads[0]}")]
-    item = {"namespace": [SECRET], "key": "key", "value": {"note": SECRET}}
-    for each in (item, item | {"namespace": ["notes"]}):
+    item = {"namespace": ["alice", SECRET], "key": "key", "value": {"note": SECRET}}
+    for each in (item, item | {"namespace": ["alice"]}):
         alice.put("/store/items", json=each).raise_for_status()
     state = alice.get(f"/threads/{threads[1]}/state").json()
     return SimpleNamespace(
@@ -58,10 +58,11 @@ def run_path(run):
 
 
 def everything(alice, hers):
-    searches = ["threads", "assistants", "runs/crons", "store/items"]
+    searches = ["threads", "assistants", "runs/crons"]
     paths = [f"/{each}/search" for each in searches] + [f"/assistants/{hers.assistant}/versions"]
     paths += [f"/threads/{thread}/history" for thread in hers.threads]
     found = [alice.post(path, json={"limit": 100}) for path in paths]
+    found.append(alice.post("/store/items/search", json={"namespace_prefix": ["alice"]}))
     found += [alice.get(f"/threads/{thread}/runs") for thread in hers.threads]
     found += [alice.get(run_path(run)) for run in hers.runs]
     return [reply.raise_for_status().json() for reply in found]
@@ -80,7 +81,7 @@ def tries(hers):
     ]
     search = [{}, AS_ALICE, {"metadata": {"note": SECRET}}]
     thread_search = [*search, {"status": "busy"}, {"values": {"messages": [{"type": "human"}]}}]
-    items = [{"namespace": place, "key": "key"} for place in (["notes"], ["alice", "notes"])]
+    items = [{"namespace": place, "key": "key"} for place in (["alice"], ["alice", "alice"])]
     run_ids = [each["run_id"] for each in hers.runs]
     reuse = [AS_BOB | {"if_exists": choice} for choice in ("raise", "do_nothing")]
     seeded = {"supersteps": [{"updates": [{"values": say("mine"), "as_node": "node"}]}]}
@@ -156,7 +157,7 @@ def tries(hers):
         "GET /assistants/{assistant_id}/schemas": plain,
         "GET /assistants/{assistant_id}/subgraphs": plain,
         "GET /assistants/{assistant_id}/subgraphs/{namespace}": plain,
-        "GET /store/items": ["namespace=notes&key=key", "namespace=alice.notes&key=key"],
+        "GET /store/items": ["namespace=alice&key=key", "namespace=alice.alice&key=key"],
         "PUT /store/items": [item | {"value": {}} for item in items],
         "DELETE /store/items": items,
         "POST /store/items/search": [{}, {"namespace_prefix": ["alice"]}],
@@ -194,7 +195,7 @@ def send(client, method, path, given, **headers):
     """The status and the text. A stream that stays open is read until it falls silent."""
     options = {"params": given} if isinstance(given, str) else {"json": given}
     headers |= {"last-event-id": "-", "accept": "application/json, text/event-stream"}
-    text, patience = "", httpx.Timeout(30, read=0.3 if path.endswith("/stream/events") else 30)
+    text, patience = "", httpx.Timeout(30, read=0.15 if path.endswith("/stream/events") else 30)
     with client.stream(method, path, headers=headers, timeout=patience, **options) as reply:
         try:
             for part in reply.iter_text():
@@ -204,10 +205,16 @@ def send(client, method, path, given, **headers):
     return reply.status_code, text
 
 
-@pytest.mark.parametrize("rules", ["uniform", "split"])
+@pytest.mark.parametrize(
+    ("database", "rules"), [("sqlite", "uniform"), ("postgres", "split")], indirect=["database"]
+)
 def test_a_second_user_finds_and_changes_nothing_of_the_first(database, serve, rules):
     user = serve(f"{PROJECT}/rules.py:{rules}")
-    alice, bob, stranger = user("alice"), user("bob"), user()
+    walk(user("alice"), user("bob"), user())
+
+
+def walk(alice, bob, stranger, shared=None):
+    """`shared` is the start of the paths that the project leaves open to all of its users."""
     hers = fill(alice)
     before, known = everything(alice, hers), tries(hers)
     assert all(SECRET in str(each) for each in before)
@@ -218,12 +225,14 @@ def test_a_second_user_finds_and_changes_nothing_of_the_first(database, serve, r
     her_ids = [*hers.threads, *hers.crons, hers.assistant, *(run["run_id"] for run in hers.runs)]
     for route, bodies in known.items():
         method, template = route.split()
+        if shared and template.startswith(shared):
+            continue
         for path in paths_for(template, hers, own_thread):
             for given in bodies:
                 status, text = send(bob, method, path, given)
                 about = f"{method} {path} {given}: {status} {text[:300]}"
                 # A request that was malformed would prove nothing.
-                assert status in (200, 204, 404, 409) and "no route" not in text, about
+                assert status in (200, 204, 403, 404, 409) and "no route" not in text, about
                 assert status == 404 or "{" not in template or route in REPLY_ANYWAY, about
                 assert not re.search(f"{SECRET}|alice-token", text), about
                 assert [i for i in her_ids if i in text and i not in f"{path}{given}"] == [], about

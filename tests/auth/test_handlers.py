@@ -1,9 +1,10 @@
 import asyncio
 import contextlib
 import uuid
+from pathlib import Path
 
 import pytest
-from langgraph_sdk import Auth
+from langgraph_sdk import Auth, get_client
 
 from stepwell.runs.access.gate import USERS
 from stepwell.runs.access.rules import Refused
@@ -16,6 +17,7 @@ from stepwell.settings import load_settings
 from tests.api.conftest import say
 from tests.auth.conftest import write_config
 from tests.auth.project import rules
+from tests.support.docs import examples
 
 OWN = "own_rules:auth"
 NEVER = "0 0 1 1 *"
@@ -141,6 +143,7 @@ FILTERS = [
     ({"$or": [{"owner": "ann"}, {"readers": {"$contains": "ann"}}]}, "own shared"),
     ({"$or": [{"n": 1}, {"$and": [{"owner": "bo"}, {"team": "blue"}]}]}, "own other"),
     ({"$or": [{"owner": "ann"}, {"owner": "bo"}], "team": "blue"}, "other"),
+    ({"$or": [*({"team": f"team {n}"} for n in range(1001)), {"team": "blue"}]}, "other"),
 ]
 
 
@@ -258,3 +261,38 @@ def test_a_user_who_may_only_chat_can_use_every_protocol(auth, serve):
     )
     assert '"answer":"hello"' in reply.text
     assert ann.post("/assistants/search").status_code == 403
+
+
+def test_the_projects_own_client_calls_as_the_runs_user(auth, serve):
+    @auth.on.threads.read
+    async def look_it_up(ctx, value):
+        thread = await get_client().threads.get(str(value["thread_id"]))
+        return thread["metadata"]["owner"] == ctx.user.identity
+
+    auth.on.threads(rules.mark_and_filter)
+    user = serve(OWN)
+    ann, bo = user("ann"), user("bo")
+    ann.post("/threads", json={"thread_id": "hers"})
+    bo.post("/threads", json={"thread_id": "his"})
+    listed = bo.post("/threads/his/runs/wait", json={"assistant_id": "listing", "input": {}})
+    assert listed.json()["seen"] == {"threads": ["his"]}
+    assert bo.get("/threads/hers").status_code == 403
+    for header in ("stepwell.owner", "stepwell.in_process"):
+        assert (
+            user().get("/threads/hers", headers={header: "ann", "host": "api"}).status_code == 401
+        )
+
+
+def test_the_manuals_example_keeps_users_apart(serve):
+    Path("manual.py").write_text(examples("docs/auth.md", "python")[0])
+    user = serve("./manual.py:auth")
+    ann, bo = user(), user()
+    ann.headers["authorization"], bo.headers["authorization"] = (
+        "Bearer anns-token",
+        "Bearer bos-token",
+    )
+    ann.post("/threads")
+    ann.put("/store/items", json={"namespace": ["notes"], "key": "k", "value": {}})
+    for client, count in ((ann, 1), (bo, 0)):
+        assert client.post("/threads/count").json() == count
+        assert len(client.post("/store/items/search").json()["items"]) == count

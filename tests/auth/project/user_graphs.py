@@ -4,6 +4,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.runtime import Runtime
 from langgraph.types import interrupt
+from langgraph_sdk import get_client
 from langgraph_sdk.runtime import ServerRuntime
 
 from stepwell.scope import current_owner
@@ -43,9 +44,18 @@ async def quote_token(state: State, config: RunnableConfig):
     raise ValueError(f"{config['configurable']['langgraph_auth_user'].token} was refused")
 
 
+async def keep_user(state: State, config: RunnableConfig):
+    return {"seen": {"user": config["configurable"]["langgraph_auth_user"]}}
+
+
+async def list_threads(state: State):
+    return {"seen": {"threads": [t["thread_id"] for t in await get_client().threads.search()]}}
+
+
 def made_for_user(runtime: ServerRuntime):
     name = runtime.ensure_user().identity
     return graph_of(lambda state: {"seen": {"made_for": name}})
 
 
 echo, whoami, careless = map(graph_of, (repeat, describe_user, quote_token))
+keeping, listing = map(graph_of, (keep_user, list_threads))
