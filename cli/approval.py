@@ -21,8 +21,11 @@ def show_request(request: Json) -> None:
     for name, value in request["args"].items():
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         tell(f"  {one_line(name)}: " + exact(text).replace("\n", "\n    | "))
-    if request.get("description"):
-        tell(f"  Warning: {one_line(request['description'])}", "yellow")
+    warning, *diff = (request.get("description") or "").split("\n")
+    if warning:
+        tell(f"  Warning: {one_line(warning)}", "yellow")
+    for line in diff:
+        tell(f"    | {exact(line)}", {"-": "red", "+": "green"}.get(line[:1]))
 
 
 def ask_about(request: Json) -> Json:

@@ -17,6 +17,7 @@ NO_RESULT: Json = {
     "intent": "",
     "keywords": [],
     "sources": [],
+    "files": [],
     "unsupported": [],
     "stop_reason": None,
     "usage": total_usage(),
@@ -69,6 +70,8 @@ class Display:
             write_json({"thread_id": self._thread_id, **result})
         else:
             self._write_text(result)
+        if result["files"]:
+            tell(one_line(f"Written in the workspace: {', '.join(result['files'])}", 2_000))
         if result["unsupported"]:
             figures = one_line("; ".join(result["unsupported"]))
             tell(f"Unsupported by any tool result: {figures}", "yellow")
@@ -94,7 +97,8 @@ class Display:
         if result["sources"]:
             write("\nSources:")
         for source in result["sources"]:
-            write(one_line(f"- {source['title']} <{source['url']}>", 10_000))
+            address = "" if source["url"].startswith("/") else f" <{source['url']}>"
+            write(one_line(f"- {source['title']}{address}", 10_000))
 
     def _show_token(self, token: Token) -> None:
         if token.message_id != self._draft_id:

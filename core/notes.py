@@ -15,7 +15,7 @@ from stepwell.state import TurnOutcome
 
 
 class ResultNotes(TurnOutcome, total=False):
-    """A tool message's `artifact`. Only a part of a researched question has an outcome."""
+    """A tool message's `artifact`. A call has `sources` and `files`, and a part a whole outcome."""
 
     kind: Literal["call_result", "part_answer", "foreign"]
     args: dict[str, object]

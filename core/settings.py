@@ -153,6 +153,7 @@ class Settings(BaseModel):
     api_keys: dict[str, Key] = {}
     allowed_origins: Names = ()
     max_body_bytes: PositiveInt = 4 * 2**20
+    max_upload_bytes: PositiveInt = 100 * 2**20
     log_format: Annotated[Literal["text", "json"], Lowered] = "text"
 
     # AgentCP

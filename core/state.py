@@ -63,6 +63,8 @@ class TurnOutcome(TypedDict, total=False):
     intent: str
     keywords: list[str]
     sources: list[Source]
+    files: list[str]
+    """The paths in the workspace that it wrote."""
     unsupported: list[str]
     stop_reason: StopReason | None
     usage: Usage
@@ -116,4 +118,4 @@ class Context(BaseModel):
 
 def blank_outcome() -> Update:
     """Clears the last turn's outcome."""
-    return {"answer": "", "sources": [], "unsupported": [], "stop_reason": None}
+    return {"answer": "", "sources": [], "files": [], "unsupported": [], "stop_reason": None}

@@ -47,6 +47,7 @@ async def execute_tool(job: Job, kit: Kit) -> Update:
         if (task := asyncio.current_task()) and task.cancelling():
             raise
         result = results.failure(job, error, kit.settings)
+    results.add_files(result, progress)
     seconds = round(time.monotonic() - started, 3)
     result.artifact |= ResultNotes(seconds=seconds, spent=round(job.get("spent", 0) + seconds, 3))
     return {"messages": [result]}

@@ -17,7 +17,7 @@ async def merge_answers(state: State, kit: Kit) -> Update:
     if len(parts) == 1:
         part, answer = parts[0], text_of(results[0])
         outcome = TurnOutcome(sources=part["sources"], unsupported=part["unsupported"], usage=usage)
-        outcome["stop_reason"] = part["stop_reason"]
+        outcome |= {"stop_reason": part["stop_reason"], "files": part.get("files", [])}
         notes = with_outcome(ReplyNotes(kind="turn_answer"), outcome)
         message = AIMessage(answer, id=new_id(), response_metadata=dict(notes))
         return with_outcome(Update(messages=[message], answer=answer), outcome)

@@ -30,6 +30,7 @@ def finding(part: Subquestion, output: dict[str, Any]) -> Update:
     details = ResultNotes(
         kind="part_answer",
         sources=output["sources"],
+        files=output.get("files", []),
         unsupported=output["unsupported"],
         stop_reason=output["stop_reason"],
         usage=output["usage"],

@@ -34,7 +34,7 @@ class Checked:
 
     @property
     def request(self) -> ActionRequest:
-        return request_for(self.job, self.impact.warning, repeats=self.repeats)
+        return request_for(self.job, self.impact, repeats=self.repeats)
 
 
 async def route_tools(state: State, kit: Kit) -> Update:
@@ -61,7 +61,7 @@ def _must_ask(call: Checked, answers: Mapping[str, Decision], kit: Kit) -> bool:
     if impact.effect is not Effect.CHANGES and not call.repeats:
         return False
     if answer := answers.get(job["id"]):
-        return not answer.covers(job, impact.warning, repeats=call.repeats)
+        return not answer.covers(job, impact, repeats=call.repeats)
     needs_person = impact.needs_person or call.repeats or job.get("edited", False)
     return needs_person or not is_listed(kit.tools[job["name"]], kit.settings.auto_approve)
 

@@ -6,7 +6,7 @@ A built-in tool returns a small JSON-ready dict, or raises `ToolError`. Two keys
 
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import PurePosixPath
 from typing import Any
@@ -35,9 +35,11 @@ class Impact:
     paths: tuple[PurePosixPath, ...] = ()
     """What it touches, relative to the workspace. Calls that collide there run in order."""
     warning: str = ""
-    """Shown to whoever is asked for approval."""
+    """One line for whoever is asked for approval."""
     needs_person: bool = False
     """True where the operator's standing approval must not apply."""
+    diff: str = ""
+    """The lines that it would change in a file."""
 
     @classmethod
     def on_whole_workspace(cls) -> "Impact":
@@ -75,10 +77,13 @@ class Conduct:
 
 @dataclass
 class Progress:
-    """Where a running call offers what it has so far, in case its time runs out."""
+    """What a running call has done so far."""
 
     so_far: Callable[[int], Result] | None = None
-    """Gives a result of at most that many characters."""
+    """Gives a result of at most that many characters, in case the call's time runs out."""
+    read: list[str] = field(default_factory=list)
+    written: list[str] = field(default_factory=list)
+    """Files, by their paths in the workspace."""
 
 
 current_progress: ContextVar[Progress] = ContextVar("current_progress")

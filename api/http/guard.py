@@ -96,7 +96,7 @@ class Guard:
         try:
             if self._login != "never" and scope.get(OWNER) is None:
                 receive = await self._identify(scope, receive)
-            if self._reads_json and scope.get("method", "GET") not in ("GET", "HEAD"):
+            if self._reads_json and _has_json(scope):
                 receive = await read_json_body(scope, receive, self._max_body_bytes)
         except HTTPException as error:
             app = error_response(error.status_code, error.detail)
@@ -115,6 +115,15 @@ class Guard:
             # For `request.user`, in a project's own routes and middleware.
             scope["user"], scope["auth"] = user, AuthCredentials(user.permissions)
         return body.from_start()
+
+
+def _has_json(scope: Scope) -> bool:
+    """Every body is JSON but an uploaded file's."""
+    method, path = (
+        scope.get("method", "GET"),
+        scope["path"].removeprefix(scope.get("root_path", "")),
+    )
+    return method not in ("GET", "HEAD") and not (method == "PUT" and path.startswith("/files/"))
 
 
 async def _no_body() -> Message:

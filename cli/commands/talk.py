@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -25,6 +26,10 @@ Thread = Annotated[
 MaxSteps = Annotated[int | None, typer.Option(min=1, metavar="N", help="The step limit of a turn.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Approve every call but a repeat.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+Files = Annotated[
+    list[Path] | None,
+    typer.Option("--file", "-f", metavar="PATH", help="Copy a file to the workspace. Repeatable."),
+]
 
 LEAVING = ("/exit", "/quit", "exit", "quit")
 
@@ -39,13 +44,14 @@ def ask(
     max_steps: MaxSteps = None,
     yes: Yes = False,
     as_json: AsJson = False,
+    files: Files = None,
 ) -> ExitCode:
     """Answer one question. Piped or redirected input goes to the model with it."""
     text, data = _read_question(question)
     if not text:
         raise UsageError('The question is empty: try stepwell ask "What is 17% of 2,480?"')
-    if data:
-        text = _attach(text, data)
+    if data or files:
+        text = _attach(text, data, files or [])
     with _open(thread, TurnOptions(graph, max_steps, yes, as_json)) as session:
         return session.ask(text)
 
@@ -103,7 +109,8 @@ def _read_question(words: list[str]) -> tuple[str, str]:
     return question, read(country_of(question)) if question else ""
 
 
-def _attach(question: str, data: str) -> str:
+def _attach(question: str, data: str, files: list[Path]) -> str:
+    from stepwell.cli.attachments import attach
     from stepwell.model.profile import profile_for
     from stepwell.model.window import count_tokens
     from stepwell.settings import load_settings
@@ -116,7 +123,7 @@ def _attach(question: str, data: str) -> str:
             f"The input is about {tokens:,} tokens, and the model has room for {room:,}: send a"
             " part of it, or raise STEPWELL_CONTEXT_TOKENS if the model takes more."
         )
-    return with_input(question, data)
+    return with_input(question, f"{data}\n\n{attach(files)}".lstrip("\n") if files else data)
 
 
 def _read_lines() -> Iterator[str]:

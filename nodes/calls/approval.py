@@ -9,6 +9,7 @@ from langgraph.types import interrupt
 
 from stepwell.nodes.calls import stored
 from stepwell.state import Job
+from stepwell.tools.contract import Impact
 
 DECISIONS = ["approve", "edit", "reject"]
 REPEATS = "This repeats an earlier call of this turn."
@@ -21,6 +22,7 @@ class ActionRequest(TypedDict):
     name: str
     args: dict[str, object]
     description: str
+    """A line of warning, and after it any diff."""
     repeats: NotRequired[bool]
 
 
@@ -30,19 +32,27 @@ class Decision:
     edit: dict[str, object] | None = None
     refusal: str = ""
 
-    def covers(self, job: Job, warning: str, *, repeats: bool) -> bool:
+    def covers(self, job: Job, impact: Impact, *, repeats: bool) -> bool:
         """Whether the person saw or typed these arguments, and was warned of all that they do."""
         was_repeat = self.shown.get("repeats", False)
-        now = request_for(job, warning, repeats=repeats or was_repeat)
+        now = request_for(job, impact, repeats=repeats or was_repeat)
+        warning, _, diff = self.shown["description"].partition("\n")
         if self.edit is not None:
             now["args"] = self.shown["args"]
+        # Whoever typed the arguments knows the new diff. A changed file changes an approved one.
+        if (self.edit is not None or not diff) and now["description"].split("\n")[0] == warning:
+            now["description"] = self.shown["description"]
         return _spelled(now) == _spelled(self.shown)
 
 
-def request_for(job: Job, warning: str, *, repeats: bool) -> ActionRequest:
-    request = ActionRequest(id=job["id"], name=job["name"], args=job["args"], description=warning)
+def request_for(job: Job, impact: Impact, *, repeats: bool) -> ActionRequest:
+    request = ActionRequest(
+        id=job["id"], name=job["name"], args=job["args"], description=impact.warning
+    )
     if repeats:
-        request["description"], request["repeats"] = f"{warning} {REPEATS}".strip(), True
+        request["description"], request["repeats"] = f"{impact.warning} {REPEATS}".strip(), True
+    if impact.diff:
+        request["description"] += f"\n{impact.diff}"
     return request
 
 

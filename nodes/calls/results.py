@@ -4,13 +4,14 @@ import json
 import re
 import subprocess
 from typing import Literal, Unpack
+from urllib.parse import quote
 
 import orjson
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import ToolException
 
 from stepwell.errors import ToolError
-from stepwell.notes import ResultNotes
+from stepwell.notes import ResultNotes, details_of
 from stepwell.settings import Settings
 from stepwell.state import Job, Source
 from stepwell.text import decode, storable
@@ -20,6 +21,7 @@ from stepwell.turns import new_id, text_of
 ERROR_CHARS = 500
 MOST_CAUSES = 4
 MOST_SOURCES = 20
+MOST_FILES = 200
 GAP = " […] "
 
 _Worded = str | ToolError | ToolException
@@ -69,6 +71,16 @@ def unfinished(
     text = words + json.dumps(so_far, ensure_ascii=False)
     details["cut"] = True
     return failure(job, text, settings, **details)
+
+
+def add_files(result: ToolMessage, progress: Progress) -> None:
+    """Note the files that the call wrote, and count those that it read among its sources."""
+    notes = details_of(result)
+    if progress.written:
+        notes["files"] = list(dict.fromkeys(progress.written))[:MOST_FILES]
+    if progress.read and result.status == "success":
+        read = (Source(title=p, url=f"/files/{quote(p)}") for p in dict.fromkeys(progress.read))
+        notes["sources"] = [*notes.get("sources", ()), *read][:MOST_SOURCES]
 
 
 def explain(error: BaseException | str, depth: int = MOST_CAUSES) -> str:

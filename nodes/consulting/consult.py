@@ -135,7 +135,12 @@ def _conclude(
     elif kit.only_source and (unsupported or not sources):
         text = notices.do_not_know(turn, kit.only_source, has_sources=bool(sources))
         unsupported = []
-    return text, {"sources": sources, "unsupported": unsupported}
+    files = (path for result in results_in(turn) for path in details_of(result).get("files", ()))
+    return text, {
+        "sources": sources,
+        "files": list(dict.fromkeys(files)),
+        "unsupported": unsupported,
+    }
 
 
 def _sources(turn: Sequence[BaseMessage], withheld: Sequence[str]) -> list[Source]:

@@ -40,6 +40,7 @@ class Answer:
 
     text: str
     sources: list[Source]
+    files: list[str]
     unsupported: list[str]
     stop_reason: str
     usage: Usage
@@ -60,6 +61,7 @@ class Answer:
         return cls(
             text,
             [Source(title=s["title"], url=s["url"]) for s in _listed(state, "sources", _is_source)],
+            _listed(state, "files", lambda path: isinstance(path, str)),
             _listed(state, "unsupported", lambda figure: isinstance(figure, str)),
             str(stop_reason),
             _usage(state.get("usage"), replies),
@@ -83,7 +85,7 @@ class Answer:
 
     def fields(self) -> Json:
         """The same for a program."""
-        names = ("sources", "unsupported", "stop_reason", "declined", "usage")
+        names = ("sources", "files", "unsupported", "stop_reason", "declined", "usage")
         return {"answer": self.text} | {name: getattr(self, name) for name in names}
 
 

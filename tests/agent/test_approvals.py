@@ -64,7 +64,7 @@ async def test_an_edit_that_overwrites_another_file_asks_again(model, files, the
     agent = with_tools()
     await agent.ainvoke(question())
     [again] = asked(await agent.ainvoke(decide(write("b", "mine"))))
-    assert (again["args"], again["description"]) == (write("b", "mine"), "This overwrites b.")
+    assert (again["args"], again["description"].split("\n")[0]) == (write("b", "mine"), "This overwrites b.")
     assert files() == {"a": "old", "b": "old"}
     output = await agent.ainvoke(decide(then))
     assert files() == {"a": "old", "b": content}
@@ -88,7 +88,7 @@ async def test_a_call_whose_effect_changed_during_the_pause_asks_again(model, fi
     Path("workspace/a").symlink_to("b")
     await agent.ainvoke(None)
     [again] = asked(await agent.ainvoke(decide("approve")))
-    assert (again["description"], files()["b"]) == ("This overwrites b.", "old")
+    assert (again["description"].split("\n")[0], files()["b"]) == ("This overwrites b.", "old")
 
 
 async def test_a_call_that_was_swapped_during_the_pause_asks_again(model, send, sent):

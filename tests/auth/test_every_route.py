@@ -14,7 +14,7 @@ SECRET = "rosebud"
 OPEN = {"GET /ok", "GET /ready", "GET /info", "GET /metrics"}
 REPLY_ANYWAY = {
     f"POST /threads/{{thread_id}}/{end}" for end in ("copy", "commands", "stream/events")
-}
+} | {"PUT /files/{path}"}
 """Routes that name one of Alice's things, yet answer with another status than 404."""
 
 AS_ALICE = {"metadata": {"owner": "alice"}}
@@ -47,6 +47,8 @@ def fill(alice):
     item = {"namespace": ["alice", SECRET], "key": "key", "value": {"note": SECRET}}
     for each in (item, item | {"namespace": ["alice"]}):
         alice.put("/store/items", json=each).raise_for_status()
+    alice.put("/files/notes.txt", content=SECRET).raise_for_status()
+    alice.put(f"/files/{SECRET}", content="").raise_for_status()
     state = alice.get(f"/threads/{threads[1]}/state").json()
     return SimpleNamespace(
         threads=threads, runs=runs, assistant=assistant, crons=crons, paused=state
@@ -65,6 +67,7 @@ def everything(alice, hers):
     found.append(alice.post("/store/items/search", json={"namespace_prefix": ["alice"]}))
     found += [alice.get(f"/threads/{thread}/runs") for thread in hers.threads]
     found += [alice.get(run_path(run)) for run in hers.runs]
+    found.append(alice.get("/files"))
     return [reply.raise_for_status().json() for reply in found]
 
 
@@ -162,6 +165,8 @@ def tries(hers):
         "DELETE /store/items": items,
         "POST /store/items/search": [{}, {"namespace_prefix": ["alice"]}],
         "POST /store/namespaces": [{}, {"prefix": ["alice"]}, {"prefix": ["*"]}],
+        "GET /files": plain,
+        **{f"{method} /files/{{path}}": plain for method in ("GET", "DELETE", "PUT")},
         "GET /v1/models": plain,
         "GET /v1/models/{model}": plain,
         "POST /v1/chat/completions": [
@@ -187,7 +192,7 @@ def paths_for(template, hers, own_thread):
     elif "{cron_id}" in template:
         places = [{"cron_id": cron} for cron in hers.crons]
     fixed = {"assistant_id": hers.assistant, "model": hers.assistant, "namespace": "node"}
-    fixed["checkpoint_id"] = hers.paused["checkpoint_id"]
+    fixed |= {"checkpoint_id": hers.paused["checkpoint_id"], "path": "notes.txt"}
     return sorted({template.format_map(fixed | place) for place in places})
 
 

@@ -7,7 +7,7 @@ import pytest
 from tests.support.docs import examples
 from tests.support.model import Reply, call, error
 
-FIELDS = {"answer", "intent", "keywords", "sources", "unsupported", "stop_reason", "usage"}
+FIELDS = {"files", "answer", "intent", "keywords", "sources", "unsupported", "stop_reason", "usage"}
 HOSTILE = "\x1b]0;title\x07\x1b[2J\x9b31m\rover\u202e [bold red]x[/]"
 
 

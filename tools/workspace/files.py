@@ -1,4 +1,4 @@
-"""`read_file`, `write_file`, `copy_file` and `list_files`, inside the workspace."""
+"""`read_file`, `write_file`, `edit_file`, `copy_file` and `list_files`, inside the workspace."""
 
 import asyncio
 import contextlib
@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
-from pydantic import NonNegativeInt
+from pydantic import Field, NonNegativeInt
 
 from stepwell.errors import ToolError
 from stepwell.scope import current_call
@@ -17,6 +17,7 @@ from stepwell.settings import Settings
 from stepwell.text import Decoded, NotText, read_text, storable
 from stepwell.tools.contract import Args, Conduct, Effect, Example, Hints, Impact, Result, Tool
 from stepwell.tools.shapes import Arguments, one_call, page_of, size_of
+from stepwell.tools.workspace.editing import diff_of, with_edit
 from stepwell.tools.workspace.encodings import Encodings, country_of, encode_like
 from stepwell.tools.workspace.folder import UNFINISHED, Workspace, pinned, store
 
@@ -60,6 +61,12 @@ class Writing(Arguments):
     content: str
 
 
+class Editing(Arguments):
+    path: str
+    old: str = Field(min_length=1)
+    new: str
+
+
 class Copying(Arguments):
     source: str
     destination: str
@@ -94,10 +101,12 @@ def make_tools(settings: Settings) -> list[Tool]:
     read = Conduct(reads, "content", only_reads=True)
     browse = Conduct(reads, "files", only_reads=True)
     write = saving(_Files.judge_write, _Files.find_written)
+    edit = Conduct(partial(_run, settings, _Files.judge_edit), "path")
     copy = saving(_Files.judge_copy, _Files.find_copied)
     return [
         tool("read_file", "Read a text file.", Reading, _Files.read, read),
         tool("write_file", "Save text to a file.", Writing, _Files.write, write),
+        tool("edit_file", "Replace one passage of a text file.", Editing, _Files.edit, edit),
         tool("copy_file", "Copy a file.", Copying, _Files.copy, copy),
         tool("list_files", "List the files.", Listing, _Files.browse, browse),
     ]
@@ -130,6 +139,7 @@ class _Files(Workspace):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self.result_chars = settings.tool_result_chars
+        self.redact = settings.redact
         self.encodings = Encodings(settings.home)
 
     def read(self, path: str, offset: int = 0, encoding: str | None = None) -> Result:
@@ -144,6 +154,7 @@ class _Files(Workspace):
         except NotText as error:
             raise ToolError(f"{path} {error}.") from None
         self.encodings.remember(real, data, found)
+        self.note_read(real)
         facts: Result = {"path": str(self.relative(real))}
         if found.note or (found.encoding != "utf-8" and not found.mark):
             facts["encoding"] = found.encoding
@@ -153,7 +164,7 @@ class _Files(Workspace):
         return page_of(text, offset, facts, self.result_chars)
 
     def write(self, path: str, content: str) -> Result:
-        target = self._target(path)
+        target = self.target(path)
         old = NEW_FILE
         if target.is_file() and current_call.get().approved:
             with pinned(target) as pin, pin.open("rb") as file:
@@ -162,6 +173,12 @@ class _Files(Workspace):
         # Before the write, so that the check after a crash reads the new bytes in the same way.
         self.encodings.remember(target, data, old)
         return self._save(target, io.BytesIO(data)) | _kept(old)
+
+    def edit(self, path: str, old: str, new: str) -> Result:
+        target = self._existing(path)
+        data, found = self._edited(target, old, new)
+        self.encodings.remember(target, data, found)
+        return self._save(target, io.BytesIO(data)) | _kept(found)
 
     def copy(self, source: str, destination: str) -> Result:
         with pinned(self._existing(source)) as original, original.open("rb") as file:
@@ -187,11 +204,19 @@ class _Files(Workspace):
         return Impact(Effect.READS, (self.relative(self.locate(args.get("path", "."))),))
 
     def judge_write(self, args: Args) -> Impact:
-        return self._impact(self._target(args["path"]))
+        return self._impact(self.target(args["path"]), lambda: str(args["content"]))
+
+    def judge_edit(self, args: Args) -> Impact:
+        target = self._existing(args["path"])
+        data, found = self._edited(target, args["old"], args["new"])
+        after = data[len(found.mark) :].decode(found.encoding, "replace")
+        diff, name = self.redact(diff_of(found.text, after)), self.relative(target)
+        return Impact(Effect.CHANGES, (name,), f"This edits {name}.", diff=diff)
 
     def judge_copy(self, args: Args) -> Impact:
         target = self._copy_target(args["source"], args["destination"])
-        return self._impact(target, self.locate(args["source"]))
+        source = self.locate(args["source"])
+        return self._impact(target, lambda: self._text(source), source)
 
     def find_written(self, args: Args) -> Result | None:
         with pinned(target := self._existing(args["path"])) as pin, pin.open("rb") as file:
@@ -221,27 +246,42 @@ class _Files(Workspace):
             f"{name} is a folder." if path.is_dir() else f"There is no file named {name}."
         )
 
-    def _target(self, name: str) -> Path:
-        path = self.locate(name)
-        if path == self.root or path.is_dir() or name.endswith("/"):
-            raise ToolError(f"'{name}' is a folder. Give a file's name.")
-        if blocker := next(filter(Path.is_file, path.parents), None):
-            raise ToolError(f"{blocker.name} is a file, so nothing can be saved inside it.")
-        return path
-
     def _copy_target(self, source: str, destination: str) -> Path:
         original = self.locate(source)
         if destination.endswith("/") or self.locate(destination).is_dir():
             destination = str(Path(destination, original.name))
-        if (target := self._target(destination)) == original:
+        if (target := self.target(destination)) == original:
             raise ToolError("The source and the destination are the same file.")
         return target
 
-    def _impact(self, target: Path, *others: Path) -> Impact:
+    def _impact(self, target: Path, new_text: Callable[[], str], *others: Path) -> Impact:
         paths = tuple(map(self.relative, (target, *others)))
-        if target.exists():
-            return Impact(Effect.CHANGES, paths, f"This overwrites {paths[0]}.")
-        return Impact(Effect.CREATES, paths)
+        if not target.exists():
+            return Impact(Effect.CREATES, paths)
+        diff = ""
+        with contextlib.suppress(ToolError, OSError):  # Only text has a diff.
+            diff = self.redact(diff_of(self._text(target), new_text()))
+        return Impact(Effect.CHANGES, paths, f"This overwrites {paths[0]}.", diff=diff)
+
+    def _edited(self, target: Path, old: str, new: str) -> tuple[bytes, Decoded]:
+        data, found = self._whole(target)
+        return with_edit(data, found, old, new), found
+
+    def _text(self, path: Path) -> str:
+        return self._whole(path)[1].text
+
+    def _whole(self, path: Path) -> tuple[bytes, Decoded]:
+        """A text file, in the encoding in which it was last read."""
+        name = self.relative(path)
+        with pinned(self._existing(str(name))) as pin, pin.open("rb") as file:
+            data = file.read(MAX_READ_BYTES + 1)
+        if len(data) > MAX_READ_BYTES:
+            raise ToolError(f"{name} is larger than the limit of {MAX_READ_BYTES >> 20} MB.")
+        with contextlib.suppress(NotText):
+            # A PDF can pass for text, but an edit would break its table of offsets.
+            if not data.startswith(b"%PDF-"):
+                return data, read_text(data, _country(), self.encodings.recall(path, data))
+        raise ToolError(f"{name} is not a text file, so it cannot be edited.")
 
     def _save(self, target: Path, source: BinaryIO) -> Result:
         try:
@@ -252,6 +292,7 @@ class _Files(Workspace):
         return self._saved(target)
 
     def _saved(self, target: Path) -> Result:
+        self.note_written(target)
         return {"path": str(self.relative(target)), "saved_bytes": target.stat().st_size}
 
 

@@ -16,6 +16,7 @@ from stepwell.errors import ToolError
 from stepwell.scope import current_owner
 from stepwell.settings import Settings
 from stepwell.text import storable
+from stepwell.tools.contract import Progress, current_progress
 from stepwell.tools.workspace.key_folders import REGISTER, reserve, reserved_in
 
 # Windows ignores trailing dots and spaces, and reads what follows a colon as a stream's name.
@@ -67,6 +68,22 @@ class Workspace:
             )
         return path
 
+    def target(self, name: str) -> Path:
+        """Like `locate`, for a file that is about to be saved."""
+        path = self.locate(name)
+        if path == self.root or path.is_dir() or name.endswith("/"):
+            raise ToolError(f"'{name}' is a folder. Give a file's name.")
+        if blocker := next(filter(Path.is_file, path.parents), None):
+            raise ToolError(f"{blocker.name} is a file, so nothing can be saved inside it.")
+        return path
+
+    def note_read(self, path: Path) -> None:
+        """Have the file named among the answer's sources."""
+        current_progress.get(Progress()).read.append(storable(str(self.relative(path))))
+
+    def note_written(self, path: Path) -> None:
+        current_progress.get(Progress()).written.append(storable(str(self.relative(path))))
+
     def relative(self, path: Path) -> PurePosixPath:
         return PurePosixPath(path.relative_to(self.root).as_posix())
 
@@ -90,6 +107,14 @@ class Workspace:
                     yield (path := f"{folder}{os.sep}{entry.name}"), entry
                     if entry.is_dir(follow_symlinks=False) and not self.is_private(path):
                         waiting.append(Path(path))
+
+    def files(self) -> Iterator[tuple[Path, os.stat_result]]:
+        """The regular files that tools may touch."""
+        for path, entry in self.walk(self.root):
+            is_hidden = entry.name.startswith(UNFINISHED) or self.is_private(path)
+            if not is_hidden and entry.is_file(follow_symlinks=False):
+                with contextlib.suppress(FileNotFoundError):
+                    yield Path(path), entry.stat(follow_symlinks=False)
 
     def _real(self, name: str) -> Path:
         # Twice, because `realpath` stops resolving at a loop of links, yet still applies "..".

@@ -4,7 +4,9 @@ import asyncio
 import os
 import platform
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -51,7 +53,11 @@ def make_tool(settings: Settings) -> Tool:
         if bubblewrap:
             line = [*sandbox.confine(bubblewrap, workspace), *line]
             environment = sandbox.ENVIRONMENT
+        started = time.time_ns()
         exit_code = process.run(line, workspace.root, environment | UNBUFFERED)
+        for path, facts in workspace.files():
+            if max(facts.st_mtime_ns, facts.st_ctime_ns) >= started:
+                workspace.note_written(path)
         return _report({"exit_code": exit_code}, process, settings.tool_result_chars)
 
     async def run_shell(command: str) -> Result:
@@ -59,7 +65,8 @@ def make_tool(settings: Settings) -> Tool:
         process = Process(keep_bytes=4 * settings.tool_result_chars)
         current_progress.get(Progress()).so_far = partial(_report, {}, process)
         try:
-            return await asyncio.wrap_future(_threads.submit(run, process, command, workspace))
+            job = _threads.submit(copy_context().run, run, process, command, workspace)
+            return await asyncio.wrap_future(job)
         except (OSError, ValueError) as error:
             reason = error.strerror if isinstance(error, OSError) else error
             raise ToolError(f"The command could not be started: {reason}.") from None

@@ -49,8 +49,14 @@ function requestCard({ id, name, args, description }) {
     body.append(choices());
   });
   const title = html("h3", {}, say("allow"), " ", html("code", {}, exact(name)));
-  const warning = description && html("p", { class: "warning" }, exact(description));
-  return { decided, node: html("section", { class: "approval" }, title, warning, body) };
+  const [words, ...changes] = (description || "").split("\n");
+  const warning = words && html("p", { class: "warning" }, exact(words));
+  const diff = changes.length > 0 && html("pre", { class: "diff" }, changes.map(diffLine));
+  return { decided, node: html("section", { class: "approval" }, title, warning, diff, body) };
+}
+
+function diffLine(line) {
+  return html("span", { class: { "-": "gone", "+": "added" }[line[0]] }, exact(line), "\n");
 }
 
 function editForm(args, decide, back) {

@@ -43,6 +43,7 @@ class GraphResult(BaseModel):
     thread_id: str = Field(description="Pass it in the next call to continue the conversation.")
     answer: str
     sources: list[Source]
+    files: list[str] = Field(description="The paths in the workspace that were written.")
     unsupported: list[str] = Field(description="Figures in the answer that no tool returned.")
     stop_reason: str = Field(description="`answered`, or why the answer is incomplete.")
     declined: list[str] = Field(description="Calls not run, as nobody could be asked to approve.")

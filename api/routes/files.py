@@ -1,0 +1,157 @@
+"""The caller's workspace: files to hand to the agent, and files that it wrote."""
+
+import asyncio
+import contextlib
+import errno
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import BinaryIO, TypeVar
+from urllib.parse import quote
+
+from fastapi import APIRouter, HTTPException, Request
+from fastapi.responses import StreamingResponse
+from starlette.requests import ClientDisconnect
+from typing_extensions import TypedDict
+
+from stepwell.api.http.context import Access, Caller
+from stepwell.errors import ToolError
+from stepwell.runs.access.gate import acting_for
+from stepwell.runs.errors import Conflict, Invalid, NotFound, Unavailable
+from stepwell.text import storable
+from stepwell.tools.workspace.folder import Workspace, pinned, store
+
+router = APIRouter(prefix="/files", tags=["Files"])
+
+T = TypeVar("T")
+
+CHUNK_BYTES = 2**18
+_BYTES = {"content": {"application/octet-stream": {}}}
+# The model, or a page that it read, wrote these bytes. No browser may run or embed them.
+_INERT = {
+    "X-Content-Type-Options": "nosniff",
+    "Content-Security-Policy": "sandbox; default-src 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+class WorkspaceFile(TypedDict):
+    path: str
+    size: int
+    updated_at: str
+
+
+@router.get("")
+async def list_files(caller: Caller) -> list[WorkspaceFile]:
+    """Every file, shallowest first. Links and private files are left out."""
+
+    def work(workspace: Workspace) -> list[WorkspaceFile]:
+        return [_describe(workspace, path, facts) for path, facts in workspace.files()]
+
+    return await _in_workspace(caller, work)
+
+
+@router.get("/{path:path}", response_class=StreamingResponse, responses={200: _BYTES})
+async def download_file(path: str, caller: Caller) -> StreamingResponse:
+    """The file's bytes, always as an attachment."""
+
+    def work(workspace: Workspace) -> BinaryIO:
+        with pinned(_existing(workspace, path)) as pin:
+            return pin.open("rb")
+
+    file = await _in_workspace(caller, work)
+    size = os.fstat(file.fileno()).st_size
+    name = f"attachment; filename*=UTF-8''{quote(Path(path).name, safe='')}"
+    headers = _INERT | {"Content-Disposition": name, "Content-Length": str(size)}
+    return StreamingResponse(_chunks(file, size), 200, headers, "application/octet-stream")
+
+
+@router.put("/{path:path}", openapi_extra={"requestBody": _BYTES})
+async def upload_file(path: str, request: Request, caller: Caller) -> WorkspaceFile:
+    """Save the body as a file, in place of any of that name. It appears whole or not at all."""
+    limit = caller.engine.settings.max_upload_bytes
+    declared = request.headers.get("content-length", "")
+    _check_size(int(declared) if declared.isdecimal() else 0, limit)
+    if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+        raise Invalid("Send the file's own bytes as the body, as `curl -T` does, and not a form.")
+
+    def begin(workspace: Workspace) -> BinaryIO:
+        workspace.target(path)
+        workspace.root.mkdir(parents=True, exist_ok=True)
+        return tempfile.TemporaryFile(dir=workspace.root)
+
+    def finish(workspace: Workspace) -> WorkspaceFile:
+        body.seek(0)
+        store(target := workspace.target(path), body, overwrite=True)
+        return _describe(workspace, target, target.stat())
+
+    with await _in_workspace(caller, begin) as body:
+        with _translated():
+            async for chunk in request.stream():
+                _check_size(body.tell() + len(chunk), limit)
+                await asyncio.to_thread(body.write, chunk)
+        return await _in_workspace(caller, finish)
+
+
+@router.delete("/{path:path}", status_code=204)
+async def delete_file(path: str, caller: Caller) -> None:
+    """Delete one file."""
+
+    def work(workspace: Workspace) -> None:
+        real = _existing(workspace, path)
+        if (workspace.root / path).is_symlink():
+            raise Conflict(f"{path} is a link to {workspace.relative(real)}: name that file.")
+        with pinned(real.parent) as folder:
+            (folder / real.name).unlink()
+
+    await _in_workspace(caller, work)
+
+
+async def _in_workspace(caller: Access, work: Callable[[Workspace], T]) -> T:
+    with acting_for(caller.owner), _translated():
+        return await asyncio.to_thread(lambda: work(Workspace(caller.engine.settings)))
+
+
+@contextlib.contextmanager
+def _translated() -> Iterator[None]:
+    """The system's errors would name the server's own paths."""
+    try:
+        yield
+    except ToolError as error:
+        raise Invalid(str(error)) from None
+    except ClientDisconnect:
+        raise HTTPException(400, "The connection closed before the whole file had come.") from None
+    except FileNotFoundError:
+        raise NotFound("There is no such file.") from None
+    except OSError as error:
+        kind = Unavailable if error.errno in (errno.ENOSPC, errno.EDQUOT) else Invalid
+        raise kind(f"The file cannot be used: {error.strerror}.") from None
+
+
+def _existing(workspace: Workspace, name: str) -> Path:
+    if not (path := workspace.locate(name)).is_file():
+        raise NotFound(f"There is no file named {name}.")
+    return path
+
+
+def _describe(workspace: Workspace, path: Path, facts: os.stat_result) -> WorkspaceFile:
+    time = datetime.fromtimestamp(facts.st_mtime, UTC).isoformat()
+    return {
+        "path": storable(str(workspace.relative(path))),
+        "size": facts.st_size,
+        "updated_at": time,
+    }
+
+
+def _chunks(file: BinaryIO, size: int) -> Iterator[bytes]:
+    with file:
+        while chunk := file.read(min(CHUNK_BYTES, size - file.tell())):
+            yield chunk
+
+
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise HTTPException(413, f"The file is over {limit} bytes (STEPWELL_MAX_UPLOAD_BYTES).")
