@@ -64,7 +64,10 @@ async def test_an_edit_that_overwrites_another_file_asks_again(model, files, the
     agent = with_tools()
     await agent.ainvoke(question())
     [again] = asked(await agent.ainvoke(decide(write("b", "mine"))))
-    assert (again["args"], again["description"].split("\n")[0]) == (write("b", "mine"), "This overwrites b.")
+    assert (again["args"], again["description"].split("\n")[0]) == (
+        write("b", "mine"),
+        "This overwrites b.",
+    )
     assert files() == {"a": "old", "b": "old"}
     output = await agent.ainvoke(decide(then))
     assert files() == {"a": "old", "b": content}

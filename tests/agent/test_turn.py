@@ -21,7 +21,8 @@ from stepwell.tools.contract import read_only
 from tests.agent.talk import THREAD, last_said, question, results, watch
 from tests.support.model import Reply, call
 
-PUBLIC = {"files", 
+PUBLIC = {
+    "files",
     "messages",
     "answer",
     "intent",
