@@ -20,6 +20,7 @@ from stepwell.api.http.context import Access, Caller
 from stepwell.errors import ToolError
 from stepwell.runs.access.gate import acting_for
 from stepwell.runs.errors import Conflict, Invalid, NotFound, Unavailable
+from stepwell.runs.records import Json
 from stepwell.text import storable
 from stepwell.tools.workspace.folder import Workspace, pinned, store
 
@@ -28,7 +29,7 @@ router = APIRouter(prefix="/files", tags=["Files"])
 T = TypeVar("T")
 
 CHUNK_BYTES = 2**18
-_BYTES = {"content": {"application/octet-stream": {}}}
+_BYTES: Json = {"content": {"application/octet-stream": {}}}
 # The model, or a page that it read, wrote these bytes. No browser may run or embed them.
 _INERT = {
     "X-Content-Type-Options": "nosniff",
