@@ -3,9 +3,11 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 from langgraph_sdk import get_sync_client
 
+from benchmarks.speed.project.embedder import DIMS, embed
 from checks.test_differential import compare, plain
 from tests.runs.store import embedders
 from tests.runs.store.conftest import configured, index  # noqa: F401
@@ -63,3 +65,15 @@ async def test_pgvector_is_used_once_the_role_may(postgres, configured, monkeypa
         await engine.store("").adelete(("notes",), "hake")
         assert await ranking(engine.store(""), "eel") == await expected("eel", "cod", "ling")
     assert query(url, "SELECT count(*) FROM pgvectors") == [(2,)]
+
+
+async def test_a_store_past_one_page_and_the_cache_is_ranked_exactly(configured):  # noqa: F811
+    texts = [f"item {number}" for number in range(24_000)]
+    section = index("benchmarks.speed.project.embedder:embed", dims=DIMS, fields=["text"])
+    vectors, [asked] = np.array(embed(texts), np.float32), embed(["fish"])
+    scores = vectors @ asked / np.linalg.norm(vectors, axis=1) / np.linalg.norm(asked)
+    async with configured(store=section) as engine:
+        await fill(engine.store(""), *texts)
+        for offset in (0, 0, 12_000, 23_990):
+            best = [(texts[n], scores[n]) for n in np.argsort(-scores)[offset : offset + 10]]
+            assert await ranking(engine.store(""), "fish", offset=offset) == best

@@ -170,7 +170,8 @@ ALTER TABLE crons ADD COLUMN user_record TEXT
 # The index holds all that a semantic search reads of an item before it ranks.
 _VECTORS = """
 CREATE TABLE vectors (
-    item BIGINT PRIMARY KEY REFERENCES items ON DELETE CASCADE, data {bytes} NOT NULL
+    item BIGINT PRIMARY KEY REFERENCES items ON DELETE CASCADE, made_by BIGINT NOT NULL,
+    data {bytes} NOT NULL
 );
 CREATE INDEX items_to_rank ON items (owner, namespace, key, project, expires_at, embedder, stamp)
 """

@@ -40,7 +40,7 @@ class SemanticIndex:
         self._fields = section.fields or ["$"]
         self.mark = key_of(json.dumps([section.embed, section.dims, sorted(self._fields)]))
         self._ours = f"embedder = {self.mark} AND {database.project.sees}"
-        self._scorer = Scorer(database.scanner)
+        self._scorer = Scorer(database.scanner, self.mark, self._dims)
         self._pgvector: Pgvector | None = None
         self._is_ready = False
         self._preparing = asyncio.Lock()
@@ -66,7 +66,9 @@ class SemanticIndex:
         stamp = f"{len(vectors)}:{secrets.token_hex(6)}" if len(vectors) else None
         await sql.update("items", item, embedder=self.mark, stamp=stamp)
         if stamp:
-            await sql.insert("vectors (item, data)", [(item, vectors.tobytes())])
+            await sql.insert(
+                "vectors (item, made_by, data)", [(item, self.mark, vectors.tobytes())]
+            )
             if self._pgvector:
                 await self._pgvector.copy(sql, item, stamp, vectors)
 
@@ -116,7 +118,7 @@ class SemanticIndex:
     async def read_ahead(self) -> None:
         if isinstance(self._database, Sqlite):
             ours = Scope(f"{self._ours} AND stamp IS NOT NULL", ())
-            await self._scorer.read_ahead(ours, self._dims * 4)
+            await self._scorer.read_ahead(ours)
 
     async def embed_query(self, text: str) -> Vectors:
         await self._prepare()
