@@ -18,7 +18,7 @@ DIFFERENCES = {
         r"^/time_travel/state selected/result/\w+" + ONLY_THEIRS,
         r"^/time_travel/history before id/",
     ],
-    "Unsupported options": [r"^/store/search by meaning/"],
+    "Unsupported options": [],
     "Statuses": [
         r"^/runs/no graph/replies/0/status: ours 404, theirs 422",
         r"^/(threads/update state with no graph|stateless/resume)/.*: ours 422, theirs 400",
