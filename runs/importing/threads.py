@@ -197,16 +197,19 @@ class _Importer:
             draft = await thread_rows.lock_thread(sql, claim.thread)
             if draft is None or draft["claim"] != claim.token:
                 raise Superseded
-            thread = await thread_rows.add_thread(sql, self._owner, thread_id, self._metadata)
-            if thread is None:
+            # The draft takes the place of a new thread, which has shown that the id is free.
+            new = await thread_rows.add_thread(sql, self._owner, thread_id, {})
+            if new is None:
                 raise PassedOver("a thread with that id was made here meanwhile")
+            await thread_rows.remove_thread(sql, new)
             await insert_batches(sql, [batch])
-            await history.copy_history(sql, claim.thread, thread["id"])
-            status = columns["end_status"]
-            await sql.update("threads", thread["id"], revision=1, status=status, **columns)
-            await thread_rows.remove_thread(sql, draft)
+            shown: thread_rows.ThreadRow = {**new, "id": claim.thread}
+            metadata = await thread_rows.merge_metadata(sql, shown, self._metadata)
+            row = {name: value for name, value in {**new}.items() if name != "id"} | columns
+            row |= {"metadata": metadata, "revision": 1, "status": columns["end_status"]}
+            await sql.update("threads", claim.thread, **row)
 
-        await self._database.write(work, slow=True)
+        await self._database.write(work)
 
 
 async def _discard(sql: Transaction, claim: Claim) -> None:

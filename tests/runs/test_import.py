@@ -16,6 +16,8 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 
+from stepwell.errors import SettingsError
+from stepwell.runs.catalog import read_config
 from stepwell.runs.engine import Engine
 from stepwell.runs.importing.threads import ImportOptions, import_threads
 from stepwell.settings import load_settings
@@ -26,6 +28,19 @@ from tests.runs.steps import select
 
 STATUSES = {"asks": "interrupted", "failed": "error", "idle": "idle", "nested": "interrupted"}
 IMPORT = ["database", "import", "--config", "langgraph.json", "--from", "old.db"]
+AUTH = """
+from langgraph_sdk import Auth
+
+auth = Auth()
+
+@auth.authenticate
+async def who(authorization):
+    return authorization
+
+@auth.on
+async def own(ctx, value):
+    return {"owner": ctx.user.identity}
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -109,6 +124,8 @@ def test_the_command_leaves_interrupts_to_answer_over_http(saver, stepwell, serv
         body = {"assistant_id": "shop", "command": {"resume": text}}
         return http.post(f"/threads/{thread_id}/runs/wait", json=body).json()
 
+    found = http.post("/threads/search", json={"metadata": {"graph_id": "shop"}}).json()
+    assert {thread["thread_id"]: thread["status"] for thread in found} == STATUSES
     [[asked]] = http.get("/threads/nested").json()["interrupts"].values()
     assert asked["value"] == "two"
     assert answer("nested", "second")["extra"] == ["first", "second", "1.50"]
@@ -188,3 +205,18 @@ def test_it_asks_for_an_owner_and_names_a_wrong_source(saver, stepwell, monkeypa
     assert "--owner must name" in stepwell(*IMPORT).err
     assert "1 imported" in stepwell(*IMPORT, "--owner", "ann").out
     assert [tuple(row) for row in select("SELECT owner FROM threads")] == [("ann",)]
+
+
+async def test_under_auth_the_metadata_gives_the_threads_their_user(saver, serve):  # noqa: F811
+    Path("guard.py").write_text(AUTH)
+    config = json.loads(Path("langgraph.json").read_text()) | {"auth": {"path": "./guard.py:auth"}}
+    Path("langgraph.json").write_text(json.dumps(config))
+    shop.compile(saver).invoke(order("a"), at("t"))
+    async with Engine(load_settings(), None, "command", config=read_config("langgraph.json")) as e:
+        with pytest.raises(SettingsError, match="--metadata"):
+            await bring(e)
+        assert await bring(e, metadata={"owner": "ann"}) == {"t": "imported"}
+    http = serve(config=Path("langgraph.json"))
+    for user, count in (("ann", 1), ("bob", 0)):
+        found = http.post("/threads/search", json={}, headers={"Authorization": user})
+        assert len(found.json()) == count
