@@ -49,6 +49,8 @@ class ReplyNotes(TurnOutcome, total=False):
     """Tool results back all of its figures and links."""
     withheld: list[str]
     """The ids of messages that the provider's moderation refused while this was written."""
+    prompt_tokens: int
+    """What the server counted in the one request that gave these calls."""
 
 
 class TextNotes(TypedDict):

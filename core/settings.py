@@ -1,6 +1,7 @@
 """The operator's settings. Field `max_steps` is the variable `STEPWELL_MAX_STEPS`."""
 
 import difflib
+import json
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -14,6 +15,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    JsonValue,
     PositiveFloat,
     PositiveInt,
     SecretStr,
@@ -76,6 +78,18 @@ def _check_contact(contact: str) -> str:
     return contact
 
 
+def _read_options(value: object) -> object:
+    try:
+        value = json.loads(value) if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        value = None
+    if not isinstance(value, dict):
+        raise ValueError("""write a JSON object, in single quotes: '{"temperature": 0.2}'""")
+    if taken := value.keys() & {"messages", "model"}:
+        raise ValueError(f"it may not set {min(taken)}")
+    return value
+
+
 def _locate(path: Path) -> Path:
     try:
         return path.expanduser().absolute()
@@ -102,6 +116,8 @@ class Settings(BaseModel):
     model: str | None = None
     model_url: Url | None = None
     model_key: Key | None = None
+    model_provider: Annotated[str | None, Lowered] = None
+    model_options: Annotated[dict[str, JsonValue], BeforeValidator(_read_options)] = {}
     call_style: Annotated[Literal["native", "plan"] | None, Lowered] = None
     small_model: bool | None = None
     thinking: bool = False
@@ -180,8 +196,10 @@ class Settings(BaseModel):
         return dict(pairs)
 
     @property
-    def provider(self) -> Literal["deepseek", "server", "embedded"]:
+    def provider(self) -> Literal["deepseek", "server", "embedded", "package"]:
         """Where the model runs."""
+        if self.model_provider:
+            return "package"
         if self.model_url:
             return "server"
         if self.model:

@@ -54,6 +54,8 @@ class ModelServer(Loopback):
     def _answer(self, request):
         if request.path.endswith("/models"):
             return {"object": "list", "data": [{"id": "deepseek-flash", "object": "model"}]}
+        if request.method == "GET":
+            return Response(status=404)
         body = request.json
         if body["model"].startswith("deepseek") and (broken := _broken_rule(body)):
             return error(400, broken)
