@@ -12,15 +12,15 @@ from stepwell.cli.loop import open_runner
 from stepwell.cli.terminal import one_line, write
 from stepwell.errors import ModelError, SettingsError
 from stepwell.model import build_model, profile_for
-from stepwell.model.faults import diagnose
 from stepwell.model.profile import DEFAULT_MODEL
+from stepwell.model.trial import try_model
 from stepwell.runs.engine import Engine
 from stepwell.settings import DEEPSEEK_URL, Settings, load_settings
 from stepwell.tools import fishbase
 from stepwell.tools.toolbox import load_toolbox
 from stepwell.tools.workspace import sandbox
 
-MODEL_SECONDS = 30
+MODEL_SECONDS = 60
 
 
 class Finding(NamedTuple):
@@ -29,20 +29,28 @@ class Finding(NamedTuple):
 
 
 async def check_model(settings: Settings) -> list[Finding]:
-    style = f"call style {profile_for(settings).style}"
+    profile = profile_for(settings)
     if settings.provider == "embedded":
-        return [Finding("ok", f"{local.describe(settings)}; {style}")]
+        return [Finding("ok", f"{local.describe(settings)}; call style {profile.style}")]
     model = build_model(settings)
-    name = f"{settings.model or DEFAULT_MODEL} at {_host(settings.model_url or DEEPSEEK_URL)}"
+    url = settings.model_url
+    place = _host(url) if url else settings.model_provider or _host(DEEPSEEK_URL)
+    name = f"{settings.model or DEFAULT_MODEL} at {place}"
     started = time.monotonic()
+    # A server of one's own may first have to load the model.
+    seconds = profile.timeout_seconds if profile.is_self_hosted else MODEL_SECONDS
     try:
-        async with asyncio.timeout(MODEL_SECONDS):
-            await model.ainvoke("Reply with OK.", max_tokens=16)
-    except Exception as error:
-        if fault := diagnose(error):
-            raise ModelError(f"{name}: {fault.message}") from None
-        raise
-    return [Finding("ok", f"{name} replied in {time.monotonic() - started:.1f} s; {style}")]
+        trial = await try_model(model, profile, min(seconds, profile.timeout_seconds))
+    except ModelError as error:
+        raise ModelError(f"{name}: {error}") from None
+    did = "made a tool call and answered" if trial.has_called else "replied"
+    is_sure = profile.quirks.known.window_tokens or profile.is_window_set or profile.is_window_known
+    summary = (
+        f"{name} {did} in {time.monotonic() - started:.1f} s;"
+        f" call style {'plan' if profile.is_plan else 'native'};"
+        f" window {profile.window_tokens:,} tokens{'' if is_sure else ' (assumed)'}"
+    )
+    return [Finding("ok", summary), *(Finding("note", lack) for lack in trial.lacks)]
 
 
 async def check_tools(settings: Settings) -> list[Finding]:

@@ -1,71 +1,232 @@
 """Sorting a failed model request by what can be done about it."""
 
+import contextlib
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-_TOO_LONG = re.compile(r"context[ _](length|size|window)|prompt is too long|too many tokens", re.I)
-_NO_MODEL = re.compile(r"supported api model|model.{0,80}not.{0,8}(found|exist)|model_not", re.I)
-_BROKEN_LINE = re.compile("Connect|Timeout|Transport|Network|Protocol|IncompleteStream")
+from langchain_core.messages import AIMessage
+
+Kind = Literal["passing", "too_long", "moderated", "bad_call", "no_tools", "refused", "final"]
+
+
+class Refusal(Exception):
+    """A server's error, as a status or inside a stream. Its text is the server's own cause."""
+
+    def __init__(self, status: int, body: object, headers: Mapping[str, str] | None = None) -> None:
+        error = _unwrap(body)
+        super().__init__(" ".join(_words(error).split()).rstrip(".")[:1000])
+        stated = (str(error.get(key)) for key in ("status_code", "code", "status"))
+        inner = next((int(code) for code in stated if re.fullmatch(r"[45]\d\d", code)), 0)
+        self.status_code = status if status >= 400 else inner
+        self.parameter = str(error.get("param") or "")
+        labels = [f"{key}={error[key]}" for key in _LABELS if error.get(key)]
+        self.evidence = " ".join([f"http={self.status_code}", str(self), *labels])[:5000]
+        """All that it can be classed by, in one line."""
+        self.retry_after = (headers or {}).get("retry-after", "")
 
 
 @dataclass(frozen=True)
 class Fault:
-    kind: Literal["passing", "too_long", "moderated", "final"]
+    kind: Kind
     message: str
     wait_seconds: float = 0
+    window_tokens: int | None = None
+    cause: str = ""
+    """The server's own words."""
+
+
+_LABELS = ("code", "type", "status", "error_type", "details", "n_ctx")
+_BUSY = "The model's server is busy or failing ({}); try again later."
+_TOO_LONG = (
+    "The message is too long for the model's context window ({}); shorten it, or use a model with"
+    " a larger window."
+)
+# The first row that matches decides.
+_TABLE: list[tuple[Kind, str, str]] = [
+    (
+        "moderated",
+        r"content exists risk|data_?inspection_?failed|content_(filter|policy)|code=1301\b"
+        r"|responsibleai|invalid_prompt|prohibited_content|(input|prompt) was flagged"
+        r"|considered high risk|inappropriate content",
+        "The model's provider refused this content ({}); reword the question.",
+    ),
+    (
+        "bad_call",
+        r"tool_use_failed|output_parse_failed|json_validate_failed|pars(e|ing) tool.call"
+        r"|failed to parse input at pos",
+        "The model wrote a call that its server could not read ({}); ask again.",
+    ),
+    (
+        "final",
+        r"resource_exhausted.*perday|limit: 0\b.*resource_exhausted",
+        "The model account's quota is used up ({}); wait for the next day, or change its plan.",
+    ),
+    # These limits per minute use the words with which OpenAI reports an empty account.
+    ("passing", r"resource_exhausted|retry in \d|throttling|quota.*(aliyun|alibabacloud)", _BUSY),
+    (
+        "final",
+        r"http=402|insufficient.(quota|balance|credits)|exceeded.(your.)?current.quota|arrearage"
+        r"|balance.(is.)?(insufficient|too low|exhausted)|code=1113\b|余额不足",
+        "The model account has no balance left ({}); top it up and try again.",
+    ),
+    ("too_long", r"http=413|request.too.large", _TOO_LONG),
+    ("passing", r"http=429|rate.?limit", _BUSY),
+    (
+        "too_long",
+        r"context[ _](length|size|window|limit)|max_(seq|model)_len|range of input length"
+        r"|(prompt|input|messages) (is |are )?too long|too.many.(prompt.)?tokens|code=1261\b"
+        r"|token limit|max(imum)? (prompt|input|model) length|exceeds max(imum)? length"
+        r"|(input|prompt) tokens?\b.{0,30}exceed|reduce the length|max_new_tokens` must be",
+        _TOO_LONG,
+    ),
+    (
+        "final",
+        r"unsupported_country|(country|region|location|territory).{0,20} not supported",
+        "The model's provider does not serve this region ({}); use another provider.",
+    ),
+    (
+        "final",
+        r"http=401|(invalid|incorrect).api.key|api.key.(not valid|invalid|expired)|valid api key",
+        "The model's server refused the API key ({}); check DEEPSEEK_API_KEY, or"
+        " STEPWELL_MODEL_KEY for another server.",
+    ),
+    (
+        "final",
+        r"http=403",
+        "The model's server denied access ({}); check STEPWELL_MODEL_KEY, and what it may use.",
+    ),
+    (
+        "no_tools",
+        r"support (tools|tool.(use|call)|function.call)|enable-auto-tool-choice|requires --jinja"
+        r"|(tools|(tool|function).(use|calls?|calling))\W{0,2} (is|are) not (supported|enabled)",
+        "The model's server makes no tool calls ({}); turn them on there, or set"
+        " STEPWELL_CALL_STYLE=plan.",
+    ),
+    (
+        "final",
+        r"supported api model|model.{0,80}not.{0,8}(found|exist)|model_not|deploymentnotfound"
+        r"|not a valid model|not found the model|code=1211\b",
+        "The server has no such model ({}); check STEPWELL_MODEL.",
+    ),
+    ("passing", r"http=(0|408|409|498|5\d\d)\b", _BUSY),
+    (
+        "refused",
+        r"http=40[45]",
+        "The model's server refused the request ({}); check STEPWELL_MODEL_URL, which often ends"
+        " in /v1.",
+    ),
+    ("refused", "", "The model's server refused the request ({}); check the model settings."),
+]
+_WINDOW = re.compile(
+    r"(?:context (?:length|size|window|limit)(?: is| of)?(?: only)?|token limit|max_\w+_len|n_ctx"
+    r"|input length should be \[1,|tokens allowed|(?:model|prompt|input) length (?:is|of)"
+    r"|limit(?: is| of| for this model is|(?= \d+, requested)))[ :=(]+(\d[\d,]{3,})"
+    r"|(\d{4,}) maximum",
+    re.I,
+)
+_DELAY = re.compile(r"(?:retry|try again) (?:in|after) (\d+(?:\.\d+)?) ?s|retryDelay\W+(\d+)", re.I)
+# Servers repeat a part of the key that they refuse.
+_KEY = re.compile(r"[\w-]+\*{2,}[\w-]+|\*{3,}[\w-]*|\b(?:sk|gsk|ak)[-_][\w-]{4,}|\bAIza[\w-]+")
+# Each provider has its own words for a reply that did not end by itself.
+_CUT = re.compile("length|max_tokens|window|filter|safety|sensitive|recitation", re.I)
+_BROKEN_OFF = re.compile("insufficient|abort|error|timeout|cancel", re.I)
+_FILTERED = re.compile("filter|safety|sensitive", re.I)
+_BROKEN_LINE = re.compile("Connect|Timeout|Transport|Network|Protocol|IncompleteStream")
 
 
 def diagnose(error: Exception) -> Fault | None:
     """None for an error that did not come from the request, such as a bug in a model class."""
-    status = getattr(error, "status_code", None)
-    said = _server_words(error)
-    if "Content Exists Risk" in said:
-        return Fault("moderated", "The model's provider refused this content; reword the question.")
-    if status != 429 and _TOO_LONG.search(said):
-        return Fault(
-            "too_long",
-            "The message is too long for the model's context window; shorten it, or use a model"
-            " with a larger window.",
-        )
-    if isinstance(status, int):
-        return _by_status(status, said, error)
+    if refusal := as_refusal(error):
+        return classify(refusal)
     # Each provider's client has its own exception classes, but their names agree.
     names = " ".join(kind.__name__ for kind in type(error).__mro__)
     if isinstance(error, json.JSONDecodeError) or _BROKEN_LINE.search(names):
         return Fault(
             "passing",
-            f"The model's server could not be reached or broke off ({said or names.split()[0]});"
+            f"The model's server could not be reached or broke off"
+            f" ({str(error)[:200].rstrip('.') or names.split()[0]});"
             " check the network and STEPWELL_MODEL_URL, and try again.",
         )
+    fault = classify(Refusal(400, str(error)))
+    if fault.kind in ("too_long", "moderated"):
+        return fault
+    return classify(Refusal(0, str(error))) if "APIError" in names else None
+
+
+def as_refusal(error: BaseException) -> Refusal | None:
+    """The server's error behind an exception of any provider's client."""
+    if isinstance(error, Refusal):
+        return error
+    status = getattr(error, "status_code", None) or getattr(error, "code", None)
+    body = getattr(error, "body", None)
+    if not isinstance(status, int) and not isinstance(body, dict):
+        return as_refusal(error.__cause__) if error.__cause__ else None
+    headers = getattr(getattr(error, "response", None), "headers", None)
+    return Refusal(status if isinstance(status, int) else 0, body or str(error), headers)
+
+
+def classify(refusal: Refusal) -> Fault:
+    evidence, status = refusal.evidence, refusal.status_code
+    kind, _, message = next(row for row in _TABLE if re.search(row[1], evidence, re.I))
+    cause = _KEY.sub("[key]", f"HTTP {status}: {refusal}" if status else str(refusal)).strip(": ")
+    delay = refusal.retry_after if refusal.retry_after.isdecimal() else _found(_DELAY, evidence)
+    window = int(_found(_WINDOW, evidence).replace(",", "") or 0) if kind == "too_long" else 0
+    stated = window if window > 1000 else None
+    return Fault(kind, message.format(cause), float(delay or 0), stated, cause)
+
+
+def _finish_of(reply: AIMessage) -> str:
+    notes = reply.response_metadata
+    names = ("finish_reason", "stop_reason", "done_reason", "incomplete_details")
+    return str(next(filter(None, map(notes.get, names)), ""))
+
+
+def early_end(reply: AIMessage, text: str) -> Fault | None:
+    """The fault that a reply's finish reason stands for."""
+    finish = _finish_of(reply)
+    if "malformed" in finish.lower():
+        return Fault("bad_call", f"The model wrote a malformed call ({finish}); ask again.")
+    if _BROKEN_OFF.search(finish):
+        said = f"The model's server broke off its reply ({finish}); try again later."
+        return Fault("passing", said)
+    if _FILTERED.search(finish) and not text.strip():
+        said = f"The model's provider refused this content ({finish}); reword the question."
+        return Fault("moderated", said)
     return None
 
 
-def _by_status(status: int, said: str, error: Exception) -> Fault:
-    if status in (401, 403):
-        # The server's own words are left out, as they repeat part of the key.
-        cure = "check DEEPSEEK_API_KEY, or STEPWELL_MODEL_KEY for another server"
-        return Fault("final", f"The model's server refused the API key (HTTP {status}); {cure}.")
-    if status == 402 or "exceeded your current quota" in said:
-        return Fault("final", "The model account has no balance left; top it up and try again.")
-    if status in (408, 409, 429) or status >= 500:
-        headers = getattr(getattr(error, "response", error), "headers", {})
-        wait = str(headers.get("retry-after", ""))
-        return Fault(
-            "passing",
-            f"The model's server is busy or failing (HTTP {status}: {said}); try again later.",
-            float(wait) if wait.isdecimal() else 0,
-        )
-    if _NO_MODEL.search(said):
-        return Fault("final", f"The server has no such model ({said}); check STEPWELL_MODEL.")
-    cure = "STEPWELL_MODEL_URL, which often ends in /v1" if status == 404 else "the model settings"
-    return Fault(
-        "final", f"The model's server refused the request (HTTP {status}: {said}); check {cure}."
-    )
+def is_cut(reply: AIMessage) -> bool:
+    return bool(_CUT.search(_finish_of(reply)))
 
 
-def _server_words(error: Exception) -> str:
-    body = getattr(error, "body", None)
-    words = body.get("message") if isinstance(body, dict) else None
-    return " ".join(str(words or error).split()).rstrip(".")[:1000]
+def _found(pattern: re.Pattern[str], text: str) -> str:
+    return match[1] or match[2] if (match := pattern.search(text)) else ""
+
+
+def _unwrap(body: object) -> Mapping[str, object]:
+    """The error's own fields, out of a list, an `error` wrapper or JSON text."""
+    if isinstance(body, str):
+        with contextlib.suppress(ValueError, RecursionError):
+            body = json.loads(body)
+    if isinstance(body, list) and body:
+        body = body[0]
+    if not isinstance(body, dict):
+        return {"message": str(body)}
+    inner = body.get("error")
+    is_wrapper = isinstance(inner, dict) or (inner and not body.get("message"))
+    return {**body, **_unwrap(inner)} if is_wrapper else body
+
+
+def _words(error: Mapping[str, object]) -> str:
+    said = next(filter(None, map(error.get, ("message", "msg", "detail"))), "")
+    if isinstance(said, dict | list):
+        inner = _unwrap(said)
+        said = f"{inner.get('loc', '')} {_words(inner)}"  # A failed validation names the field.
+    # A gateway keeps the words of the provider behind it here.
+    metadata = error.get("metadata")
+    if isinstance(metadata, dict) and (raw := metadata.get("raw")):
+        return f"{said}: {_words(_unwrap(raw))}"
+    return str(said or error.get("code") or "")

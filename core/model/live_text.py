@@ -6,7 +6,8 @@ from collections.abc import Callable
 from langchain_core.messages import AIMessageChunk
 from pydantic_core import from_json
 
-from stepwell.model.markup import LONGEST_MARKER, MARKER
+from stepwell.model.bare_calls import held_from
+from stepwell.model.markup import LONGEST_MARKER, MARKER, MARKER_START
 from stepwell.model.parsing import without_thought
 from stepwell.text import storable
 from stepwell.turns import new_id
@@ -14,19 +15,21 @@ from stepwell.turns import new_id
 _PLAN_START = re.compile(r"(?:```(?:json)?\s*)?(?=\{)", re.I)
 _STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?')
 _ESCAPES = str.maketrans({"\n": "\\n", "\r": "\\r", "\t": "\\t"})
-_MARKER_START = re.compile(r"</?\s?(?:[|｜][^<>]*|t[a-z_]*)?\Z")
 
 
-def visible(raw: str, *, is_plan: bool) -> str:
-    """The start of an unfinished reply that is certain to be meant for the user."""
+def visible(raw: str, *, is_plan: bool, tools: tuple[str, ...] = (), shown: str = "") -> str:
+    """The start of an unfinished reply that is certain to be meant for the user.
+
+    `shown` is what this gave for a shorter start of it, which need not be searched again.
+    """
     text = without_thought(raw)
     if is_plan:
         text = storable(_answer_so_far(text))
-    if (first := text.find("<")) >= 0:
-        tail = max(len(text) - LONGEST_MARKER, 0)
-        if marker := MARKER.search(text, first) or _MARKER_START.search(text, tail):
-            text = text[: marker.start()]
-    return text.strip()
+    start = len(shown) if text.startswith(shown) else 0
+    tail = max(len(text) - LONGEST_MARKER, start)
+    if marker := MARKER.search(text, start) or MARKER_START.search(text, tail):
+        text = text[: marker.start()]
+    return (text[: held_from(text, tools, start)] if tools else text).strip()
 
 
 def _answer_so_far(text: str) -> str:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, ToolCall
 
-from stepwell.model import markup
+from stepwell.model import bare_calls, markup
 from stepwell.text import storable
 from stepwell.turns import calls_of, new_id, text_of
 
@@ -19,8 +19,14 @@ _FENCE = re.compile(r"```[a-zA-Z0-9]*+(.*?)```", re.S)
 _PLAN = re.compile(r'\{\s*"(intent|keywords|calls|answer)"\s*:')
 _DECODER = json.JSONDecoder(strict=False, parse_constant=str)
 _THOUGHT = re.compile(r"\s*<think>.*?(?:</think>|\Z)", re.S)
+# Where the chat template opens the thought, only its end is in the text.
+_THOUGHT_END = re.compile(r"(?:^|(?<=\n))</think>|(?<=[.!?。！？]) ?</think>|</think>(?=\n\n)")
 _EMPTY = "Your reply was empty. Answer the user, or call a tool."
 _LEAKED = "Your reply held tool-call markup as text. Make a proper call, or answer in plain words."
+MAYBE_AN_EXAMPLE = (
+    "Your reply held a tool call as text, and nothing was run. If you meant it, make a proper call."
+    " If it is only an example for me to read, send the same reply again."
+)
 
 
 @dataclass(frozen=True)
@@ -44,16 +50,34 @@ class BadReply(Exception):
 
 def without_thought(text: str) -> str:
     """Some servers leave the model's reasoning at the start of its text."""
-    thought = _THOUGHT.match(text)
+    thought = _THOUGHT.match(text) or unopened_thought(text)
     return text[thought.end() if thought else 0 :].lstrip()
 
 
-def parse(message: AIMessage, history: Sequence[BaseMessage], *, is_plan: bool) -> Reply:
+def unopened_thought(text: str) -> re.Match[str] | None:
+    """The end of reasoning that has no opening tag. A tag that is quoted ends nothing."""
+    if (first := text.find("</think>")) < 0 or "<think>" in text[:first]:
+        return None
+    end = _THOUGHT_END.search(text, max(first - 1, 0))
+    return end if end and not text.count("`", 0, end.start()) % 2 else None
+
+
+def parse(
+    message: AIMessage,
+    history: Sequence[BaseMessage],
+    *,
+    is_plan: bool,
+    tools: tuple[str, ...] = (),
+    allows_examples: bool = False,
+) -> Reply:
     text = storable(without_thought(text_of(message)).rstrip())
     reply = Reply(text, [_call(*raw) for raw in _raw_calls(message)])
-    if is_plan and not reply.calls:
+    if is_plan and not reply.calls and not _is_bare_call(text, tools):
         reply = _read_plan(text, history) or reply
-    reply = _recover_markup(reply, history)
+    if marker := markup.MARKER.search(reply.text):
+        reply = _recover_markup(reply, reply.text[: marker.start()], history)
+    elif found := bare_calls.find_calls(reply.text, tools):
+        reply = _recover_bare_calls(reply, found, history, allows_examples=allows_examples)
     if not reply.text and not reply.calls:
         raise BadReply(_EMPTY, "its reply was empty")
     return replace(
@@ -156,18 +180,13 @@ def _read_step(step: dict[str, object]) -> tuple[object, object, object]:
     return step["tool"], step.get("args"), step.get("id")
 
 
-def _recover_markup(reply: Reply, history: Sequence[BaseMessage]) -> Reply:
-    marker = markup.MARKER.search(reply.text)
-    if not marker:
-        return reply
-    before = reply.text[: marker.start()]
+def _recover_markup(reply: Reply, before: str, history: Sequence[BaseMessage]) -> Reply:
     if reply.calls:
         return replace(reply, text=before.rstrip())
     written = markup.read_calls(reply.text)
     if before.count("`") % 2 and not before.startswith("```"):  # An example, set as code.
         return reply
-    word = "DSML" if "DSML" in marker[0] else "call"
-    if any(word in text and markup.MENTION.search(text) for text in _outside_texts(history)):
+    if any(markup.mentions(text, reply.text) for text in _outside_texts(history)):
         # The model may be repeating what it read, so none of this markup is ever a call.
         if all(_is_quoted(call.source, history) for call in written):
             return reply
@@ -175,6 +194,31 @@ def _recover_markup(reply: Reply, history: Sequence[BaseMessage]) -> Reply:
         calls = [_call(each.name, each.args) for each in written]
         return replace(reply, text="" if before.startswith("```") else before.rstrip(), calls=calls)
     raise BadReply(_LEAKED, "it wrote tool calls as text")
+
+
+def _is_bare_call(text: str, tools: tuple[str, ...]) -> bool:
+    found = None if _PLAN.search(text) else bare_calls.find_calls(text, tools)
+    return bool(found and found.calls)
+
+
+def _recover_bare_calls(
+    reply: Reply, found: bare_calls.Found, history: Sequence[BaseMessage], *, allows_examples: bool
+) -> Reply:
+    before = reply.text[: found.start].rstrip()
+    if reply.calls:
+        return replace(reply, text=before)
+    if found.calls and all(_is_quoted(call.source, history) for call in found.calls):
+        return reply
+    if before and (found.rest or reply.text.startswith("```", found.start)):
+        if allows_examples:
+            return reply
+        raise BadReply(MAYBE_AN_EXAMPLE, "it wrote tool calls as text")
+    # The model may be rewording a call that it read, and that is never its own choice.
+    texts = [text for text in _outside_texts(history) if "{" in text]
+    is_prompted = any(call.name in text for call in found.calls for text in texts)
+    if is_prompted or found.rest or not found.calls:
+        raise BadReply(_LEAKED, "it wrote tool calls as text")
+    return replace(reply, text=before, calls=[_call(each.name, each.args) for each in found.calls])
 
 
 def _outside_texts(history: Sequence[BaseMessage]) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import orjson
@@ -9,9 +10,9 @@ from langchain_core.language_models import BaseChatModel, LanguageModelInput
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 from langchain_core.runnables import Runnable
 
-from stepwell.model import plan, window
+from stepwell.model import media, opaque, plan, window
 from stepwell.model.parsing import Reply
-from stepwell.model.profile import Profile
+from stepwell.model.profile import Profile, reply_limit
 from stepwell.model.prompt import system_prompt
 from stepwell.turns import latest_turn, text_of
 
@@ -23,6 +24,18 @@ class Objection:
     words: str
     tools: Collection[str] = ()
     """Where a schema can enforce it, the next reply must call one of these. They only read."""
+
+
+@dataclass(frozen=True)
+class Prompt:
+    sent: list[BaseMessage]
+    shown: list[BaseMessage]
+    """The thread's messages that it was made from."""
+    thread_tokens: int
+    tokens: int
+    """With the instructions and the tools. Both are cautious estimates."""
+    is_whole: bool
+    """Whether all of the thread is shown, uncut."""
 
 
 @dataclass(frozen=True)
@@ -47,34 +60,41 @@ class Request:
 
     @property
     def is_plan(self) -> bool:
-        return self.profile.style == "plan"
+        return self.profile.is_plan
+
+    @cached_property
+    def tool_names(self) -> tuple[str, ...]:
+        return tuple(tool["name"] for tool in self.tools)
 
     def room_tokens(self) -> int:
         """How much of the context window is left for the thread."""
-        profile = self.profile
-        fixed = self._system(has_forgotten=True)
-        if not self.is_plan:
-            fixed += orjson.dumps(self.tools).decode()
-        output = profile.output_tokens or profile.context_tokens // 8
-        # English prose runs to about four characters a token, not the cautious three.
-        room = profile.context_tokens - output - window.count_tokens(fixed) * 7 // 8 - 150
+        profile, size = self.profile, self.profile.window_tokens
+        output = reply_limit(profile.output_tokens, size) or size // 8
+        fixed = self._fixed_tokens(self._system(has_forgotten=True))
+        room = size - output - fixed - 150
+        if profile.quirks.known.truncates:  # There, a wrong estimate brings no error.
+            room = int(room / window.density(self.messages[-12:]))
         return max(room, 256)
 
     def prompt(
-        self, tokens: int, withheld: Collection[str], notes: Sequence[str]
-    ) -> tuple[list[BaseMessage], list[BaseMessage]]:
-        """What is sent, and the thread's messages that it was made from."""
+        self, tokens: int, withheld: Collection[str], refused: Collection[str], notes: Sequence[str]
+    ) -> Prompt:
+        """`withheld` names whole messages, and `refused` images and other media."""
         shown, has_forgotten = window.fit(
             self.messages, tokens=tokens, turns=self.history_turns, withheld=withheld
         )
-        sent = [SystemMessage(self._system(has_forgotten))]
-        body = plan.transcribe(shown, self.form) if self.is_plan else list(shown)
+        system, model = self._system(has_forgotten), opaque.name_of(self.model)
+        body = plan.transcribe(shown, self.form) if self.is_plan else shown
+        body = [media.without_refused(opaque.with_blocks(m, model), refused) for m in body]
         if note := "\n".join(filter(None, [self.last_word, *notes])):
             # Some chat templates refuse two user messages in a row.
             if body and body[-1].type == "human" and isinstance(body[-1].content, str):
                 note = f"{body.pop().content}\n\n{note}"
             body.append(HumanMessage(note))
-        return [*sent, *body], shown
+        size = window.size_of(shown)
+        is_whole = not has_forgotten and set(map(id, shown)) <= set(map(id, self.messages))
+        total = size + self._fixed_tokens(system)
+        return Prompt([SystemMessage(system), *body], shown, size, total, is_whole)
 
     def caller(self, heard: Objection) -> tuple[Caller, dict[str, Any]]:
         """What to call, and with which options."""
@@ -97,6 +117,15 @@ class Request:
         )
         shape = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
         return self.model, {"response_format": shape}
+
+    def _fixed_tokens(self, system: str) -> int:
+        tools = 0 if self.is_plan else self._tool_tokens
+        # English prose runs to about four characters a token, not the cautious three.
+        return (window.count_tokens(system) + tools) * 7 // 8
+
+    @cached_property
+    def _tool_tokens(self) -> int:
+        return window.count_tokens(orjson.dumps(self.tools).decode())
 
     def _system(self, has_forgotten: bool) -> str:
         own = [text_of(message) for message in self.messages if message.type == "system"]

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 from langchain_core.messages import BaseMessage
 
+from stepwell.model.opaque import reasoning_of
 from stepwell.turns import calls_of, paired, text_of, withheld_in
 
 WITHHELD = "[Withheld: the model's provider refused to read this.]"
@@ -19,11 +20,17 @@ def count_tokens(text: str) -> int:
 def size_of(messages: Sequence[BaseMessage]) -> int:
     return sum(
         count_tokens(text_of(message))
-        + count_tokens(str(message.additional_kwargs.get("reasoning_content", "")))
+        + count_tokens(reasoning_of(message))
         + sum(count_tokens(str(call["args"])) + 12 for call in calls_of(message))
         + 6
         for message in messages
     )
+
+
+def density(messages: Sequence[BaseMessage]) -> float:
+    """How far the estimate may fall short for these, as some models spend a token on each digit."""
+    text = "".join(map(text_of, messages))
+    return 1 + sum(map(text.count, "0123456789")) / count_tokens(text)
 
 
 def fit(

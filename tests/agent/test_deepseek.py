@@ -11,7 +11,7 @@ from langgraph.types import Command
 
 from stepwell.errors import ModelError, SettingsError
 from stepwell.graphs import build_agent
-from stepwell.model.transport import stream_chunks
+from stepwell.model.client.transport import stream_chunks
 from stepwell.tools.contract import read_only
 from tests.agent.talk import THREAD, question, results
 from tests.support.loopback import Response
@@ -90,7 +90,7 @@ async def test_the_model_is_reached_through_the_proxy(
 async def test_a_socks_proxy_is_not_silently_passed_by(model, monkeypatch, no_proxies):
     monkeypatch.setenv("all_proxy", model.url.replace("http", "socks5"))
     with pytest.raises(SettingsError, match=r"HTTPS_PROXY.*model\.invalid to NO_PROXY"):
-        await anext(stream_chunks("https://model.invalid/chat/completions", "key", {}, 1))
+        await anext(stream_chunks("https://model.invalid/chat/completions", {}, {}, 1))
 
 
 async def test_a_socks_proxy_does_not_disturb_a_local_model(model, monkeypatch, no_proxies):

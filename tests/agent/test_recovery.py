@@ -306,10 +306,11 @@ async def test_a_result_that_moderation_refuses_is_withheld_for_good(model, agen
     both = style.calls(("weather", {"city": "harmless"}), ("weather", {"city": "risk"}))
     model.script = [both, moderated]
     output = await agent.ainvoke(question())
-    assert (output["answer"], len(output["sources"])) == ("Done.", 1)
+    assert output["answer"].startswith("Done.") and "left out" in output["answer"]
+    assert len(output["sources"]) == 1
     assert "harmless" in str([m for m in model.bodies[-1]["messages"] if m["role"] != "assistant"])
     later = await agent.ainvoke(question("More"))
-    assert later["usage"]["model_calls"] == 1
+    assert (later["answer"], later["usage"]["model_calls"]) == ("Done.", 1)
     assert "risk" in results(later)[1]
 
 

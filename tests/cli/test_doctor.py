@@ -1,7 +1,9 @@
 import re
 from pathlib import Path
 
-from tests.support.model import error
+import pytest
+
+from tests.support.model import call, error
 
 
 def verdicts(result):
@@ -10,14 +12,30 @@ def verdicts(result):
 
 
 def test_a_working_set_up_passes_and_says_what_is_withheld(stepwell, model):
+    model.script = [call("get_code", name="Ada"), lambda body: body["messages"][-1]["content"]]
     result = stepwell("doctor")
     found = verdicts(result)
-    assert result.code == 0 and len(model.bodies) == 1
+    assert result.code == 0 and len(model.bodies) == 2
+    assert "made a tool call and answered" in result.out and "note  model" not in result.out
     assert found.keys() == {"model", "tools", "sandbox", "fishbase", "database", "workspace"}
     assert [found[name] for name in ("model", "tools", "database", "workspace")] == ["ok"] * 4
     assert re.search("search_places is withheld: .*SERPAPI_API_KEY", result.out)
     assert re.search("note +fishbase .*stepwell fishbase sync", result.out)
     assert not Path("workspace").exists()
+
+
+@pytest.mark.parametrize(
+    ("script", "said"),
+    [
+        (["Hello."], "note +model +The model made no tool call"),
+        ([call("get_code", name="Ada"), "No idea."], "note +model +The answer did not use"),
+        ([call("get_code", name="Ada"), error(400, "Bad role")], "FAIL +model .*Bad role"),
+        ([error(400, "m does not support tools"), "Hi."], "note +model .*refuses native tool"),
+    ],
+)
+def test_the_model_check_says_what_the_server_lacks(stepwell, model, script, said):
+    model.script = script
+    assert re.search(said, stepwell("doctor").out)
 
 
 def test_every_check_runs_after_a_failure_and_no_key_is_shown(stepwell, model, monkeypatch):

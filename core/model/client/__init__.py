@@ -1,0 +1,1 @@
+"""The chat models that `build_model` makes, and how their requests reach a server."""
