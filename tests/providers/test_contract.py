@@ -1,0 +1,119 @@
+"""What holds on every server, given only a URL, a key and a model's name."""
+
+import json
+
+import pytest
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command
+
+from stepwell.errors import ModelError
+from stepwell.graphs import build_agent
+from tests.agent.talk import THREAD, watch
+from tests.providers import stand_ins
+from tests.providers.job import ANSWER, PROSE, agent, job, looker, restart
+from tests.providers.stand_ins import KEY, QUESTION, SERVERS
+
+IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+CURES = {
+    "key": "refused the API key",
+    "balance": "top it up",
+    "content": "reword",
+    "model": "check STEPWELL_MODEL",
+    "region": "this region",
+}
+
+
+def each(kinds):
+    return pytest.mark.parametrize("kind", kinds, ids=lambda kind: kind.__name__)
+
+
+@each(SERVERS)
+async def test_a_job_of_two_rounds_is_done_and_the_form_is_remembered(start, monkeypatch, kind):
+    server = start(kind)
+    monkeypatch.setenv("STEPWELL_MAX_OUTPUT_TOKENS", "500")
+    monkeypatch.setenv("STEPWELL_MODEL_OPTIONS", '{"temperature": 0.2}')
+    output, shown = await watch(agent(), QUESTION)
+    assert (shown, output["usage"]["output_tokens"]) == ([ANSWER], 27)
+    restart(monkeypatch)
+    server.requests.clear()
+    assert (await agent().ainvoke(job()))["answer"] == ANSWER
+    assert len(server.requests) == 3
+
+
+@each(SERVERS)
+@pytest.mark.parametrize(("turns", "padding"), [(12, 0), (0, 15_000)], ids=["thread", "results"])
+async def test_an_overflow_is_overcome_once(start, monkeypatch, kind, turns, padding):
+    server = start(kind)
+    assert (await agent(padding).ainvoke(job(turns)))["answer"] == ANSWER
+    restart(monkeypatch)
+    again = await agent(padding).ainvoke(job(turns))
+    assert (again["answer"], again["usage"]["model_calls"]) == (ANSWER, 3)
+    assert len(json.dumps(server.bodies[-1])) > server.window, "most of the window is unused"
+
+
+@each(SERVERS)
+async def test_a_question_that_cannot_fit_is_an_error(start, kind):
+    start(kind)
+    with pytest.raises(ModelError, match=r"too long for .* context window"):
+        await agent().ainvoke(job(content=QUESTION + PROSE * 500))
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [(kind, name) for kind in SERVERS for name in kind.errors if name != "busy"],
+    ids=lambda value: getattr(value, "__name__", value),
+)
+async def test_an_error_gives_the_providers_cause_and_its_cure(start, kind, name):
+    server = start(kind)
+    await agent().ainvoke(job())
+    server.requests.clear()
+    server.failures = [refusal := kind.errors[name]] * 9
+    with pytest.raises(ModelError, match=CURES[name]) as raised:
+        await agent().ainvoke(job())
+    body = json.loads(refusal.body) if isinstance(refusal.body, bytes) else refusal.body
+    body = body[0] if isinstance(body, list) else body
+    for key in ("error", "message"):
+        body = body.get(key, body) if isinstance(body, dict) else body
+    assert body[:12] in str(raised.value) and KEY[-4:] not in str(raised.value)
+    assert len(server.requests) == 1
+
+
+@each(SERVERS)
+async def test_a_busy_server_is_asked_again(start, kind):
+    start(kind).failures = [kind.errors["busy"]]
+    assert (await agent().ainvoke(job()))["answer"] == ANSWER
+
+
+@each([kind for kind in SERVERS if kind.no_images])
+async def test_a_refused_image_is_left_out_and_the_user_is_told_once(start, kind):
+    server = start(kind)
+    graph = agent(checkpointer=InMemorySaver())
+    output, shown = await watch(graph, [{"type": "text", "text": QUESTION}, IMAGE], THREAD)
+    assert output["answer"].startswith(ANSWER) and "image" in output["answer"]
+    assert shown == [output["answer"]] and IMAGE in output["messages"][0].content
+    assert (await graph.ainvoke(job(), THREAD))["answer"] == ANSWER
+    assert server.refused == 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "mark"),
+    [
+        (stand_ins.Gemini, "sig-0"),
+        (stand_ins.OpenRouter, "sealed-0"),
+        (stand_ins.OpenAINewest, "sealed-"),
+        (stand_ins.Kimi, "Let me look."),
+        (stand_ins.Groq, "Let me look."),
+    ],
+)
+@pytest.mark.parametrize("then", [None, stand_ins.Groq, stand_ins.Gemini, stand_ins.Kimi])
+async def test_opaque_data_goes_back_to_its_own_model_alone(start, monkeypatch, kind, mark, then):
+    def restarted():
+        restart(monkeypatch)
+        return build_agent(tools=[looker()], checkpointer=saver).with_config(THREAD)
+
+    saver, server = InMemorySaver(), start(kind)
+    await restarted().ainvoke(job())
+    server = start(then or kind)
+    await restarted().ainvoke(Command(resume="approve"))
+    assert (mark in json.dumps(server.bodies[-1])) == (then in (None, kind))
+    assert (await restarted().ainvoke(Command(resume="approve")))["answer"] == ANSWER
