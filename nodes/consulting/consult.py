@@ -52,6 +52,7 @@ async def consult(
     if stop in (None, "answered"):
         stop = "truncated" if reply.is_cut else "answered"
     answer, checks = _conclude(reply.text, messages, kit, stop, exchange.withheld)
+    answer += exchange.notice()
     outcome |= {**checks, "stop_reason": stop, "usage": usage}
     is_grounded = bool(results_in(latest_turn(messages))) and not checks["unsupported"]
     notes = with_outcome(ReplyNotes(kind="turn_answer", grounded=is_grounded), outcome)
