@@ -110,13 +110,19 @@ class Runs:
             )
 
     async def _find(
-        self, who: Who, action: Action, thread_id: str | None, run_id: str, /, **value: object
+        self,
+        who: Who,
+        action: Action,
+        thread_id: str | None,
+        run_id: str,
+        /,
+        columns: str = "runs.id, thread, runs.owner, runs.thread_id, user_id",
+        **value: object,
     ) -> tuple[Permit, Row]:
         """A run is reached through its thread, so that is what the gate is asked about."""
         sql = self._database.reader
         query = (
-            "SELECT runs.id, thread, runs.owner, runs.thread_id, user_id, hidden, metadata"
-            " FROM runs JOIN threads ON threads.id = thread"
+            f"SELECT {columns}, hidden, metadata FROM runs JOIN threads ON threads.id = thread"
             f" WHERE run_id = ? AND runs.{sql.project.sees}"
         )
         run = await sql.one(query, run_id)
@@ -128,10 +134,7 @@ class Runs:
         raise NotFound(f"There is no run {run_id!r}.")
 
     async def get(self, who: Who, thread_id: str | None, run_id: str) -> Run:
-        _, found = await self._find(who, "read", thread_id, run_id)
-        row = await self._database.reader.one("SELECT * FROM runs WHERE id = ?", found["id"])
-        if row is None:
-            raise NotFound(f"There is no run {run_id!r}.")
+        _, row = await self._find(who, "read", thread_id, run_id, "runs.*")
         return specs.run_record(row)
 
     async def delete(self, who: Who, thread_id: str | None, run_id: str) -> None:

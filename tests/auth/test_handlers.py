@@ -245,6 +245,35 @@ async def test_a_cron_runs_as_whoever_last_said_what_it_runs(auth, open_engine):
         assert values["seen"]["id"] == "bo"
 
 
+async def test_a_handler_may_change_a_run_and_stop_a_crons_ticks(auth, open_engine):
+    refused = asyncio.Event()
+
+    @auth.on.threads.create_run
+    async def reword(ctx, value):
+        value["kwargs"]["input"] = say("checked")
+        if "cron_id" in value["metadata"]:
+            refused.set()
+            return False
+
+    async with open_engine() as engine:
+        await engine.threads.create(ANN, "one")
+        await engine.crons.create(ANN, "one", RunSpec("echo", say("hi")), schedule="* * * * * *")
+        await refused.wait()
+        run = await engine.runs.create(ANN, "one", RunSpec("echo", say("hi")))
+        outcome = await engine.runs.join(ANN, "one", run["run_id"])
+        assert [message.content for message in outcome.values["messages"]] == ["checked"] * 2
+
+
+async def test_an_assistant_takes_only_the_threads_that_its_deleter_may_delete(auth, open_engine):
+    auth.on.threads.delete(rules.only_own)
+    async with open_engine() as engine:
+        await engine.assistants.create(ANN, "echo", assistant_id="both")
+        for owner in ("ann", "bo", "ann"):
+            await engine.threads.create(ANN, metadata={"owner": owner, "assistant_id": "both"})
+        await engine.assistants.delete(ANN, "both", delete_threads=True)
+        assert [t["metadata"]["owner"] for t in await engine.threads.search(ANN)] == ["bo"]
+
+
 def test_a_user_who_may_only_chat_can_use_every_protocol(auth, serve):
     @auth.on
     async def refuse(ctx, value):
