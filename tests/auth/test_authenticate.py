@@ -4,6 +4,7 @@ import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import get_args
 
 import pytest
@@ -191,6 +192,16 @@ def test_every_identity_has_a_folder_of_its_own(database, serve):
     folders = [user(name).post("/runs/wait", json=run).json()["seen"]["folder"] for name in names]
     assert len({folder.casefold() for folder in folders}) == len(names)
     assert all(re.fullmatch(r"user\.[a-z0-9-]*\.[0-9a-f]{32}", folder) for folder in folders)
+
+
+def test_no_path_leads_into_another_users_folder(serve):
+    user = serve()
+    user("ann").put("/files/notes.txt", content="private").raise_for_status()
+    [folder] = [path.name for path in Path("workspace").glob("user.*")]
+    for client in (user("Ann"), user(f"../{folder}"), user(folder)):
+        paths = ("notes.txt", f"%2e%2e/{folder}/notes.txt", f"{folder}/notes.txt")
+        assert [client.get(f"/files/{path}").status_code for path in paths] == [404, 422, 404]
+        assert client.get("/files").json() == []
 
 
 def test_one_user_cannot_fill_the_queue_for_all(serve):
