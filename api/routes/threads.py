@@ -180,7 +180,8 @@ async def update_thread(
     thread_id: Id, body: ThreadPatch, caller: Caller, prefer: Annotated[str, Header()] = ""
 ) -> Response:
     """Change a thread's metadata, or when it expires."""
-    minutes, strategy = (body.ttl.ttl, body.ttl.strategy) if body.ttl else (None, "delete")
+    minutes = body.ttl.ttl if body.ttl else None
+    strategy: TtlStrategy = body.ttl.strategy if body.ttl else "delete"
     thread = await caller.engine.threads.update(
         caller.owner, thread_id, metadata=body.metadata, ttl_minutes=minutes, ttl_strategy=strategy
     )
