@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from langchain_core.messages import BaseMessage, ToolCall
+from langchain_core.messages import BaseMessage, HumanMessage, ToolCall
 
 from stepwell import turns
 from stepwell.errors import ToolError
@@ -138,6 +138,8 @@ async def _check(
         else:
             args = job["args"] = dict(edit)
             job["edited"] = True
+            # What a person typed here is theirs, as their messages are, for this call alone.
+            messages = [*messages, HumanMessage("\n".join(map(str, turns.values_in(args))))]
         job["args"] = await check_arguments(tool, args, kit)
         vet = conduct_of(tool).vet
         impact = (vet(job["args"], messages) if vet else None) or await judge(tool, job["args"])
