@@ -45,6 +45,12 @@ def find_calls(text: str, tools: tuple[str, ...]) -> Found | None:
     return None
 
 
+def is_plain(text: str, tools: tuple[str, ...]) -> bool:
+    """A quick test for most of a stream: words, the last of which starts no tool's name."""
+    words = text.split()
+    return all(map(str.isalnum, words)) and _beginnings(tools).isdisjoint(words[-1:])
+
+
 def held_from(text: str, tools: tuple[str, ...], start: int) -> int:
     """Where an unfinished text may be turning into a call. None begins before `start`."""
     for opening in _opening(tools).finditer(text, start):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from langchain_core.messages import AIMessageChunk
 from pydantic_core import from_json
 
-from stepwell.model.bare_calls import held_from
+from stepwell.model.bare_calls import held_from, is_plain
 from stepwell.model.markup import LONGEST_MARKER, MARKER, MARKER_START
 from stepwell.model.parsing import without_thought
 from stepwell.text import storable
@@ -26,6 +26,8 @@ def visible(raw: str, *, is_plan: bool, tools: tuple[str, ...] = (), shown: str 
     if is_plan:
         text = storable(_answer_so_far(text))
     start = len(shown) if text.startswith(shown) else 0
+    if is_plain(text[start:], tools):
+        return text.strip()
     tail = max(len(text) - LONGEST_MARKER, start)
     if marker := MARKER.search(text, start) or MARKER_START.search(text, tail):
         text = text[: marker.start()]
