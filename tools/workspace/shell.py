@@ -18,15 +18,11 @@ from stepwell.settings import Settings
 from stepwell.tools.contract import Conduct, Hints, Impact, Progress, Result, Tool, current_progress
 from stepwell.tools.shapes import Arguments, one_call, size_of
 from stepwell.tools.workspace import sandbox
+from stepwell.tools.workspace.child import INHERITED
 from stepwell.tools.workspace.folder import Workspace
 from stepwell.tools.workspace.process import Process
 
 UNCONFINED = "This command is unconfined: it can reach all your files and the network."
-# All that a command outside the sandbox inherits. Any other variable could hold a key.
-INHERITED = (
-    "PATH", "HOME", "USER", "LANG", "LC_ALL", "TZ", "TMPDIR",
-    "COMSPEC", "PATHEXT", "SYSTEMDRIVE", "SYSTEMROOT", "TEMP", "TMP", "USERPROFILE", "WINDIR",
-)  # fmt: skip
 # Python holds back what it prints to a pipe, and would lose it at the deadline.
 UNBUFFERED = {"PYTHONUNBUFFERED": "1"}
 
