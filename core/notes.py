@@ -22,6 +22,8 @@ class ResultNotes(TurnOutcome, total=False):
     """What the tool was given, after references and edits."""
     cut: bool
     """The text is only part of the result."""
+    image: str
+    """A `data:` URL of a picture that the model is shown beside the text."""
     edited: bool
     """A person changed the arguments, and the text's last line says so."""
     refused: bool

@@ -1,7 +1,8 @@
 """What a tool tells the graph about itself, so that the graph can call it safely.
 
-A built-in tool returns a small JSON-ready dict, or raises `ToolError`. Two keys have a meaning:
-`sources` is a list of `{title, url}` for the answer, and a true `cut` marks a partial result.
+A built-in tool returns a small JSON-ready dict, or raises `ToolError`. Three keys have a meaning:
+`sources` is a list of `{title, url}` for the answer, a true `cut` marks a partial result, and
+`image` is a base64 `data:` URL that the model is shown as a picture.
 """
 
 from collections.abc import Callable, Mapping, Sequence

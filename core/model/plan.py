@@ -7,6 +7,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCall, ToolMessage
 
+from stepwell.model.media import TOOL_IMAGES
 from stepwell.notes import notes_of, text_notes_of
 from stepwell.turns import calls_of, own_words, rounds_in, text_of
 
@@ -121,7 +122,7 @@ def transcribe(messages: Sequence[BaseMessage], form: PlanFormat) -> list[BaseMe
     transcript: list[BaseMessage] = []
     question = ""
     for message in messages:
-        if message.type == "human":
+        if message.type == "human" and message.id != TOOL_IMAGES:
             question = own_words(text_of(message))
         if message.type == "ai":
             transcript.append(_as_plan(message))

@@ -84,13 +84,15 @@ class Request:
             self.messages, tokens=tokens, turns=self.history_turns, withheld=withheld
         )
         system, model = self._system(has_forgotten), opaque.name_of(self.model)
-        body = plan.transcribe(shown, self.form) if self.is_plan else shown
+        body = media.with_tool_images(shown, refused)
+        body = plan.transcribe(body, self.form) if self.is_plan else body
         body = [media.without_refused(opaque.with_blocks(m, model), refused) for m in body]
         if note := "\n".join(filter(None, [self.last_word, *notes])):
             # Some chat templates refuse two user messages in a row.
             if body and body[-1].type == "human" and isinstance(body[-1].content, str):
                 note = f"{body.pop().content}\n\n{note}"
             body.append(HumanMessage(note))
+        body = media.with_users_joined(body)
         size = window.size_of(shown)
         is_whole = not has_forgotten and set(map(id, shown)) <= set(map(id, self.messages))
         total = size + self._fixed_tokens(system)

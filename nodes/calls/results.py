@@ -22,9 +22,11 @@ ERROR_CHARS = 500
 MOST_CAUSES = 4
 MOST_SOURCES = 20
 MOST_FILES = 200
+MOST_IMAGE_CHARS = 2_000_000
 GAP = " […] "
 
 _Worded = str | ToolError | ToolException
+_IMAGE = re.compile(r"data:image/(png|jpeg);base64,[A-Za-z0-9+/=]+")
 _CREDENTIAL = re.compile(r"((?:api[_-]?key|token|secret|password)=|bearer )[^\s&\"']+", re.I)
 
 
@@ -34,9 +36,12 @@ def success(job: Job, output: object, settings: Settings) -> ToolMessage:
     text = text_of(output) if isinstance(output, ToolMessage) else orjson.dumps(output).decode()
     if isinstance(output, ToolMessage) and not text and output.content:
         text = orjson.dumps(output.content, default=str).decode()[: settings.tool_result_chars + 1]
+    text, image = _without_image(text)
     text = settings.redact(storable(text)) or "(no output)"
     result = _as_object(text)
     details: ResultNotes = {"cut": True} if result.get("cut") else {}
+    if image:
+        details["image"] = image
     if sources := _sources(result.get("sources")):
         details["sources"] = sources
     if len(text) > (limit := settings.tool_result_chars):
@@ -110,6 +115,14 @@ def _message(
         status=status,
         artifact=details | {"kind": "call_result", "args": job["args"]},
     )
+
+
+def _without_image(text: str) -> tuple[str, str]:
+    result = _as_object(text) if "data:image/" in text else {}
+    image = str(result.pop("image", ""))
+    if len(image) <= MOST_IMAGE_CHARS and _IMAGE.fullmatch(image):
+        return orjson.dumps(result).decode(), image
+    return text, ""
 
 
 def _as_object(text: str) -> dict[str, object]:
