@@ -9,7 +9,7 @@ import time
 import psutil
 import pytest
 
-from stepwell.tools.workspace.child import Children, OutOfTime, Stopped, in_thread
+from stepwell.tools.workspace.child import Children, Stopped, in_thread
 
 
 @pytest.fixture
@@ -45,7 +45,7 @@ def test_a_child_that_fails_is_replaced(children, code, words):
 
 def test_a_slow_child_is_ended(children):
     pid = children.run(20, os.getpid)
-    with pytest.raises(OutOfTime, match=r"0\.05 seconds"):
+    with pytest.raises(Stopped, match=r"0\.05 seconds"):
         children.run(0.05, time.sleep, 60)
     assert not psutil.pid_exists(pid)
 

@@ -169,7 +169,7 @@ async def test_what_cannot_be_used_is_explained_without_the_servers_paths(worksp
         ("read_file", {"path": "missing"}, "no file named missing"),
         ("read_file", {"path": "pipe"}, "no file named pipe"),
         ("read_file", {"path": "."}, "is a folder"),
-        ("read_file", {"path": "a.png"}, "not a text file"),
+        ("read_file", {"path": "a.png"}, "is damaged"),
         ("read_file", {"path": "huge.txt"}, "limit of 20 MB"),
         ("read_file", {"path": "a.txt", "offset": 5}, "past the end"),
         ("read_file", {"path": "a\0"}, "control characters"),

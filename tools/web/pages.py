@@ -1,4 +1,4 @@
-"""`read_page`: the readable text of a web page."""
+"""`read_page`: the readable text of a web page or a PDF."""
 
 import asyncio
 import contextlib
@@ -17,10 +17,16 @@ from stepwell.tools.contract import Args, Conduct, Effect, Hints, Impact, Result
 from stepwell.tools.shapes import Arguments, one_call, page_of, shorten
 from stepwell.tools.web import addresses
 from stepwell.tools.web.article import read_article
-from stepwell.tools.web.http import Fetched, fetch
+from stepwell.tools.web.http import MAX_BYTES, Fetched, fetch
 from stepwell.tools.web.provenance import Origin, origin_of
+from stepwell.tools.workspace.child import in_thread
+from stepwell.tools.workspace.documents import kinds
+from stepwell.tools.workspace.documents.document import Unreadable
+from stepwell.tools.workspace.documents.pages import page_of_document
+from stepwell.tools.workspace.documents.shelf import Shelf
 
 MOST_REDIRECTS = 10
+MAX_PDF_BYTES = 30 * 2**20
 PLAIN_TEXT = re.compile(r"text/|application/(.+\+)?(json|xml)")
 
 _example = partial(one_call, "read_page", rank=30)
@@ -38,6 +44,10 @@ class Visit(Arguments):
 def make_tool(settings: Settings) -> Tool:
     async def read_page(url: str, offset: int = 0) -> Result:
         final_url, reply = await _download(addresses.parse_url(url), settings.private_hosts)
+        if _is_pdf(reply):
+            return await in_thread(_read_pdf, settings, reply.body, final_url, offset)
+        if len(reply.body) > MAX_BYTES:
+            raise ToolError(f"{final_url.host} sent more than the limit of {MAX_BYTES:,} bytes.")
         title, text, note = await asyncio.to_thread(_extract, reply, str(final_url))
         source = {"title": shorten(title, 150) or final_url.host, "url": str(final_url)}
         facts: Result = {"sources": [source]} | ({"note": note} if note else {})
@@ -81,7 +91,23 @@ async def _request(url: httpx2.URL, checked: list[str]) -> Fetched:
     if len(checked) > 1:
         with contextlib.suppress(PassingToolError):
             return await _request(url, checked[:1])
-    return await fetch(url.host, **addresses.pinned(url, checked[-1]))
+    return await fetch(url.host, max_bytes=MAX_PDF_BYTES, **addresses.pinned(url, checked[-1]))
+
+
+def _is_pdf(reply: Fetched) -> bool:
+    """Servers call a PDF anything, and call their error pages PDFs."""
+    is_declared = "pdf" in reply.headers.get("content-type", "").lower()
+    return bool(kinds.PDF.match(reply.body) or (is_declared and b"%PDF-" in reply.body[:1024]))
+
+
+def _read_pdf(settings: Settings, data: bytes, url: httpx2.URL, offset: int) -> Result:
+    try:
+        document = Shelf(settings, settings.current_workspace().resolve()).read_download(data)
+    except Unreadable as error:
+        raise ToolError(f"The PDF {error}") from None
+    title = shorten(url.path.rpartition("/")[2], 150) or url.host
+    facts = {"sources": [{"title": title, "url": str(url)}]}
+    return page_of_document(document, offset, facts, settings.tool_result_chars)
 
 
 def _extract(reply: Fetched, url: str) -> tuple[str, str, str]:

@@ -39,10 +39,6 @@ class Stopped(ToolError):
     """The child did not finish. The words follow a subject: "The query", or a file's name."""
 
 
-class OutOfTime(Stopped):
-    """Unlike the other ways to be stopped, this may not happen on a second try."""
-
-
 async def in_thread(function: Callable[[*Ts], T], *args: *Ts) -> T:
     """Like `asyncio.to_thread`, but cancelling also ends a child that the thread waits for."""
     token = _cancelled.set(cancelled := threading.Event())
@@ -145,7 +141,7 @@ class _Child:
             _check_cancelled()
             if self.used_bytes() > self._memory_bytes:
                 raise Stopped(_too_large(self._memory_bytes))
-        raise OutOfTime(f"takes longer than the limit of {seconds:.3g} seconds.")
+        raise Stopped(f"takes longer than the limit of {seconds:.3g} seconds.")
 
     def used_bytes(self) -> int:
         import psutil

@@ -1,6 +1,5 @@
-"""`read_file`, `write_file`, `edit_file`, `copy_file` and `list_files`, inside the workspace."""
+"""The tools that read, search, write, edit, copy and list the workspace's files."""
 
-import asyncio
 import contextlib
 import filecmp
 import io
@@ -17,6 +16,13 @@ from stepwell.settings import Settings
 from stepwell.text import Decoded, NotText, read_text, storable
 from stepwell.tools.contract import Args, Conduct, Effect, Example, Hints, Impact, Result, Tool
 from stepwell.tools.shapes import Arguments, one_call, page_of, size_of
+from stepwell.tools.workspace.child import in_thread
+from stepwell.tools.workspace.documents import kinds
+from stepwell.tools.workspace.documents.document import Unreadable
+from stepwell.tools.workspace.documents.matching import MAX_QUERY_CHARS
+from stepwell.tools.workspace.documents.pages import page_of_document
+from stepwell.tools.workspace.documents.search import FileSearch
+from stepwell.tools.workspace.documents.shelf import Shelf
 from stepwell.tools.workspace.editing import diff_of, with_edit
 from stepwell.tools.workspace.encodings import Encodings, country_of, encode_like
 from stepwell.tools.workspace.folder import UNFINISHED, Workspace, pinned, store
@@ -43,7 +49,11 @@ WRITE_EXAMPLE = Example(
     [("write_file", {"path": "card.txt", "content": "Thank you for your help, Ana!"})],
     rank=50,
 )
+SEARCH_EXAMPLE = one_call(
+    "search_files", "Which file mentions the deposit?", "deposit", rank=44, query="deposit"
+)
 HINTS = {
+    "search_files": Hints([SEARCH_EXAMPLE]),
     "read_file": Hints([READ_EXAMPLE]),
     "list_files": Hints([one_call("list_files", "看看目录里有什么", "目录", rank=45)]),
     "write_file": Hints([WRITE_EXAMPLE], figures_in="content"),
@@ -54,6 +64,11 @@ class Reading(Arguments):
     path: str
     offset: NonNegativeInt = 0
     encoding: str | None = None
+
+
+class Seeking(Arguments):
+    query: str = Field(min_length=1, max_length=MAX_QUERY_CHARS)
+    path: str = "."
 
 
 class Writing(Arguments):
@@ -81,7 +96,7 @@ def make_tools(settings: Settings) -> list[Tool]:
         name: str, description: str, schema: type[Arguments], run: Method[Result], how: Conduct
     ) -> Tool:
         async def call(**args: object) -> Result:
-            return await asyncio.to_thread(_run, settings, run, **args)
+            return await in_thread(partial(_run, settings, run, **args))
 
         return Tool(
             name=name,
@@ -100,11 +115,13 @@ def make_tools(settings: Settings) -> list[Tool]:
     reads = partial(_run, settings, _Files.judge_read)
     read = Conduct(reads, "content", only_reads=True)
     browse = Conduct(reads, "files", only_reads=True)
+    search = Conduct(reads, "matches", only_reads=True)
     write = saving(_Files.judge_write, _Files.find_written)
     edit = Conduct(partial(_run, settings, _Files.judge_edit), "path")
     copy = saving(_Files.judge_copy, _Files.find_copied)
     return [
-        tool("read_file", "Read a text file.", Reading, _Files.read, read),
+        tool("read_file", "Read a text, PDF, Office or image file.", Reading, _Files.read, read),
+        tool("search_files", "Find a phrase in the files.", Seeking, _Files.search, search),
         tool("write_file", "Save text to a file.", Writing, _Files.write, write),
         tool("edit_file", "Replace one passage of a text file.", Editing, _Files.edit, edit),
         tool("copy_file", "Copy a file.", Copying, _Files.copy, copy),
@@ -138,24 +155,43 @@ class _Files(Workspace):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
+        self.settings = settings
+        self.shelf = Shelf(settings, self.root)
         self.result_chars = settings.tool_result_chars
         self.redact = settings.redact
         self.encodings = Encodings(settings.home)
 
     def read(self, path: str, offset: int = 0, encoding: str | None = None) -> Result:
-        real = self._existing(path)
+        real, encoding = self._existing(path), (encoding or "").strip()
+        facts: Result = {"path": str(self.relative(real))}
+        head = _head(real)
+        try:
+            if kinds.is_image(head):
+                result = facts | self.shelf.look_at(real)
+            elif kinds.is_document(real.name, head):
+                document = self.shelf.read(real, _country(), encoding)
+                result = page_of_document(document, offset, facts, self.result_chars)
+            else:
+                result = self._read_text(real, offset, encoding, facts)
+        except (NotText, Unreadable) as error:
+            raise ToolError(f"{path} {str(error).rstrip('.')}.") from None
+        self.note_read(real)
+        return result
+
+    def search(self, query: str, path: str = ".") -> Result:
+        country = _country() or country_of(query)
+        return FileSearch(self.settings, self, country).run(query, path)
+
+    def _read_text(self, real: Path, offset: int, encoding: str, facts: Result) -> Result:
         with pinned(real) as file:
             if file.stat().st_size > MAX_READ_BYTES:
-                raise ToolError(f"{path} is larger than the limit of {MAX_READ_BYTES >> 20} MB.")
+                raise Unreadable(f"is larger than the limit of {MAX_READ_BYTES >> 20} MB.")
             data = file.read_bytes()
-        encoding = (encoding or "").strip() or (self.encodings.recall(real, data) if offset else "")
-        try:
-            found = read_text(data, _country(), encoding)
-        except NotText as error:
-            raise ToolError(f"{path} {error}.") from None
+        if encoding:
+            self.shelf.forget(real)
+        encoding = encoding or (self.encodings.recall(real, data) if offset else "")
+        found = read_text(data, _country(), encoding)
         self.encodings.remember(real, data, found)
-        self.note_read(real)
-        facts: Result = {"path": str(self.relative(real))}
         if found.note or (found.encoding != "utf-8" and not found.mark):
             facts["encoding"] = found.encoding
         if found.note:
@@ -164,7 +200,7 @@ class _Files(Workspace):
         return page_of(text, offset, facts, self.result_chars)
 
     def write(self, path: str, content: str) -> Result:
-        target = self.target(path)
+        target = self._text_target(path)
         old = NEW_FILE
         if target.is_file() and current_call.get().approved:
             with pinned(target) as pin, pin.open("rb") as file:
@@ -204,7 +240,7 @@ class _Files(Workspace):
         return Impact(Effect.READS, (self.relative(self.locate(args.get("path", "."))),))
 
     def judge_write(self, args: Args) -> Impact:
-        return self._impact(self.target(args["path"]), lambda: str(args["content"]))
+        return self._impact(self._text_target(args["path"]), lambda: str(args["content"]))
 
     def judge_edit(self, args: Args) -> Impact:
         target = self._existing(args["path"])
@@ -246,6 +282,11 @@ class _Files(Workspace):
             f"{name} is a folder." if path.is_dir() else f"There is no file named {name}."
         )
 
+    def _text_target(self, name: str) -> Path:
+        target = self.target(name)
+        _refuse_unless_text(target)
+        return target
+
     def _copy_target(self, source: str, destination: str) -> Path:
         original = self.locate(source)
         if destination.endswith("/") or self.locate(destination).is_dir():
@@ -279,7 +320,7 @@ class _Files(Workspace):
             raise ToolError(f"{name} is larger than the limit of {MAX_READ_BYTES >> 20} MB.")
         with contextlib.suppress(NotText):
             # A PDF can pass for text, but an edit would break its table of offsets.
-            if not data.startswith(b"%PDF-"):
+            if not kinds.PDF.match(data):
                 return data, read_text(data, _country(), self.encodings.recall(path, data))
         raise ToolError(f"{name} is not a text file, so it cannot be edited.")
 
@@ -294,6 +335,22 @@ class _Files(Workspace):
     def _saved(self, target: Path) -> Result:
         self.note_written(target)
         return {"path": str(self.relative(target)), "saved_bytes": target.stat().st_size}
+
+
+def _refuse_unless_text(target: Path) -> None:
+    """Text would destroy a document or an image, and a new one made of text would not open."""
+    head = _head(target) if target.is_file() else b""
+    if kinds.is_document(target.name, head) or kinds.is_image(head):
+        harm = "would destroy" if head else "cannot make"
+        raise ToolError(
+            f"Plain text {harm} {target.name}, which is not a text file. Nothing was written:"
+            " save to a name that ends in .md, .txt or .csv."
+        )
+
+
+def _head(real: Path) -> bytes:
+    with pinned(real) as pin, pin.open("rb") as file:
+        return file.read(kinds.HEAD_BYTES)
 
 
 def _country() -> str:
