@@ -21,7 +21,7 @@ from benchmarks.speed.report import SECTIONS, UNTIMED
 from benchmarks.speed.results import Results, Sheet
 from benchmarks.speed.sizes import TINY, Sizes
 
-SERVERS = ("stepwell", *PEERS, "floor")
+SERVERS = ("stepwell", *PEERS, "floor", "markitdown")
 
 
 def parse(arguments):

@@ -42,6 +42,13 @@ class Environments:
             self._ready[name] = await (self._peer(name) if name in PEERS else self._stepwell())
         return self._ready[name]
 
+    async def markitdown(self):
+        """The Python of the peer that reads documents, which needs none of those libraries."""
+        python = await self._create("markitdown")
+        await _install(python, "markitdown[pdf,xlsx]")
+        await self._note_versions(python, "markitdown")
+        return python
+
     async def _stepwell(self):
         python = Path(sys.executable)
         if self._python:

@@ -13,6 +13,7 @@ LABELS = {
     "aegra": "Aegra",
     "skeino": "skeino",
     "floor": "No server",
+    "markitdown": "markitdown",
 }
 
 

@@ -149,7 +149,7 @@ async def test_a_stray_byte_in_utf8_is_never_passed_over_in_silence(file, text):
         (b"a\rb\r", "a\nc\n", b"a\rc\r"),
         (b'h\r\n"x\ny"\r\n', 'h\nnew\n"x\ny"\n', b'h\r\nnew\r\n"x\ny"\r\n'),
         (b"\xef\xbb\xbfa", "\ufeffb", b"\xef\xbb\xbfb"),
-        (b"\x89PNG\r\n\0\0", "é\n", "é\n".encode()),
+        (b"\x89ELF\r\n\0\0", "é\n", "é\n".encode()),
         (CHINESE.encode("gbk") + b"\r\n" * 3, "长沙\n", "长沙\r\n".encode("gbk")),
     ],
 )

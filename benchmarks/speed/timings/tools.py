@@ -64,6 +64,7 @@ def _entries(is_large, sizes, text, url):
     yield "find_fish", species, {"habitat": "freshwater", "limit": limit}, "sources"
     yield "list_files", "1 file, 10,000", {"path": "many"}, ".txt"
     yield "read_file", size, {"path": "text.txt"}, text[:20]
+    yield "search_files", size, {"query": text[:20], "path": "text.txt"}, "line 1"
     yield "write_file", size, {"path": "new/{n}.txt", "content": text}, "new/"
     yield "copy_file", size, {"source": "text.txt", "destination": "copies/{n}.txt"}, "copies/"
     yield "run_shell", f"printing {size}", {"command": "cat text.txt"}, text[:20]
