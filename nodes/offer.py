@@ -16,6 +16,7 @@ from langchain_core.tools import BaseTool
 
 from stepwell.model import Profile, plan
 from stepwell.model.parsing import Reply
+from stepwell.model.profile import reply_limit
 from stepwell.model.window import count_tokens
 from stepwell.tools.contract import Tool
 from stepwell.tools.names import free_name, is_listed, origin_of
@@ -101,8 +102,9 @@ class Catalogue:
     def offer(
         self, wanted: tuple[str, ...] | None, profile: Profile, suspects: frozenset[str]
     ) -> Offer:
-        room = profile.context_tokens - (profile.output_tokens or 0)
-        return self._offers(wanted, room, profile.style == "plan", self.refused | suspects)
+        window = profile.window_tokens
+        room = window - (reply_limit(profile.output_tokens, window) or 0)
+        return self._offers(wanted, room, profile.is_plan, self.refused | suspects)
 
     def _offer(
         self, wanted: tuple[str, ...] | None, room: int, is_plan: bool, refused: frozenset[str]

@@ -156,3 +156,11 @@ async def test_a_small_model_is_held_to_the_two_tools_and_given_the_names(model,
     grammar = json.dumps(model.bodies[0]["response_format"])
     assert "call_tool" in grammar and "routine_job" not in grammar
     assert "t_17 (查询快递" in model.bodies[0]["messages"][0]["content"]
+
+
+async def test_tools_are_held_back_once_the_window_proves_small(model):
+    too_long = error(400, "This model's maximum context length is 4096 tokens.")
+    model.script = [lambda body: too_long if len(json.dumps(body)) > 4 * 4096 else "Done."]
+    state, _ = await ask(build_agent(tools=office()[:100]))
+    assert state["answer"] == "Done."
+    assert offered(model.bodies[-1]) == ["find_tools", "call_tool"]
