@@ -200,8 +200,11 @@ def send(client, method, path, given, **headers):
     """The status and the text. A stream that stays open is read until it falls silent."""
     options = {"params": given} if isinstance(given, str) else {"json": given}
     headers |= {"last-event-id": "-", "accept": "application/json, text/event-stream"}
-    text, patience = "", httpx.Timeout(30, read=0.15 if path.endswith("/stream/events") else 30)
-    with client.stream(method, path, headers=headers, timeout=patience, **options) as reply:
+    text = ""
+    with client.stream(method, path, headers=headers, **options) as reply:
+        if path.endswith("/stream/events"):
+            # Only now, since the status may be slow to come.
+            reply.request.extensions["timeout"]["read"] = 0.15
         try:
             for part in reply.iter_text():
                 text += part
