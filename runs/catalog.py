@@ -146,7 +146,7 @@ def _apply_env(env: object, folder: Path) -> None:
     elif isinstance(env, dict):
         given = {name: value for name, value in env.items() if value is not None}
         export({name: v if isinstance(v, str) else json.dumps(v) for name, v in given.items()})
-    else:
+    elif not isinstance(env, list):  # An older form, which names variables that are set already.
         raise SettingsError('"env" must be the name of a file, or an object of variables.')
 
 

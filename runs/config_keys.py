@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from stepwell.errors import SettingsError
 
 _READ = {"graphs", "dependencies", "env", "auth", "store", "checkpointer", "http", "webhooks"}
-# These only say how to build an image, so a server that ignores them behaves no differently.
+# These only describe an image or a package, so a server that ignores them behaves no differently.
 _FOR_BUILDS = {
     "$schema",
     "_INTERNAL_docker_tag",
     "api_version",
+    "author",
     "base_image",
     "dockerfile_lines",
     "image_distro",
@@ -24,7 +25,11 @@ _FOR_BUILDS = {
 }
 # Stepwell stores all data itself, and never unpickles or imports what it reads: so `path` and
 # `serde` can be passed over.
-_READ_INSIDE = {"store": {"index", "ttl"}, "checkpointer": {"ttl"}}
+_READ_INSIDE = {
+    "store": {"index", "ttl"},
+    "checkpointer": {"ttl"},
+    "auth": {"path", "openapi", "cache", "disable_studio_auth"},
+}
 _PROTECTING = ("auth", "encryption", "http", "webhooks")
 
 
@@ -35,7 +40,8 @@ def check_keys(config: Mapping[str, object], file: str) -> Iterator[str]:
         raise SettingsError(f'{file} sets "encryption", which Stepwell does not support: {cure}.')
     for key in sorted(config.keys() - _READ - _FOR_BUILDS):
         if config[key]:
-            yield pass_over(key, _PROTECTING, file)
+            is_section = isinstance(config[key], dict)
+            yield pass_over(key, _PROTECTING if is_section else (), file)
     for name, read in _READ_INSIDE.items():
         section = config.get(name)
         for key in sorted(section.keys() - read) if isinstance(section, dict) else ():

@@ -51,9 +51,7 @@ class HeaderChoice(BaseModel, extra="forbid"):
         def is_among(patterns: list[str] | None) -> bool:
             return any(fnmatchcase(name, pattern.lower()) for pattern in patterns or ())
 
-        if is_among(self.excludes) or name in _KEY_HEADERS:
-            return False
-        return is_among(["x-*"] if self.includes is None else self.includes)
+        return is_among(self.includes) and not is_among(self.excludes) and name not in _KEY_HEADERS
 
 
 class HttpSection(BaseModel, extra="allow"):
@@ -75,7 +73,8 @@ class HttpSection(BaseModel, extra="allow"):
     disable_ui: bool = False
     disable_event_streaming: bool = False
     disable_a2a: bool = False
-    """There are no such routes to take away."""
+    disable_studio_auth: bool = False
+    """Stepwell has neither, so there is nothing to take away."""
 
     disable_webhooks: bool = False
 

@@ -11,11 +11,12 @@ from langgraph.graph import END
 from langgraph.runtime import RunControl
 from langgraph.types import StateSnapshot
 
-from stepwell.runs.access.gate import stored_caller
+from stepwell.runs.access.gate import Who, stored_caller, user_of
 from stepwell.runs.catalog import Graph
 from stepwell.runs.execution import resumes
 from stepwell.runs.execution.services import Services
 from stepwell.runs.execution.state_repair import StateRepair, try_reading, unvalidated
+from stepwell.runs.records import Json
 from stepwell.runs.requests import specs
 from stepwell.runs.requests.checks import with_checked_messages
 from stepwell.runs.storage import history
@@ -47,6 +48,17 @@ async def has_started(services: Services, run: Row) -> bool:
     return head is not None and head.metadata.get("run_id") == run["run_id"]
 
 
+def _expected_by_projects(who: Who) -> Json:
+    """Graphs that were written for `langgraph dev` count on these, with `auth` and without."""
+    if user := user_of(who):
+        return {"user_id": user.identity}
+    return {
+        "langgraph_auth_user": None,
+        "langgraph_auth_user_id": "",
+        "langgraph_auth_permissions": [],
+    }
+
+
 class Attempt:
     def __init__(self, services: Services, run: Row, token: str) -> None:
         claim = Claim(run["thread"], run["revision"], token)
@@ -68,6 +80,8 @@ class Attempt:
         run, spec, services = self.run, self.spec, self._services
         ids = {name: run[name] for name in ("thread_id", "run_id", "graph_id")}
         config = specs.graph_config(spec, self.who, **ids)
+        if services.config:
+            config["configurable"] = _expected_by_projects(self.who) | config["configurable"]
         store = services.store(run["owner"])
         opening = services.catalog.open(
             run["graph_id"], config, store, "threads.create_run", spec.context

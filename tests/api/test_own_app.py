@@ -106,7 +106,7 @@ def test_such_a_client_acts_for_the_runs_user_and_no_header_does(serve):
     http = serve(config_with({}, **AUTH))
     for way in ("async", "sync", "own loop"):
         seen = run(http, "caller", ADA, way=way)["seen"]["seen"]
-        assert seen == {"langgraph_auth_user_id": "ada"}
+        assert seen == {"user_id": "ada"}
     assert "for whom" in run(http, "caller", ADA, way="bare thread")["__error__"]["message"]
     counts = [http.post("/threads/count", headers={"Authorization": u}) for u in ("ada", "bob")]
     assert [count.json() for count in counts] == [2, 0]
@@ -132,7 +132,7 @@ def test_the_config_says_where_a_login_is_asked_for(serve, order, is_guarded):
     assert http.post("/alias").status_code == 401
     assert http.get("/").status_code == (401 if is_guarded else 200)
     seen = http.post("/ask", headers=ADA).json()["seen"]
-    assert seen == ({"langgraph_auth_user_id": "ada"} if is_guarded else {})
+    assert seen == ({"user_id": "ada"} if is_guarded else {})
 
 
 async def test_a_waiting_run_starts_after_the_lifespan_has_set_up():

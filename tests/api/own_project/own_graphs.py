@@ -24,7 +24,7 @@ async def show_config(state, config):
     if state.get("way") == "hang":
         await asyncio.Future()
     shown = config["configurable"].items()
-    return {"seen": {k: v for k, v in shown if k.startswith("x-") or k.endswith("user_id")}}
+    return {"seen": {k: v for k, v in shown if v and (k.startswith("x-") or k == "user_id")}}
 
 
 async def ask():
