@@ -44,6 +44,9 @@ class AuthSection(BaseModel, extra="forbid"):
     disable_studio_auth: bool = True
     """Studio's header opens nothing, whatever this says."""
 
+    allow_langsmith_api_keys: bool = False
+    """Nor does a LangSmith key."""
+
     openapi: Json | None = None
     cache: Json | None = None
     """Only saves calls: `authenticate` is asked about every request."""

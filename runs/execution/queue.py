@@ -7,6 +7,7 @@ what keeps a thread's runs in order, whatever the dispatcher does. Each function
 the caller's transaction, on a thread whose row is locked.
 """
 
+import json
 import uuid
 from dataclasses import dataclass, field, replace
 
@@ -16,7 +17,7 @@ from stepwell.runs.execution import resumes
 from stepwell.runs.execution.outbox import record_delivery
 from stepwell.runs.execution.services import Services
 from stepwell.runs.records import CancelAction, RunSpec, RunStatus, expiry, timestamp
-from stepwell.runs.requests.specs import dump_spec
+from stepwell.runs.requests.specs import dump_spec, load_spec
 from stepwell.runs.storage import thread_rows
 from stepwell.runs.storage.database import Reader, Row, Transaction
 from stepwell.runs.storage.history import undo_revision
@@ -97,14 +98,14 @@ class Queue:
             created_at=now,
             updated_at=now,
         )
-        named = {"graph_id": new_run.graph_id, "assistant_id": spec.assistant_id}
+        # Until a waiting run's turn comes, the state is still that of the graph before it.
+        is_first = stage == "ready" or "graph_id" not in json.loads(thread["metadata"])
         await sql.update(
             "threads",
             thread["id"],
             status="busy" if busy or stage == "ready" else thread["end_status"],
-            metadata=await thread_rows.merge_metadata(sql, thread, named),
-            config=as_text({k: v for k, v in spec.config.items() if k != "metadata"}),
             updated_at=now,
+            **await _naming(sql, thread, new_run.graph_id, spec) if is_first else {},
         )
         if stage == "ready":
             await self._services.dispatcher.submit(sql, run)
@@ -207,6 +208,7 @@ class Queue:
         if head is not None and head["stage"] == "queued":
             await sql.update("runs", head["id"], stage="ready")
             await self._services.dispatcher.submit(sql, head)
+            columns |= await _naming_anew(sql, head)
         if head is None or head["stage"] != "claimed":
             columns["claim"] = None
         expires_at = expiry(thread["ttl_minutes"])
@@ -242,3 +244,20 @@ class Queue:
                 await self.release(sql, run)
         await self.advance(sql, thread)
         sql.signal(STOP)
+
+
+async def _naming(sql: Transaction, thread: ThreadRow, graph_id: str, spec: RunSpec) -> Row:
+    """The columns that say with which graph and config a thread's state is read."""
+    named = {"graph_id": graph_id, "assistant_id": spec.assistant_id}
+    return {
+        "metadata": await thread_rows.merge_metadata(sql, thread, named),
+        "config": as_text({k: v for k, v in spec.config.items() if k != "metadata"}),
+    }
+
+
+async def _naming_anew(sql: Transaction, run: Row) -> Row:
+    # The caller's copy of the thread may lack the metadata, or be out of date.
+    thread = await thread_rows.lock_thread(sql, run["thread"])
+    assert thread is not None
+    spec = load_spec(await sql.value("SELECT spec AS value FROM runs WHERE id = ?", run["id"]))
+    return await _naming(sql, thread, run["graph_id"], spec)

@@ -8,7 +8,7 @@ from typing import TypedDict
 
 import pytest
 from langgraph.config import get_config, get_store
-from langgraph.graph import START, StateGraph
+from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 from langgraph_sdk.runtime import ServerRuntime
 from pydantic import BaseModel
@@ -37,6 +37,16 @@ async def test_a_command_wins_over_the_input_beside_it(open_engine):
         await finish(engine, "t", spec())
         outcome = await finish(engine, "t", spec(input={"seen": "no"}, command={"resume": "yes"}))
     assert outcome.values == {"seen": "yes"}
+
+
+async def test_a_waiting_run_of_another_graph_leaves_the_state_readable(database, open_engine):
+    later = StateGraph(MessagesState).add_node("n", lambda _: {}).add_edge(START, "n")
+    async with open_engine(graphs={"g": one_node(lambda _: {"seen": 1}), "later": later}) as engine:
+        await finish(engine, "t", spec())
+        await engine.runs.create("", "t", RunSpec("later", {}, after_seconds=600))
+        assert (await engine.states.get("", "t"))["values"] == {"seen": 1}
+        await finish(engine, "t", RunSpec("later", {}, after_seconds=0.01))
+        assert await engine.threads.count("", metadata={"graph_id": "later"}) == 1
 
 
 UNSAVED = one_node(lambda _: {"seen": "inner"}, checkpointer=False)
