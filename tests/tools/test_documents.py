@@ -180,7 +180,8 @@ async def test_a_document_is_parsed_once_until_it_changes(read, workspace, monke
     await read("a.pdf", REPORT)
     with monkeypatch.context() as no_time_to_parse:
         no_time_to_parse.setenv("STEPWELL_TOOL_TIMEOUT_SECONDS", "1e-9")
-        assert "Second" in (await use("read_file", path="a.pdf", offset=20))["content"]
+        later = await use("read_file", path="a.pdf", offset=20, encoding="utf-8")
+        assert "Second" in later["content"]
     before = (workspace / "a.pdf").stat()
     (workspace / "a.pdf").write_bytes(REPORT.replace(b"First", b"Fresh"))
     os.utime(workspace / "a.pdf", ns=(before.st_atime_ns, before.st_mtime_ns))

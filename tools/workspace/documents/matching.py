@@ -11,7 +11,8 @@ from stepwell.tools.workspace.documents.document import Document, mark_of
 MAX_QUERY_CHARS = 300
 BLOCK_CHARS = 4000
 # What we add to a document's text, what cannot be seen, and the commas of 1,234.
-UNSEEN = re.compile(r"\[\^[ec]?\d+\]|~~|[\xad\u200b-\u200f\u2060\ufeff]|,(?<=\d,)(?=\d{3})")
+# Apart, since each then starts with one character, and is found many times faster.
+UNSEEN = [r"\[\^[ec]?\d+\]", "~~", r"[\xad\u200b-\u200f\u2060\ufeff]", r",(?<=\d,)(?=\d{3})"]
 PLAINER = {"‘": "'", "’": "'", "“": '"', "”": '"', "‐": "-", "–": "-", "−": "-", "¶": "\n"}
 # Scripts that put no spaces between words, so that a space or a line's end there means nothing.
 UNSPACED = re.compile("[\u0e00-\u0eff\u2e80-\u9fff\uac00-\ud7af\U00020000-\U0003ffff]")
@@ -21,7 +22,9 @@ def fold(text: str) -> str:
     text = unicodedata.normalize("NFKC", text).casefold()
     for fancy, plain in PLAINER.items():
         text = text.replace(fancy, plain)
-    return UNSEEN.sub("", text)
+    for pattern in UNSEEN:
+        text = re.sub(pattern, "", text)
+    return text
 
 
 def squeeze(text: str) -> bytes:

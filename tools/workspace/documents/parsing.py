@@ -1,5 +1,6 @@
 """Any file's bytes as a document. This runs in the child process."""
 
+import gc
 import re
 
 from stepwell.errors import ToolError
@@ -28,7 +29,12 @@ def parse(name: str, data: bytes, country: str = "", encoding: str = "") -> Docu
 
 
 def parse_for_search(name: str, data: bytes, country: str, encoding: str) -> tuple[Document, bytes]:
-    document = parse(name, data, country, encoding)
+    # Looking for cycles among a large sheet's cells would take a quarter of the time.
+    gc.disable()
+    try:
+        document = parse(name, data, country, encoding)
+    finally:
+        gc.enable()
     return document, matching.squeeze(matching.searchable(document))
 
 

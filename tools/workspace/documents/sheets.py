@@ -116,6 +116,8 @@ def _text_of(value: object) -> str:
         case datetime.datetime():
             nearest = value + datetime.timedelta(milliseconds=500 if value.year < 9999 else 0)
             return nearest.isoformat(" ", "seconds").removesuffix(" 00:00:00")
+        case datetime.date():
+            return value.isoformat()
         case datetime.timedelta():
             minutes, seconds = divmod(round(abs(value.total_seconds())), 60)
             return f"{'-' * (value.days < 0)}{minutes // 60}:{minutes % 60:02}:{seconds:02}"

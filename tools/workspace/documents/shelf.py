@@ -100,7 +100,7 @@ class Shelf:
         entry, reading = self._load(name := _digest(bytes(real))), f"{country}/{encoding}"
         if entry and (entry.label.is_late and is_patient):
             entry = None
-        if entry and entry.label.reading != reading and (entry.label.reading or encoding):
+        if entry and (entry.label.reading not in ("", reading) or (encoding and entry.label.fault)):
             entry = None
         with pinned(real) as file:
             status = file.stat()
