@@ -1,0 +1,1 @@
+"""Files as SQL tables, and charts of them. They are read and queried in a child process."""

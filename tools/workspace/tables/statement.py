@@ -1,0 +1,170 @@
+"""Checks that SQL is one SELECT, and points it from the files that it names to loaded tables."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from stepwell.errors import ToolError
+from stepwell.tools.workspace.tables.source import ENDINGS, TableRef
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+Node = dict[str, Any]
+
+ENDING = rf"\.(?:{'|'.join(ENDINGS)}|txt)\b"
+BARE_FILE = re.compile(
+    rf"""'[^']*'|"[^"]*"|\b(FROM|JOIN|DESCRIBE|SUMMARIZE)\s+"""
+    rf"""(?:\[([^\]']+)\]|([^\s'"`(),;]+{ENDING}[^\s'"`(),;]*))""",
+    re.IGNORECASE,
+)
+READER = re.compile(r"read_(csv|json|ndjson|parquet|xlsx?|excel)(_auto)?|parquet_scan|st_read")
+GENERATORS = ("range", "generate_series", "unnest", "json_each", "json_tree")
+OPTIONS = (
+    "sheet", "header", "skip", "delim", "encoding", "dateformat", "decimal_separator",
+    "all_varchar", "totals", "filename",
+)  # fmt: skip
+SPELLINGS = {"sep": "delim", "delimiter": "delim", "sheet_name": "sheet", "layer": "sheet"}
+# These ask for what is done anyway. Rows are never dropped, whatever `ignore_errors` says.
+NEEDLESS = (
+    "auto_detect", "sample_size", "union_by_name", "null_padding", "ignore_errors", "strict_mode",
+    "format",
+)  # fmt: skip
+RANKING = ("min", "max", "median", "arg_min", "arg_max", "min_by", "max_by")
+ONE_SELECT = "Give one SELECT, such as SELECT * FROM 'sales.csv'. Files cannot be changed."
+
+
+class Select:
+    """The nth of `tables` must be loaded as `file_n` before `sql` runs."""
+
+    def __init__(self, db: DuckDBPyConnection, sql: str) -> None:
+        tree = _parse(db, sql)
+        nodes = list(_nodes(tree))
+        self.tables: list[TableRef] = []
+        self.functions = {node["function_name"] for node in nodes if "function_name" in node}
+        self.columns = _columns(nodes)
+        self.has_star = any(node.get("class") == "STAR" for node in nodes)
+        self.ranked = _columns([part for node in nodes for part in _ranked_by(node)])
+        """Columns whose order matters."""
+        own = {cte["key"].lower() for n in nodes for cte in n.get("cte_map", {}).get("map", ())}
+        aliases: dict[str, str] = {}
+        for node in nodes:
+            if table := _table_in(node, own):
+                self._point(node, table, aliases)
+        for node in nodes:
+            if len(names := node.get("column_names", ())) > 1:
+                names[0] = aliases.get(names[0], names[0])
+        [(self.sql,)] = db.execute("SELECT json_deserialize_sql(?)", [json.dumps(tree)]).fetchall()
+
+    def _point(self, node: Node, table: TableRef, aliases: dict[str, str]) -> None:
+        if table not in self.tables:
+            self.tables.append(table)
+        name, stem = f"file_{self.tables.index(table)}", _stem(table)
+        if not node.get("alias"):
+            aliases[table.names[0]] = stem
+        kept = {key: node[key] for key in ("sample", "column_name_alias") if key in node}
+        alias = node.get("alias") or stem
+        node.clear()
+        node.update(kept, type="BASE_TABLE", alias=alias, table_name=name)
+        node["qualified_name"] = {"path": [name]}
+
+
+def _parse(db: DuckDBPyConnection, sql: str) -> Node:
+    def serialized(text: str) -> Node:
+        [(tree,)] = db.execute("SELECT json_serialize_sql(?)", [text]).fetchall()
+        return dict(json.loads(tree))
+
+    def quote(match: re.Match[str]) -> str:
+        return f"{match[1]} '{match[2] or match[3]}'" if match[1] else match[0]
+
+    sql = re.sub(r"^\s*```(?:sql)?\s|```\s*$", "", sql)
+    if (tree := serialized(sql))["error"]:
+        tree = serialized(BARE_FILE.sub(quote, sql))
+    if tree["error"] and tree["error_type"] == "parser":
+        raise ToolError(
+            f"The SQL is not valid: {tree['error_message'][:300]}. Put a file's name in 'single"
+            " quotes', and a column's name in \"double quotes\"."
+        )
+    if tree["error"] or len(tree["statements"]) != 1:
+        is_pivot = re.search(r"(?i)\bpivot\b", sql)
+        raise ToolError("PIVOT needs its values: ON year IN (1, 2)." if is_pivot else ONE_SELECT)
+    return tree
+
+
+def _nodes(tree: object) -> Iterator[Node]:
+    if isinstance(tree, dict):
+        yield tree
+    if isinstance(tree, dict | list):
+        for part in tree.values() if isinstance(tree, dict) else tree:
+            yield from _nodes(part)
+
+
+def _columns(nodes: list[Node]) -> set[str]:
+    return {node["column_names"][-1].lower() for node in nodes if node.get("column_names")}
+
+
+def _arguments(call: Node) -> list[Node]:
+    return [argument["expression"] for argument in call.get("arguments", ())]
+
+
+def _ranked_by(node: Node) -> list[Node]:
+    if node.get("function_name") in RANKING:
+        return _arguments(node)[-1:]
+    if re.match("COMPARE_(LESS|GREATER|BETWEEN)", str(node.get("type"))):
+        return [node[side] for side in ("left", "right", "input") if side in node]
+    return [order["expression"] for order in node.get("orders", ())]
+
+
+def _table_in(node: Node, own: set[str]) -> TableRef | None:
+    if node.get("type") == "SHOW_REF" and not node.get("query"):
+        raise ToolError("Each file is a table. For its columns, use DESCRIBE 'sales.csv'.")
+    if node.get("type") == "BASE_TABLE":
+        name = ".".join(node["qualified_name"]["path"])
+        return None if name.lower() in own else TableRef((name,))
+    if node.get("type") != "TABLE_FUNCTION":
+        return None
+    name = node["function"]["function_name"].lower()
+    if name in GENERATORS:
+        return None
+    if not READER.fullmatch(name):
+        raise ToolError(f"{name}() is not available. A file is a table: FROM 'sales.csv'.")
+    return _read_by(node["function"])
+
+
+def _read_by(call: Node) -> TableRef:
+    names: list[str] = []
+    options = {}
+    for argument in call["arguments"]:
+        value, key = argument["expression"], argument.get("name")
+        if value["type"] == "COMPARE_EQUAL":
+            value, key = value["right"], _constant(value["left"])
+        key = (key or "").lower()
+        if (key := SPELLINGS.get(key, key)) in OPTIONS:
+            options[key] = _constant(value)
+        elif not key and names:
+            options["sheet"] = _constant(value)
+        elif not key:
+            is_list = value.get("function_name") == "list_value"
+            names = [_constant(part) for part in (_arguments(value) if is_list else [value])]
+        elif key not in NEEDLESS:
+            raise ToolError(f"There is no option {key}. There are: {', '.join(OPTIONS)}.")
+    if not names:
+        raise ToolError(ONE_SELECT)
+    return TableRef(tuple(names), options)
+
+
+def _constant(node: Node) -> str:
+    if node["type"] == "COLUMN_REF":
+        return ".".join(node["column_names"])
+    if node["type"] != "VALUE_CONSTANT":
+        raise ToolError("Write a file's name and its options as plain values.")
+    return str(node["literal"].get("text", ""))
+
+
+def _stem(table: TableRef) -> str:
+    """The name that a query may put before a column: the sheet's, or else the file's."""
+    file, *sheet = re.split(ENDING, table.names[0], maxsplit=1, flags=re.IGNORECASE)
+    return "".join(sheet)[1:] or file.rpartition("/")[2] or "file"
