@@ -8,6 +8,7 @@ from langchain_core.outputs import ChatGenerationChunk
 from langchain_core.tools import tool
 from langgraph.config import get_stream_writer
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.graph.message import push_message
 from langgraph.prebuilt import ToolNode, ToolRuntime
 from langgraph.types import Send, interrupt
 
@@ -41,6 +42,14 @@ async def play(state: MessagesState, config):
 
 async def spell(word: str):
     return {"messages": [await Chunks(chunks=[{"content": each} for each in word]).ainvoke("go")]}
+
+
+async def write_twice(state: MessagesState):
+    """As the built-in agent does: text by hand, a retry that differs, and the calls at the end."""
+    for key, text in (("broken", "Hal"), ("kept", "Whole")):
+        push_message(AIMessageChunk(text, id=key), state_key=None)
+    call = {"id": "a", "name": "find", "args": {}}
+    return {"messages": [AIMessage("Whole", id="kept", tool_calls=[call])]}
 
 
 async def announce(state: Log):
@@ -92,6 +101,7 @@ boss.add_edge(START, "plan").add_conditional_edges(
 choir = StateGraph(MessagesState).add_node(spell)
 choir.add_conditional_edges(START, lambda _: [Send("spell", word) for word in ("abcd", "wxyz")])
 
+retrying = chain(write_twice, state=MessagesState)
 player = chain(play, state=MessagesState)
 boss, choir = boss.compile(), choir.compile()
 announcer, flooding, setting = chain(announce), chain(flood), chain(ask_with_setting)

@@ -218,6 +218,11 @@ def test_a_failure_ends_the_open_message_and_the_run(talk):
     assert said(events, "lifecycle")[-1]["error"] == "the line dropped"
 
 
+def test_a_message_that_a_retry_replaced_ends_empty(talk):
+    broken, text, call = blocks(talk.run("retrying", say("hi")))
+    assert (broken["text"], text["text"], call["type"]) == ("", "Whole", "tool_call")
+
+
 def test_messages_that_one_node_writes_at_once_are_not_mixed(talk):
     by_id, by_node = defaultdict(str), defaultdict(str)
     for params in (event["params"] for event in talk.run("choir", say("sing"))):

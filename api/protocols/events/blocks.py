@@ -31,7 +31,7 @@ def parts_of(message: Json) -> list[Json]:
 
 
 def call_chunks(message: Json) -> list[Json]:
-    whole = [call | {"args": as_text(call["args"])} for call in message.get("tool_calls", ())]
+    whole = [call | {"args": as_text(call.get("args"))} for call in message.get("tool_calls") or ()]
     calls = message.get("tool_call_chunks") or [*whole, *message.get("invalid_tool_calls", ())]
     return [
         {"type": "tool_call_chunk"} | {k: call.get(k) for k in ("id", "name", "args", "index")}
@@ -117,6 +117,10 @@ class Blocks:
                 # @langchain/react 1.1 knows no `tool-call-delta`, and reads this older form first.
                 change["content"] = {"type": kind, name: piece}
             yield {"event": "content-block-delta", "index": block.index} | change
+
+    def empty(self) -> None:
+        for block in self._blocks.values():
+            block.fields, block.pieces = {"type": "text"}, []
 
     def finish(self) -> Iterator[Json]:
         for block in self._blocks.values():

@@ -49,7 +49,7 @@ class MessageChannel:
         """The ids of the calls that a tool has been given."""
 
         self._drafts: dict[tuple[Namespace, str], _OpenMessage] = {}
-        self._finished: set[str] = set()
+        self._started: set[str] = set()
 
     def add(self, ns: Namespace, message: Json, metadata: Json) -> Iterator[Notice]:
         draft = self._drafts.get((ns, message["id"]))
@@ -70,7 +70,7 @@ class MessageChannel:
             return "ls_model_type" in metadata or message.get("tool_call_id") in self.tool_calls
         # Some providers send their count of tokens after the chunk that is marked as last.
         return bool(
-            message["id"] not in self._finished or message["content"] or call_chunks(message)
+            message["id"] not in self._started or message["content"] or call_chunks(message)
         )
 
     def _begin(self, ns: Namespace, key: str, metadata: Json) -> _OpenMessage:
@@ -78,14 +78,22 @@ class MessageChannel:
         if any((draft.ns, draft.node) == (ns, node) for draft in self._drafts.values()):
             # @langchain/react 1.1 keeps messages apart by namespace and node alone.
             node = f"{node}:{key}"
+        self._started.add(key)
         task = metadata.get("langgraph_checkpoint_ns", "").rpartition(":")[2]
         return self._drafts.setdefault((ns, key), _OpenMessage(key, ns, node, task))
 
     def end_task(self, task: Json) -> Iterator[Notice]:
-        """A node that streams text by hand marks no last chunk, and returns its calls later."""
-        for draft in [draft for draft in self._drafts.values() if draft.task == task["id"]]:
-            if not draft.blocks.has_calls:
-                yield from draft.add(call_chunks(_returned(task["result"], draft.id)))
+        """End what the task left open: text that it streamed by hand, or that a retry replaced."""
+        left = [draft for draft in self._drafts.values() if draft.task == task["id"]]
+        returned = _replies_in(task["result"]) if left else {}
+        has_replied = not self._started.isdisjoint(returned)
+        for draft in left:
+            if draft.id in returned and not draft.blocks.has_calls:
+                yield from draft.add(call_chunks(returned[draft.id]))
+            elif draft.id not in returned and has_replied:
+                # A client cannot be told to drop a message, but it can be left with an empty one.
+                draft.blocks.empty()
+                draft.response_metadata["finish_reason"] = "error"
             yield from self._finish(draft, error_text(task["error"]))
 
     def end_step(self, ns: Namespace) -> Iterator[Notice]:
@@ -98,7 +106,6 @@ class MessageChannel:
 
     def _finish(self, draft: _OpenMessage, error: str | None = None) -> Iterable[Notice]:
         del self._drafts[draft.ns, draft.id]
-        self._finished.add(draft.id)
         return [draft.tell({"event": "error", "message": error})] if error else draft.finish()
 
 
@@ -119,10 +126,13 @@ def _start(message: Json, metadata: Json) -> Json:
     return start | named | {"metadata": {key: value for key, value in facts.items() if value}}
 
 
-def _returned(result: Json, message_id: str) -> Json:
-    """The message with this id among what a task wrote, if it is there."""
-    for written in result.values():
-        for item in written if isinstance(written, list) else [written]:
-            if isinstance(item, dict) and (item.get("id"), item.get("type")) == (message_id, "ai"):
-                return item
-    return {}
+def _replies_in(result: Json) -> dict[str, Json]:
+    """The AI messages among what a task wrote, by id."""
+    written = (
+        item for each in result.values() for item in (each if type(each) is list else [each])
+    )
+    return {
+        item["id"]: item
+        for item in written
+        if isinstance(item, dict) and item.get("type") == "ai" and type(item.get("id")) is str
+    }
