@@ -1,4 +1,7 @@
-"""The Python SDK's own integration tests, fetched with its source and run unchanged."""
+"""The Python SDK's own integration tests, fetched with its source.
+
+One file has a server's address written in, which is replaced. The rest run unchanged.
+"""
 
 import os
 import subprocess
@@ -10,8 +13,16 @@ import pytest
 from tests.support.server import ServerProcess
 
 RELEASE = "0.4.17"
-# The other files, and the history tests, use event streaming, which the SDK has deprecated.
-FILES = ["assistants", "crons", "factory_graph", "runs", "store", "threads_crud"]
+WRITTEN_IN = 'URL = "http://localhost:2024"'
+# After a cancel the SDK waits for `completed` or `failed`, and so hangs on `langgraph dev` too.
+LEFT_OUT = "test_websocket.py or test_cancel.py"
+# The blocking client takes a second or two to close each stream, so more workers than cores pay.
+OPTIONS = ["-m", "integration", "-n", "3", "--timeout", "60", "-k", f"not ({LEFT_OUT})"]
+# Each worker would import every plugin that is installed.
+PLUGINS = {
+    "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+    "PYTEST_PLUGINS": "pytest_asyncio.plugin,pytest_timeout,xdist.plugin",
+}
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +33,13 @@ def sdk(tmp_path_factory):
     subprocess.run([*download, *source], check=True)
     with tarfile.open(next(folder.glob("*.tar.gz"))) as archive:
         archive.extractall(folder, filter="data")
-    return folder / f"langgraph_sdk-{RELEASE}"
+    root = folder / f"langgraph_sdk-{RELEASE}"
+    remote = root / "tests" / "integration" / "test_remote_graph_v3.py"
+    text = remote.read_text(encoding="utf-8")
+    assert WRITTEN_IN in text
+    text = text.replace(WRITTEN_IN, "from .conftest import BASE_URL as URL")
+    remote.write_text(text, encoding="utf-8")
+    return root
 
 
 @pytest.mark.timeout(600)
@@ -32,13 +49,12 @@ def test_the_sdks_integration_tests_pass(sdk, tmp_path, request, database):
     if database == "PostgreSQL":
         env["STEPWELL_DATABASE_URL"] = request.getfixturevalue("postgres").new_database()
     config = sdk / "integration" / "langgraph.json"
-    files = [f"tests/integration/test_{name}.py" for name in FILES]
     with ServerProcess(tmp_path, "--config", config, env=env) as server:
         result = subprocess.run(
-            [sys.executable, "-m", "pytest", "-m", "integration", "-k", "not history", *files],
+            [sys.executable, "-m", "pytest", *OPTIONS, "tests/integration"],
             cwd=sdk,
-            env=os.environ | {"LANGGRAPH_INTEGRATION_URL": server.url},
+            env=os.environ | PLUGINS | {"LANGGRAPH_INTEGRATION_URL": server.url},
             capture_output=True,
             encoding="utf-8",
         )
-    assert "= 22 passed, 2 deselected" in result.stdout, result.stdout + server.output
+    assert result.returncode == 0 and "= 51 passed" in result.stdout, result.stdout + server.output
