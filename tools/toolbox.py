@@ -20,6 +20,7 @@ from stepwell.tools.external.mcp.config import read_servers
 from stepwell.tools.names import adopt_all, adopted, is_listed, origin_of
 from stepwell.tools.web import pages, places, search, weather
 from stepwell.tools.workspace import files, shell
+from stepwell.tools.workspace.tables import tools as tables
 
 logger = logging.getLogger(__name__)
 
@@ -75,6 +76,7 @@ def _built_in(settings: Settings) -> list[BaseTool]:
         pages.make_tool(settings),
         *fishbase.make_tools(settings),
         *files.make_tools(settings),
+        *tables.make_tools(settings),
         shell.make_tool(settings),
     ]
 

@@ -50,7 +50,7 @@ async def test_a_tool_that_lacks_its_key_is_withheld_with_the_reason():
     assert " ".join(tool.name for tool in toolbox.tools) == (
         "calculate get_weather web_search read_page lookup_fish find_fish"
         " read_file search_files write_file"
-        " edit_file copy_file list_files run_shell"
+        " edit_file copy_file list_files query_data draw_chart run_shell"
     )
     assert toolbox.withheld == {"search_places": "it needs SERPAPI_API_KEY"}
     assert "search_places" in await names(serpapi_api_key="key")

@@ -6,7 +6,7 @@ import io
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import TypeVar
 
 from pydantic import Field, NonNegativeInt
 
@@ -20,12 +20,13 @@ from stepwell.tools.workspace.child import in_thread
 from stepwell.tools.workspace.documents import kinds
 from stepwell.tools.workspace.documents.document import Unreadable
 from stepwell.tools.workspace.documents.matching import MAX_QUERY_CHARS
-from stepwell.tools.workspace.documents.pages import page_of_document
+from stepwell.tools.workspace.documents.pages import PREVIEW_CHARS, page_of_document
 from stepwell.tools.workspace.documents.search import FileSearch
 from stepwell.tools.workspace.documents.shelf import Shelf
 from stepwell.tools.workspace.editing import diff_of, with_edit
 from stepwell.tools.workspace.encodings import Encodings, country_of, encode_like
-from stepwell.tools.workspace.folder import UNFINISHED, Workspace, pinned, store
+from stepwell.tools.workspace.folder import UNFINISHED, Workspace, pinned, plain_errors
+from stepwell.tools.workspace.tables.preview import shape_of
 
 T = TypeVar("T")
 Method = Callable[..., T]
@@ -136,18 +137,8 @@ def _find(settings: Settings, method: Method[Result | None], args: Args) -> Resu
 
 
 def _run(settings: Settings, method: Method[T], /, *args: object, **named: object) -> T:
-    """Report the system's errors without the server's own paths, which their text holds."""
-    try:
+    with plain_errors():
         return method(_Files(settings), *args, **named)
-    except PermissionError:
-        raise ToolError(
-            "The file cannot be used: permission denied. Change its permissions, or set"
-            " STEPWELL_WORKSPACE to another folder."
-        ) from None
-    except OSError as error:
-        raise ToolError(f"The file cannot be used: {error.strerror}.") from None
-    except UnicodeEncodeError:
-        raise ToolError("This system's locale cannot spell that file name.") from None
 
 
 class _Files(Workspace):
@@ -183,6 +174,10 @@ class _Files(Workspace):
         return FileSearch(self.settings, self, country).run(query, path)
 
     def _read_text(self, real: Path, offset: int, encoding: str, facts: Result) -> Result:
+        has_text = real.stat().st_size <= MAX_READ_BYTES and real.suffix.lower() != ".parquet"
+        shape = {} if offset else shape_of(self.settings, real, encoding, has_text=has_text)
+        if shape and not has_text:
+            return facts | shape
         with pinned(real) as file:
             if file.stat().st_size > MAX_READ_BYTES:
                 raise Unreadable(f"is larger than the limit of {MAX_READ_BYTES >> 20} MB.")
@@ -197,7 +192,8 @@ class _Files(Workspace):
         if found.note:
             facts["note"] = f"{found.note}. If it is garbled, read it again with another encoding."
         text = found.text.replace("\r\n", "\n").replace("\r", "\n")
-        return page_of(text, offset, facts, self.result_chars)
+        chars = size_of(facts | shape) + PREVIEW_CHARS if shape else self.result_chars
+        return page_of(text, offset, facts | shape, min(chars, self.result_chars))
 
     def write(self, path: str, content: str) -> Result:
         target = self._text_target(path)
@@ -208,17 +204,17 @@ class _Files(Workspace):
         data = encode_like(old, content)
         # Before the write, so that the check after a crash reads the new bytes in the same way.
         self.encodings.remember(target, data, old)
-        return self._save(target, io.BytesIO(data)) | _kept(old)
+        return self.save(target, io.BytesIO(data)) | _kept(old)
 
     def edit(self, path: str, old: str, new: str) -> Result:
         target = self._existing(path)
         data, found = self._edited(target, old, new)
         self.encodings.remember(target, data, found)
-        return self._save(target, io.BytesIO(data)) | _kept(found)
+        return self.save(target, io.BytesIO(data)) | _kept(found)
 
     def copy(self, source: str, destination: str) -> Result:
         with pinned(self._existing(source)) as original, original.open("rb") as file:
-            return self._save(self._copy_target(source, destination), file)
+            return self.save(self._copy_target(source, destination), file)
 
     def browse(self, path: str = ".") -> Result:
         folder = self.locate(path)
@@ -260,12 +256,12 @@ class _Files(Workspace):
             found = self._form(target, data)
             wanted = encode_like(found, str(args["content"]))
             is_written = data + file.read(len(wanted)) + file.read(1) == wanted
-        return self._saved(target) | _kept(found) if is_written else None
+        return self.saved(target) | _kept(found) if is_written else None
 
     def find_copied(self, args: Args) -> Result | None:
         target = self._copy_target(args["source"], args["destination"])
         is_copied = filecmp.cmp(self.locate(args["source"]), target, shallow=False)
-        return self._saved(target) if is_copied else None
+        return self.saved(target) if is_copied else None
 
     def _form(self, path: Path, data: bytes) -> Decoded:
         """What is being overwritten. Where that is not text, there is no form to keep."""
@@ -323,18 +319,6 @@ class _Files(Workspace):
             if not kinds.PDF.match(data):
                 return data, read_text(data, _country(), self.encodings.recall(path, data))
         raise ToolError(f"{name} is not a text file, so it cannot be edited.")
-
-    def _save(self, target: Path, source: BinaryIO) -> Result:
-        try:
-            store(target, source, overwrite=current_call.get().approved)
-        except FileExistsError:
-            name = self.relative(target)
-            raise ToolError(f"{name} already exists, and overwriting it needs approval.") from None
-        return self._saved(target)
-
-    def _saved(self, target: Path) -> Result:
-        self.note_written(target)
-        return {"path": str(self.relative(target)), "saved_bytes": target.stat().st_size}
 
 
 def _refuse_unless_text(target: Path) -> None:

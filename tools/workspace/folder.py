@@ -13,10 +13,10 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import BinaryIO
 
 from stepwell.errors import ToolError
-from stepwell.scope import current_owner
+from stepwell.scope import current_call, current_owner
 from stepwell.settings import Settings
 from stepwell.text import storable
-from stepwell.tools.contract import Progress, current_progress
+from stepwell.tools.contract import Progress, Result, current_progress
 from stepwell.tools.workspace.key_folders import REGISTER, reserve, reserved_in
 
 # Windows ignores trailing dots and spaces, and reads what follows a colon as a stream's name.
@@ -76,6 +76,19 @@ class Workspace:
         if blocker := next(filter(Path.is_file, path.parents), None):
             raise ToolError(f"{blocker.name} is a file, so nothing can be saved inside it.")
         return path
+
+    def save(self, target: Path, source: BinaryIO) -> Result:
+        """Make a new file, or overwrite one if the running call was approved."""
+        try:
+            store(target, source, overwrite=current_call.get().approved)
+        except FileExistsError:
+            name = self.relative(target)
+            raise ToolError(f"{name} already exists, and overwriting it needs approval.") from None
+        return self.saved(target)
+
+    def saved(self, target: Path) -> Result:
+        self.note_written(target)
+        return {"path": str(self.relative(target)), "saved_bytes": target.stat().st_size}
 
     def note_read(self, path: Path) -> None:
         """Have the file named among the answer's sources."""
@@ -138,6 +151,22 @@ def _database_files(settings: Settings) -> list[Path]:
     scheme, _, path = url.partition(":///")
     endings = ("", "-wal", "-shm") if scheme.lower() == "sqlite" else ()
     return [Path(path + ending).expanduser() for ending in endings]
+
+
+@contextlib.contextmanager
+def plain_errors() -> Iterator[None]:
+    """Report the system's errors without the server's own paths, which their text holds."""
+    try:
+        yield
+    except PermissionError:
+        raise ToolError(
+            "The file cannot be used: permission denied. Change its permissions, or set"
+            " STEPWELL_WORKSPACE to another folder."
+        ) from None
+    except OSError as error:
+        raise ToolError(f"The file cannot be used: {error.strerror}.") from None
+    except UnicodeEncodeError:
+        raise ToolError("This system's locale cannot spell that file name.") from None
 
 
 @contextlib.contextmanager
