@@ -6,9 +6,9 @@ from collections.abc import Callable
 from langchain_core.messages import AIMessageChunk
 from pydantic_core import from_json
 
-from stepwell.model.bare_calls import held_from, is_plain
-from stepwell.model.markup import LONGEST_MARKER, MARKER, MARKER_START
 from stepwell.model.parsing import without_thought
+from stepwell.model.written.bare_calls import held_from, is_plain
+from stepwell.model.written.markup import LONGEST_MARKER, MARKER, MARKER_START
 from stepwell.text import storable
 from stepwell.turns import new_id
 

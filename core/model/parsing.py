@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, ToolCall
 
-from stepwell.model import bare_calls, markup
+from stepwell.model.written import bare_calls, markup
 from stepwell.text import storable
 from stepwell.turns import calls_of, new_id, text_of
 

@@ -6,7 +6,7 @@ import json
 import re
 from dataclasses import dataclass
 
-from stepwell.model.markup import MOST_CALLS, WrittenCall
+from stepwell.model.written.markup import MOST_CALLS, WrittenCall
 
 _DECODER = json.JSONDecoder(strict=False)
 _WRAPPING = r"(?:```\w{0,12}\s{0,9})?(?:\[\s{0,9})?"
