@@ -112,12 +112,19 @@ def test_each_owner_sees_only_their_own(serve):
         bodies = {"crons": {"assistant_id": "steps", "schedule": "0 0 1 1 *"}}
         bodies |= dict.fromkeys(("runs", "wait", "stream"), {"assistant_id": "steps"})  # noqa: RUF024
         bodies["latest"] = {"version": 1}
-        for path, methods in http.get("/openapi.json").json()["paths"].items():
+        paths = http.get("/openapi.json").json()["paths"]
+        # These two work on a thread that does not exist yet, so they would give Bo one of his own.
+        del paths["/threads/{thread_id}/commands"], paths["/threads/{thread_id}/stream/events"]
+        for path, methods in paths.items():
             for method in methods if any(f"{{{name}}}" in path for name in ids) else ():
                 address = path.format(**ids, checkpoint_id="c", namespace="n")
                 response = other.request(method, address, json=bodies.get(path.split("/")[-1]))
                 assert response.status_code == 404, (method, path, response.text)
+        start = {"id": 1, "method": "run.start", "params": {"assistant_id": "steps", "input": LOG}}
+        assert other.post("/threads/t/commands", json=start).json()["type"] == "success"
         bo = SyncLangGraphClient(other)
+        assert run not in [each["run_id"] for each in bo.runs.list("t")]
+        bo.threads.delete("t")
         assert bo.threads.search() == bo.crons.search() == bo.assistants.search(name="Mine") == []
         assert bo.store.get_item(["notes"], "last") is None
         other.post("/runs/cancel", json={"status": "all"})

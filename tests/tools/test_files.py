@@ -34,7 +34,8 @@ async def test_a_result_is_saved_copied_and_read_in_one_plan(play, tmp_path):
 async def test_overwriting_asks_first(play, workspace):
     (workspace / "a.txt").write_text("old")
     await play("Replace it.", call("write_file", path="a.txt", content="new"))
-    assert [request["description"] for request in play.asked] == ["This overwrites a.txt."]
+    shown = "This overwrites a.txt.\n@@ -1,1 +1,1 @@\n-old\n+new"
+    assert [request["description"] for request in play.asked] == [shown]
     assert (workspace / "a.txt").read_text() == "new"
 
 
