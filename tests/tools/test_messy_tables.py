@@ -100,6 +100,8 @@ async def test_a_messed_up_table_equals_its_clean_one(query, seed):
         ('a,b\n5" pipe,1\n"x\ny",2', [["a", "b"], ['5" pipe', 1], ["x\ny", 2]], ""),
         ("a,b\nx,1\na,b\ny,2", [["a", "b"], ["x", 1], ["y", 2]], "repeats of the header"),
         ("a,b\nx,1\ny,", [["a", "b"], ["x", 1], ["y", None]], ""),
+        ("a,b\n,kg\nx,1", [["a", "b"], ["x", 1]], "row of units"),
+        ("a,b,\nx,1,\ny,2,ok", [["a", "b", "column3"], ["x", 1, None], ["y", 2, "ok"]], ""),
         ("a,b\n", [["a", "b"]], ""),
         ("at\n2027/1/2 3:04 PM", [["at"], ["2027-01-02 15:04:00"]], ""),
         (
@@ -135,6 +137,7 @@ async def test_forms_of_tables(query, text, table, note):
         ("a,b\nx,01/02/2027", "day or the month", "dateformat='%m/%d/%Y'", "2027-01-02"),
         ("a;b\nx;1.234", "may group thousands", "decimal_separator=','", 1234),
         ("a;b\nx;1,234", "may group thousands", "decimal_separator=','", 1.234),
+        ("a,b\nx,2,000\ny,1,234", "more cells.*x,2,000", "header=true", 2),
         ("a,b\nx,5\ny,1,234.50\nz,6", "more cells.*y,1,234.50", "header=true", 6),
     ],
 )

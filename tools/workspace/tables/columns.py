@@ -146,7 +146,7 @@ class _Survey:
             return Column(self.name, self.cell, note=note, is_ambiguous=True)
         point, other = (",", ".") if "," in points else (".", ",")
         choice = file.read_with(f"decimal_separator='{other}'")
-        note = f"the mark in {unclear} is taken to group thousands. If not, use {choice}."
+        note = f"the mark in 1{other}234 is taken to group thousands. If not, use {choice}."
         return self._as_numbers(point, note if other in unclear else "")
 
     def _as_numbers(self, point: str, note: str) -> Column:

@@ -36,6 +36,8 @@ class Grid:
     file: TableFile
     width: int = 0
     delimiter: str = ""
+    lengths: dict[str, int] = field(default_factory=dict)
+    """How many cells each of a text's first lines has, by the text of its cells."""
     notes: list[str] = field(default_factory=list)
 
     def rows(self, clause: str) -> list[tuple[int, list[str]]]:
@@ -70,11 +72,12 @@ class Grid:
         given = self.file.options.get("delim", "").replace("\\t", "\t")[:1]
         sample = text[:SAMPLE_CHARS]
         self.delimiter = given or (declared[1] if declared else _delimiter_of(sample))
+        first = _sample_rows(sample, self.delimiter)
+        self.lengths = {"".join(map(str.strip, row)): len(row) for row in first}
         # The quick reader takes neither a stray quote nor a late row that is longer.
         if text.count('"') % 2 == 0:
             with contextlib.suppress(duckdb.InvalidInputException):
-                width = max(map(len, _sample_rows(sample, self.delimiter)), default=1)
-                return self._load(text, self.delimiter, width)
+                return self._load(text, self.delimiter, max(map(len, first), default=1))
         return self._load_rows(_all_rows(text, self.delimiter))
 
     def load_sheet(self, data: bytes, kind: str) -> None:

@@ -40,6 +40,10 @@ def take_header(grid: Grid) -> dict[str, str]:
     can_repeat = last >= first and len(named) > 1 and _is_labels(header)
     if can_repeat and (count := grid.delete(" AND ".join(named))):
         grid.notes.append(f"{count} repeats of the header are left out.")
+    if last >= first:
+        _drop_units(grid, head[last + 1 :])
+        if has_header is None:
+            _refuse_spill(grid, rows[last], max(n for n, name in enumerate(header) if name) + 1)
     return _names(grid, header)
 
 
@@ -133,7 +137,7 @@ def _is_remark(row: Row) -> bool:
     """Such as "Exported:,2027-01-02", or a sentence that its commas have cut up."""
     first = next(filter(None, row))
     is_pair = _filled(row) == 2 and kind_of(first) == "text" and not _is_labels(row)
-    return (is_pair and not _is_periods(row)) or bool(re.search(r"^#\s*\w|[:：]", first))
+    return (is_pair and not _is_periods(row)) or bool(re.search(r"^#\s|[:：]", first))
 
 
 def _is_data(row: Row, below: Sequence[Row]) -> bool:
@@ -176,14 +180,11 @@ def _joined(upper: Row, lower: Row) -> Row:
 
 def _names(grid: Grid, header: Row) -> dict[str, str]:
     counts = ", ".join(f"count(c{index})" for index in range(grid.width))
-    [(total, *filled)] = grid.db.execute(f"SELECT count(*), {counts} FROM {grid.table}").fetchall()
-    end = max((index + 1 for index, name in enumerate(header) if name), default=grid.width)
+    [filled] = grid.db.execute(f"SELECT {counts} FROM {grid.table}").fetchall()
     names: dict[str, str] = {}
     for index, name in enumerate(header):
         if not name and not filled[index]:
             continue
-        if index >= end and grid.delimiter:
-            _refuse_spill(grid, index, is_rare=filled[index] < total)
         base = name = " ".join(name.split()) or f"column{index + 1}"
         taken, number = {other.lower() for other in names.values()}, 1
         while name.lower() in taken:
@@ -192,14 +193,27 @@ def _names(grid: Grid, header: Row) -> dict[str, str]:
     return names
 
 
-def _refuse_spill(grid: Grid, index: int, is_rare: bool) -> None:
+def _drop_units(grid: Grid, below: Sequence[tuple[int, Row]]) -> None:
+    """A row such as ",kg,$" below the header: words above figures, and nothing else."""
+    if len(below) < 2:
+        return
+    (index, row), (_, following) = below[:2]
+    pairs = [(cell, kind_of(under)) for cell, under in zip(row, following, strict=True) if cell]
+    is_marked = not row[0] or all(re.fullmatch(r"[(\[（].*|\W+", cell) for cell, _ in pairs)
+    if is_marked and _is_labels(row) and all(kind in ("number", "date") for _, kind in pairs):
+        grid.delete(f"rowid = {index}")
+        grid.notes.append(f"the row of units is left out: {shown([row])}.")
+
+
+def _refuse_spill(grid: Grid, header: Row, named: int) -> None:
     """A delimiter that lacks its quotes moves the rest of the row into the wrong columns."""
-    [(_, row)] = grid.rows(f"WHERE c{index} IS NOT NULL LIMIT 1")
-    line = grid.delimiter.join(row).rstrip(grid.delimiter)[:200]
-    fault = f"has a row with more cells than the header has names: {line!r}"
-    if is_rare and grid.file.flag("header") is None:
+    if max(named, grid.lengths.get("".join(header), grid.width)) >= grid.width:
+        return
+    beyond = ", ".join(f"c{index}" for index in range(named, grid.width))
+    for _, row in grid.rows(f"WHERE coalesce({beyond}) IS NOT NULL LIMIT 1"):
+        line = grid.delimiter.join(row).rstrip(grid.delimiter)[:200]
         raise Unreadable(
-            f"{fault}. A value with {grid.delimiter!r} in it needs quotes. If the row is right as"
-            f" it is, use {grid.file.read_with('header=true')}."
+            f"has a row with more cells than the header has names: {line!r}. A value with"
+            f" {grid.delimiter!r} in it needs quotes. If the row is right as it is, use"
+            f" {grid.file.read_with('header=true')}."
         )
-    grid.notes.append(f"it {fault}.")
