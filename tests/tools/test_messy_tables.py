@@ -102,6 +102,8 @@ async def test_a_messed_up_table_equals_its_clean_one(query, seed):
         ("a,b\nx,1\ny,", [["a", "b"], ["x", 1], ["y", None]], ""),
         ("a,b\n,kg\nx,1", [["a", "b"], ["x", 1]], "row of units"),
         ("a,b,\nx,1,\ny,2,ok", [["a", "b", "column3"], ["x", 1, None], ["y", 2, "ok"]], ""),
+        ("name\nSmith, J\nAna", [["name"], ["Smith, J"], ["Ana"]], ""),
+        ("Sales\nPeriod,Jan 2027\na,b\nx,1", [["a", "b"], ["x", 1]], "above the header"),
         ("a,b\n", [["a", "b"]], ""),
         ("at\n2027/1/2 3:04 PM", [["at"], ["2027-01-02 15:04:00"]], ""),
         (
@@ -119,6 +121,11 @@ async def test_a_messed_up_table_equals_its_clean_one(query, seed):
             "a,b\nBP,1\nTotal,7\nEni,2",
             [["a", "b"], ["BP", 1], ["Total", 7], ["Eni", 2]],
             "included",
+        ),
+        (
+            "a,b\nx,1\ny,2\nTotal Wine,3\nTotal Wine,9\nz,1",
+            [["a", "b"], ["x", 1], ["y", 2], ["Total Wine", 3], ["Total Wine", 9], ["z", 1]],
+            "",
         ),
         ("a,b\nx,1\ny,2\nz,4\nAll,7", None, "equals the sum of the others"),
         ("a,b\nx,$1\ny,€2", [["a", "b"], ["x", "$1"], ["y", "€2"]], "mixes the currencies"),
@@ -150,10 +157,10 @@ async def test_an_ambiguity_is_named_with_the_way_out(query, text, words, option
 
 async def test_a_late_odd_value_is_neither_lost_nor_ranked_as_text(query):
     text = "a,b\n" + '1,"1,000.5"\n' * 30_000 + "007,pending\n"
-    for sql in ("SELECT sum(b) FROM t", "SELECT max(b) FROM t"):
+    for sql in ("SELECT sum(b) FROM t", "FROM t ORDER BY b"):
         with pytest.raises(ToolError, match=r"pending.*TRY_CAST"):
             await query(text, sql)
-    result = await query(text, "SELECT min(a), sum(TRY_CAST(b AS DOUBLE)) FROM t")
+    result = await query(text, "SELECT min(a), sum(TRY_CAST(b AS DOUBLE)) AS b FROM t ORDER BY b")
     assert result["rows"] == [["007", 30_015_000]]
 
 

@@ -152,7 +152,7 @@ async def test_an_endless_query_is_ended(monkeypatch):
 async def test_json_and_parquet(workspace):
     records = [
         {"id": "007", "cost": 0.1, "day": "2027年1月2日", "by": {"name": "Ana"}, "n": 2**63},
-        {"id": "8", "cost": "0.2", "day": None, "by": {"name": "Bo"}, "n": 1},
+        {"id": "8", "cost": "0.2", "day": "", "by": {"name": "Bo"}, "n": 1},
     ]
     (workspace / "a.json").write_text(json.dumps(records), "utf-16")
     (workspace / "b.json").write_text(json.dumps({"count": 2, "data": records}))

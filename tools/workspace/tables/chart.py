@@ -32,8 +32,21 @@ def draw(
     spec = _pie(found, points) if kind == "pie" else _plot(found, points, kind, measure)
     legend = {"labelLimit": 300, "symbolLimit": MOST_SERIES}
     spec |= {"data": {"values": points}, "config": {"font": FONTS, "legend": legend}}
-    svg = vl_convert.vegalite_to_svg(spec | {"padding": 16}, allowed_base_urls=[])
+    svg = vl_convert.vegalite_to_svg(
+        spec | {"padding": _padding(points, kind)}, allowed_base_urls=[]
+    )
     return svg.encode(), found
+
+
+def _padding(points: list[Point], kind: ChartKind) -> Spec:
+    """Without a Chinese font here, labels are measured as narrower than a viewer draws them."""
+
+    def spare(field: str) -> int:
+        return 16 + 5 * max(sum(not c.isascii() for c in str(point[field])) for point in points)
+
+    if kind == "pie":
+        return {"top": 16, "left": 16, "bottom": 16, "right": spare("label")}
+    return {"top": 16, "left": spare("label"), "bottom": spare("label"), "right": spare("series")}
 
 
 def _label(cell: Cell) -> str:
@@ -142,10 +155,9 @@ def _x_axis(found: Selection, points: list[Point], kind: ChartKind, room: float)
             return shown | {"scale": {"zero": False, "nice": kind == "scatter"}}
     is_time = sql_type == "DATE" or sql_type.startswith("TIMESTAMP")
     if is_scale and is_time and (kind == "scatter" or not _descends(list(map(str, xs)), points)):
+        zone = "" if sql_type == "DATE" else "Z"
         for point in points:
-            point["x"] = str(point["x"]).removesuffix("+00").replace(" ", "T") + "Z" * (
-                sql_type != "DATE"
-            )
+            point["x"] = str(point["x"]).removesuffix("+00").replace(" ", "T") + zone
         form = "%Y-%m-%d" if sql_type == "DATE" else "%Y-%m-%d %H:%M"
         days = {"tickMinStep": 86_400_000} if sql_type == "DATE" else {}
         shown = {"field": "x", "type": "temporal", "title": title, "scale": {"type": "utc"}}

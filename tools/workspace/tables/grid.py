@@ -172,15 +172,16 @@ def _delimiter_of(sample: str) -> str:
     def score(delimiter: str) -> float:
         rows = _sample_rows(sample, delimiter)
         widths = Counter(len(row) for row in rows if len(row) > 1)
-        if not widths:
+        if widths.total() < (2 if len(rows) > 1 else 1):
             return 0
         # A short row still speaks for its delimiter, though less than a full one.
         return (widths.total() + max(widths.values()) / 4) / len(rows)
 
     first, *rest = sample.strip().split("\n")[:SAMPLE_ROWS]
-    is_one_column = not set(first) & set(DELIMITERS) and all(map(is_number, filter(None, rest)))
-    best = max(DELIMITERS, key=score)
-    return "\x1f" if is_one_column else best if score(best) > 0.3 else ","
+    best = max(DELIMITERS, key=lambda d: (score(d), d in first))
+    is_list = score(best) <= 0.3 or all(map(is_number, filter(None, rest)))
+    # One column is cut at a character that no text holds.
+    return "\x1f" if is_list and not set(first) & set(DELIMITERS) else best
 
 
 def _all_rows(text: str, delimiter: str) -> list[list[str]]:

@@ -26,6 +26,7 @@ def take_header(grid: Grid) -> dict[str, str]:
         raise Unreadable("is empty.")
     rows = [row for _, row in head]
     first = last = 0 if skip else _header_index(rows)
+    header: Row
     has_header = grid.file.flag("header")
     if has_header is False or (has_header is None and _is_data(rows[first], rows[first + 1 :])):
         header, last = [""] * grid.width, first - 1
@@ -128,8 +129,9 @@ def _header_index(rows: Sequence[Row]) -> int:
         heads_figures = index == best + 1 and not all(map(_is_labels, rows[index + 1 : index + 6]))
         if _filled(row) > max(map(_filled, rows[:index])):
             best = index if heads_figures or _is_remark(above) else best
-        elif _filled(row) == span and heads_figures and _is_remark(above):
-            best = index
+        elif _filled(row) == span and heads_figures:
+            is_dated = span == 2 and best > 0 and re.search(r"\d{4}", "".join(above))
+            best = index if is_dated or _is_remark(above) else best
     return best
 
 

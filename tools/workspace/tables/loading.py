@@ -91,7 +91,11 @@ def _json(grid: Grid, data: bytes) -> list[Column]:
         raise Unreadable(f"is not valid JSON: {reason[:200]}") from None
     _unwrap(grid)
     fields = _described(grid, grid.table)
-    as_text = {"VARCHAR": "{}", "DOUBLE": "{}::VARCHAR", "JSON": "{} ->> '$'"}
+    as_text = {
+        "VARCHAR": "nullif(trim({}), '')",
+        "DOUBLE": "{}::VARCHAR",
+        "JSON": "nullif(trim({} ->> '$'), '')",
+    }
     cells = ", ".join(
         f"{as_text.get(kind, '{}').format(f'#{n + 1}')} AS c{n}"
         for n, (_, kind) in enumerate(fields)

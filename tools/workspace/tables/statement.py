@@ -47,7 +47,9 @@ class Select:
         self.functions = {node["function_name"] for node in nodes if "function_name" in node}
         self.columns = _columns(nodes)
         self.has_star = any(node.get("class") == "STAR" for node in nodes)
-        self.ranked = _columns([part for node in nodes for part in _ranked_by(node)])
+        sorted_by = _columns([key["expression"] for n in nodes for key in n.get("orders", ())])
+        sorted_by -= {node["alias"].lower() for node in nodes if "alias" in node}
+        self.ranked = sorted_by | _columns([part for node in nodes for part in _compared_by(node)])
         """Columns whose order matters."""
         own = {cte["key"].lower() for n in nodes for cte in n.get("cte_map", {}).get("map", ())}
         aliases: dict[str, str] = {}
@@ -65,7 +67,7 @@ class Select:
         name, stem = f"file_{self.tables.index(table)}", _stem(table)
         if not node.get("alias"):
             aliases[table.names[0]] = stem
-        kept = {key: node[key] for key in ("sample", "column_name_alias") if key in node}
+        kept: Node = {key: node[key] for key in ("sample", "column_name_alias") if key in node}
         alias = node.get("alias") or stem
         node.clear()
         node.update(kept, type="BASE_TABLE", alias=alias, table_name=name)
@@ -110,12 +112,12 @@ def _arguments(call: Node) -> list[Node]:
     return [argument["expression"] for argument in call.get("arguments", ())]
 
 
-def _ranked_by(node: Node) -> list[Node]:
+def _compared_by(node: Node) -> list[Node]:
     if node.get("function_name") in RANKING:
         return _arguments(node)[-1:]
     if re.match("COMPARE_(LESS|GREATER|BETWEEN)", str(node.get("type"))):
         return [node[side] for side in ("left", "right", "input") if side in node]
-    return [order["expression"] for order in node.get("orders", ())]
+    return []
 
 
 def _table_in(node: Node, own: set[str]) -> TableRef | None:

@@ -1,6 +1,7 @@
 """Takes rows of totals out of a table, since a sum would count their figures twice."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 
@@ -40,7 +41,8 @@ def without_totals(grid: Grid, names: Mapping[str, str]) -> list[Column]:
     # With no label that we know, the last row may still be the sum of the others.
     is_bare = not totals and _may_be_total(grid, tail) and tail[0][0] not in doubtful
     sums = _adding_up(grid, columns, doubtful | dict(tail[:1] if is_bare else ()))
-    if is_bare and not _lacks_label(tail) and sums.pop(tail[0][0], None):
+    if is_bare and not _lacks_label(tail) and tail[0][0] in sums:
+        del sums[tail[0][0]]
         grid.notes.append(f"the last row equals the sum of the others: {shown([tail[0][1]])}.")
     grid.delete(_among(sums))
     totals |= sums
@@ -113,7 +115,13 @@ def _adding_up(grid: Grid, columns: Sequence[Column], rows: Mapping[int, Row]) -
             else:
                 group, so_far = group + figure, so_far + figure
                 group_terms, terms = group_terms + bool(figure), terms + bool(figure)
-    return found
+    # A name such as Total Wine comes often, and some of its rows will add up by chance.
+    uses, hits = (Counter(map(_label_of, some.values())) for some in (rows, found))
+    return {n: row for n, row in found.items() if hits[_label_of(row)] > uses[_label_of(row)] / 2}
+
+
+def _label_of(row: Row) -> str:
+    return next((cell for cell in row if re.search(MENTION, cell)), "")
 
 
 def _is_near(figure: Decimal | float | None, total: Decimal | float) -> bool:
@@ -121,4 +129,4 @@ def _is_near(figure: Decimal | float | None, total: Decimal | float) -> bool:
     if not figure:
         return False
     slack = 0 if isinstance(figure, int) else min(0.03, abs(float(figure)) / 1000)
-    return abs(float(figure - total)) <= slack
+    return abs(float(figure) - float(total)) <= slack
