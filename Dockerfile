@@ -1,6 +1,6 @@
 FROM python:3.12-slim AS build
 COPY . /source
-RUN python -m venv /opt/stepwell && /opt/stepwell/bin/pip install --no-cache-dir "/source[postgres]"
+RUN python -m venv /opt/stepwell && /opt/stepwell/bin/pip install --no-cache-dir "/source[postgres,charts]"
 
 FROM python:3.12-slim
 RUN useradd --create-home --uid 1000 stepwell \

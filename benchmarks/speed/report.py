@@ -17,7 +17,7 @@ from benchmarks.speed.sections import (
 )
 from benchmarks.speed.sizes import TINY, Sizes
 from benchmarks.speed.tables import LABELS
-from benchmarks.speed.timings import commands, documents, routes, search, tools
+from benchmarks.speed.timings import commands, documents, queries, routes, search, tools
 
 SECTIONS = {
     "servers": servers,
@@ -33,6 +33,7 @@ SECTIONS = {
     "search": search,
     "tools": tools,
     "documents": documents,
+    "queries": queries,
 }
 """Each module has a title as its docstring, `measure(lab, sheet)` and `table(sheet)`."""
 

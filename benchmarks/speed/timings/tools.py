@@ -67,6 +67,9 @@ def _entries(is_large, sizes, text, url):
     yield "search_files", size, {"query": text[:20], "path": "text.txt"}, "line 1"
     yield "write_file", size, {"path": "new/{n}.txt", "content": text}, "new/"
     yield "copy_file", size, {"source": "text.txt", "destination": "copies/{n}.txt"}, "copies/"
+    rows, total = "1 row, 100,000", "SELECT region, sum(amount) FROM 'sales.csv' GROUP BY 1"
+    yield "query_data", rows, {"sql": total}, "North"
+    yield "draw_chart", rows, {"sql": total, "kind": "bar", "path": "charts/{n}.svg"}, "charts/"
     yield "run_shell", f"printing {size}", {"command": "cat text.txt"}, text[:20]
 
 
@@ -82,6 +85,8 @@ async def _prepare(services, end, scale, text):
     for number in range(scale.page**2):
         (many / f"{number}.txt").touch()
     (settings.workspace / "text.txt").write_text(text, encoding="utf-8")
+    sales = "region,amount\n" + "North,1.5\n" * max(len(text) // 40 - 1, 1)
+    (settings.workspace / "sales.csv").write_text(sales, encoding="utf-8")
     tables = write_fish_tables(settings.workspace.with_name(f"tables-{end}"), scale.species)
     sync(settings, str(tables), lambda progress: None)
     services.searches["rivers"] = {
