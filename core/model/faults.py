@@ -127,7 +127,11 @@ _WINDOW = re.compile(
     r"|(\d{4,}) maximum",
     re.I,
 )
-_DELAY = re.compile(r"(?:retry|try again) (?:in|after) (\d+(?:\.\d+)?) ?s|retryDelay\W+(\d+)", re.I)
+_DELAY = re.compile(
+    r"(?:(?:retry|try again) (?:in|after) |retryDelay\W+)"
+    r"(?:(\d+)h)?(?:(\d+)m)?(\d+(?:\.\d+)?) ?s",
+    re.I,
+)
 # Servers repeat a part of the key that they refuse.
 _KEY = re.compile(r"[\w-]+\*{2,}[\w-]+|\*{3,}[\w-]*|\b(?:sk|gsk|ak)[-_][\w-]{4,}|\bAIza[\w-]+")
 # Each provider has its own words for a reply that did not end by itself.
@@ -172,10 +176,17 @@ def classify(refusal: Refusal) -> Fault:
     evidence, status = refusal.evidence, refusal.status_code
     kind, _, message = next(row for row in _TABLE if re.search(row[1], evidence, re.I))
     cause = _KEY.sub("[key]", f"HTTP {status}: {refusal}" if status else str(refusal)).strip(": ")
-    delay = refusal.retry_after if refusal.retry_after.isdecimal() else _found(_DELAY, evidence)
     window = int(_found(_WINDOW, evidence).replace(",", "") or 0) if kind == "too_long" else 0
     stated = window if window > 1000 else None
-    return Fault(kind, message.format(cause), float(delay or 0), stated, cause)
+    return Fault(kind, message.format(cause), _delay(refusal), stated, cause)
+
+
+def _delay(refusal: Refusal) -> float:
+    if refusal.retry_after.isdecimal():
+        return float(refusal.retry_after)
+    said = _DELAY.search(refusal.evidence)
+    hours, minutes, seconds = map(float, said.groups("0")) if said else (0, 0, 0)
+    return hours * 3600 + minutes * 60 + seconds
 
 
 def _finish_of(reply: AIMessage) -> str:

@@ -18,7 +18,7 @@ MAX_ARGUMENT_DEPTH = 32
 _FENCE = re.compile(r"```[a-zA-Z0-9]*+(.*?)```", re.S)
 _PLAN = re.compile(r'\{\s*"(intent|keywords|calls|answer)"\s*:')
 _DECODER = json.JSONDecoder(strict=False, parse_constant=str)
-_THOUGHT = re.compile(r"\s*<think>.*?(?:</think>|\Z)", re.S)
+_THOUGHT = re.compile(r"\s*<(think|thought)>.*?(?:</\1>|\Z)", re.S)
 # Where the chat template opens the thought, only its end is in the text.
 _THOUGHT_END = re.compile(r"(?:^|(?<=\n))</think>|(?<=[.!?。！？]) ?</think>|</think>(?=\n\n)")
 _EMPTY = "Your reply was empty. Answer the user, or call a tool."
@@ -74,7 +74,8 @@ def parse(
     reply = Reply(text, [_call(*raw) for raw in _raw_calls(message)])
     if is_plan and not reply.calls and not _is_bare_call(text, tools):
         reply = _read_plan(text, history) or reply
-    if marker := markup.MARKER.search(reply.text):
+    marker = markup.MARKER.search(reply.text)
+    if marker and not (marker.start() and markup.is_only_named(reply.text, tools)):
         reply = _recover_markup(reply, reply.text[: marker.start()], history)
     elif found := bare_calls.find_calls(reply.text, tools):
         reply = _recover_bare_calls(reply, found, history, allows_examples=allows_examples)
@@ -209,7 +210,8 @@ def _recover_bare_calls(
         return replace(reply, text=before)
     if found.calls and all(_is_quoted(call.source, history) for call in found.calls):
         return reply
-    if before and (found.rest or reply.text.startswith("```", found.start)):
+    is_explained = before and (found.rest or reply.text.startswith("```", found.start))
+    if is_explained or found.may_be_data:
         if allows_examples:
             return reply
         raise BadReply(MAYBE_AN_EXAMPLE, "it wrote tool calls as text")

@@ -28,6 +28,8 @@ class RequestForm(BaseModel):
     needs_no_reasoning: bool = False
     needs_reasoning_back: bool = False
     needs_signed_calls: bool = False
+    needs_plain_call_ids: bool = False
+    """Nine letters or digits, as the chat templates of Mistral's models demand."""
     needs_key_header: bool = False
     needs_responses_api: bool = False
     is_opaque_stale: bool = False

@@ -8,7 +8,7 @@ import time
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from typing import cast
 
-from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, HumanMessage
 from langchain_core.messages.ai import add_ai_message_chunks
 from langgraph.constants import TAG_NOSTREAM
 
@@ -77,7 +77,7 @@ class Exchange:
         notes = notes | {"seconds": round(time.monotonic() - self._started, 3)}
         if self.withheld:
             notes["withheld"] = self.withheld
-        if reply.calls and self._prompt_tokens:
+        if self._prompt_tokens > (0 if reply.calls else truncation.SMALLEST_WINDOW // 2):
             notes["prompt_tokens"] = self._prompt_tokens
         return AIMessage(
             reply.text,
@@ -153,13 +153,17 @@ class Exchange:
         } | opaque.blocks_to_keep(message, opaque.name_of(request.model))
         return message
 
-    async def _count(self, sent: list[BaseMessage]) -> int:
+    async def _count(self, sent: list[BaseMessage] | None) -> int:
         async with self._call(sent) as stream:
             used = self._join([chunk async for chunk in stream]).usage_metadata
         return used["input_tokens"] if used else 0
 
-    def _call(self, sent: list[BaseMessage]) -> contextlib.aclosing[AsyncGenerator[AIMessage]]:
+    def _call(
+        self, sent: list[BaseMessage] | None
+    ) -> contextlib.aclosing[AsyncGenerator[AIMessage]]:
         caller, options = self._request.caller(self._heard or Objection(""))
+        if sent is None:
+            caller, options, sent = self._request.model, {}, [HumanMessage("Say OK.")]
         self.usage["model_calls"] += 1
         # LangGraph would stream the raw tokens. Only what is fit to show may go out.
         stream = caller.astream(sent, {"tags": [TAG_NOSTREAM]}, **options)

@@ -24,7 +24,7 @@ _CHINESE = re.compile("[\u3400-\u9fff]+")
 _SMALL_PADDING = "Read all of what follows before you reply.\n"
 _LARGE_PADDING = " ".join(f"Line {number} is here only to be counted." for number in range(120))
 
-Counter = Callable[[list[BaseMessage]], Awaitable[int]]
+Counter = Callable[[list[BaseMessage] | None], Awaitable[int]]
 
 
 async def learn_window(request: Request, *, is_urgent: bool = False) -> bool:
@@ -58,7 +58,10 @@ def is_at_risk(request: Request, prompt: Prompt) -> bool:
 async def find_truncation(
     request: Request, prompt: Prompt, reply: AIMessage, count: Counter
 ) -> Fault | None:
-    """`count` sends other messages in the same way, and gives their reported size."""
+    """`count` sends other messages in the same way, and gives their reported size.
+
+    Given None, it sends the least that it can: a few words, and no tools.
+    """
     quirks = request.profile.quirks
     if prompt.tokens < SMALLEST_WINDOW * 3 // 4 or request.profile.is_window_known:
         return None
@@ -106,8 +109,11 @@ def _is_low(prompt: Prompt, read: int, cached: int = 0) -> bool:
 
 
 def _grown_from_last(prompt: Prompt, read: int) -> int:
-    """A closer bound: what the server counted earlier in this turn, and all that came since."""
+    """A closer bound: what the server counted for the last reply, and all that came since."""
     turn = latest_turn(prompt.shown) if prompt.is_whole else ()
+    # A turn that made calls is shown in less detail once it is over, so its count is no bound.
+    if len(turn) == 1 and [m.type for m in prompt.shown[-3:]] == ["human", "ai", "human"]:
+        turn = prompt.shown[-2:]
     for place in range(len(turn) - 1, -1, -1):
         if turn[place].type == "ai":
             before = notes_of(turn[place]).get("prompt_tokens", 0)
@@ -119,8 +125,9 @@ async def _ignores_the_oldest(sent: Sequence[BaseMessage], read: int, count: Cou
     """Add a little to the system prompt, which is kept, and much to the thread's start."""
     system = SystemMessage(_SMALL_PADDING + text_of(sent[0]))
     growth = await count([system, HumanMessage(_LARGE_PADDING), AIMessage("OK."), *sent[1:]]) - read
-    # A count that nothing moves is either a full window or no count at all.
-    return _is_round(read) if growth == 0 else growth < 40
+    if growth == 0:  # Either a full window, or a constant, which a tiny prompt gets as well.
+        return _is_round(read) and await count(None) != read
+    return growth < 40
 
 
 def _fewest_tokens(messages: Sequence[BaseMessage]) -> int:

@@ -1,5 +1,6 @@
 """The job that every stand-in's model does: two rounds of one tool, and then an answer."""
 
+import functools
 import os
 import shutil
 from pathlib import Path
@@ -15,6 +16,7 @@ TRAIL = {"gate": "well", "well": "tower"}
 PROSE = "The path winds on between old walls, and nothing there is of any use. "
 
 
+@functools.cache
 def looker(padding=0):
     @tool
     def look(place: str) -> str:

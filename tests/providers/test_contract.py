@@ -1,5 +1,6 @@
 """What holds on every server, given only a URL, a key and a model's name."""
 
+import asyncio
 import json
 
 import pytest
@@ -8,6 +9,7 @@ from langgraph.types import Command
 
 from stepwell.errors import ModelError
 from stepwell.graphs import build_agent
+from stepwell.settings import load_settings
 from tests.agent.talk import THREAD, watch
 from tests.providers import stand_ins
 from tests.providers.job import ANSWER, PROSE, agent, job, looker, restart
@@ -58,30 +60,48 @@ async def test_a_question_that_cannot_fit_is_an_error(start, kind):
         await agent().ainvoke(job(content=QUESTION + PROSE * 500))
 
 
-@pytest.mark.parametrize(
-    ("kind", "name"),
-    [(kind, name) for kind in SERVERS for name in kind.errors if name != "busy"],
-    ids=lambda value: getattr(value, "__name__", value),
-)
-async def test_an_error_gives_the_providers_cause_and_its_cure(start, kind, name):
-    server = start(kind)
-    await agent().ainvoke(job())
-    server.requests.clear()
-    server.failures = [refusal := kind.errors[name]] * 9
-    with pytest.raises(ModelError, match=CURES[name]) as raised:
-        await agent().ainvoke(job())
+def words_of(refusal):
     body = json.loads(refusal.body) if isinstance(refusal.body, bytes) else refusal.body
     body = body[0] if isinstance(body, list) else body
     for key in ("error", "message"):
         body = body.get(key, body) if isinstance(body, dict) else body
-    assert body[:12] in str(raised.value) and KEY[-4:] not in str(raised.value)
-    assert len(server.requests) == 1
+    return body
 
 
 @each(SERVERS)
-async def test_a_busy_server_is_asked_again(start, kind):
-    start(kind).failures = [kind.errors["busy"]]
-    assert (await agent().ainvoke(job()))["answer"] == ANSWER
+async def test_an_error_gives_the_providers_cause_and_its_cure(start, kind):
+    server, graph = start(kind), agent()
+    await graph.ainvoke(job(content="Hello."))
+    for name in sorted(kind.errors.keys() - {"busy"}):
+        server.requests.clear()
+        server.failures = [kind.errors[name]] * 9
+        with pytest.raises(ModelError, match=CURES[name]) as raised:
+            await graph.ainvoke(job())
+        said = str(raised.value)
+        assert words_of(kind.errors[name])[:12] in said and KEY[-4:] not in said, name
+        assert len(server.requests) == 1, name
+
+
+async def test_a_busy_server_is_asked_again(start):
+    runs = {}  # All at once, so that their pauses overlap.
+    for kind in SERVERS:
+        start(kind).failures = [kind.errors["busy"]]
+        runs[kind] = agent(settings=load_settings()).ainvoke(job(content="Hello."))
+    answers = [output["answer"] for output in await asyncio.gather(*runs.values())]
+    assert dict(zip(runs, answers, strict=True)) == dict.fromkeys(SERVERS, stand_ins.LOST)
+
+
+async def test_ids_of_calls_take_the_form_that_the_chat_template_demands(start):
+    class Mistral(stand_ins.VLLM):
+        def broken_rule(self, body):
+            asked = [call["id"] for m in body["messages"] for call in m.get("tool_calls", ())]
+            assert asked == [m["tool_call_id"] for m in body["messages"] if m["role"] == "tool"]
+            if not all(len(name) == 9 and name.isalnum() for name in asked):
+                said = "Tool call IDs should be alphanumeric strings with length 9!"
+                return stand_ins.invalid(said)
+
+    server = start(Mistral)
+    assert ((await agent().ainvoke(job()))["answer"], server.refused) == (ANSWER, 1)
 
 
 @each([kind for kind in SERVERS if kind.no_images])

@@ -12,7 +12,7 @@ from stepwell.model.live_text import visible
 from stepwell.model.parsing import BadReply, parse
 from tests.agent.talk import last_said, results, watch
 from tests.providers.job import agent, job
-from tests.providers.stand_ins import delta, sse
+from tests.providers.stand_ins import delta, fail, sse
 from tests.support.loopback import Response
 from tests.support.model import SSE, Reply, call
 
@@ -90,6 +90,9 @@ async def test_reasoning_with_no_opening_tag_is_dropped_and_then_never_shown(mod
         f"Write `look({GATE})` to look.",
         'In Python:\n```python\ndef look(place="gate"): ...\n```',
         "Take a look",
+        "Qwen wraps each call in <tool_call> tags, which the server parses.",
+        "调用写在<tool_call>标签里。",
+        "```js\nlook({place: 1})\n```",
     ],
 )
 async def test_an_answer_that_only_resembles_these_stands(model, answer):
@@ -104,6 +107,7 @@ WRITTEN = [
     f"[{CALL}]",
     f'{{"type": "function", "name": "look", "parameters": {GATE}}}',
     json.dumps({"tool_calls": [{"function": {"name": "look", "arguments": GATE}}]}),
+    f'{{"action": "look", "action_input": {GATE}}}',
     f"look{GATE}",
     f"look({GATE})",
     f"<function=look>{GATE}</function>",
@@ -113,6 +117,11 @@ WRITTEN = [
 UNREADABLE = [
     CALL[:-5],
     'look(place="gate")',
+    'look("gate")',
+    CALL.replace('"', "'"),
+    '```tool_code\nprint(look(place="gate"))\n```',
+    '<|tool_call>call:look{place:<|"|>gate<|"|>}<tool_call|>',
+    f"<|start|>assistant<|channel|>analysis to=functions.look<|message|>{GATE}<|call|>",
     f"{CALL}\nThe next place is the moon.",
     f"[TOOL_CALLS]look[ARGS]{GATE}",
     "<tool_call>look<arg_key>place</arg_key><arg_value>gate</arg_value></tool_call>",
@@ -139,6 +148,32 @@ async def test_a_call_in_an_explanation_is_an_example_once_the_model_says_so(mod
     model.script = [text := f"It looks like this:\n```json\n{CALL}\n```"]
     output = await agent().ainvoke(job())
     assert (found(output), output["answer"], len(model.bodies)) == ([], text, 2)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ['{"name": "Ann", "parameters": {"age": 3}}', '```json\n{"name": "Run", "args": ["-x"]}\n```'],
+)
+async def test_data_in_the_shape_of_a_call_stands_once_the_model_says_so(model, text):
+    model.script = [text]
+    assert ((await agent().ainvoke(job()))["answer"], len(model.bodies)) == (text, 2)
+
+
+async def test_a_call_written_as_an_action_is_made(model):
+    model.script = [f"Action: look\nAction Input: {GATE}", "Done."]
+    assert found(await agent().ainvoke(job())) == ["well"]
+
+
+async def test_reasoning_in_a_thought_tag_is_never_shown(model):
+    model.script = ["<thought>They greet me.</thought>Hello."]
+    assert (await watch(agent()))[1] == ["Hello."]
+
+
+async def test_a_pause_of_minutes_that_outlasts_the_deadline_is_not_tried(model):
+    model.script = [fail(429, "Rate limit reached. Please try again in 14m24.5s.")]
+    with pytest.raises(ModelError, match="14m24"):
+        await agent().ainvoke(job())
+    assert len(model.bodies) == 1
 
 
 @pytest.mark.parametrize("text", WRITTEN)

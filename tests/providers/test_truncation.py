@@ -1,8 +1,9 @@
 """A server that drops part of a prompt is noticed, and one that only counts oddly is not."""
 
 import pytest
+from langgraph.checkpoint.memory import InMemorySaver
 
-from tests.agent.talk import watch
+from tests.agent.talk import THREAD, watch
 from tests.providers import stand_ins
 from tests.providers.job import ANSWER, PROSE, agent, job
 from tests.providers.stand_ins import QUESTION, StandIn, tokens
@@ -54,15 +55,45 @@ async def test_a_window_that_was_raised_is_noticed(start):
         counting(lambda body: 0),
         counting(lambda body: 100),
         counting(lambda body: 1234),
+        counting(lambda body: 4096),
+        counting(lambda body: str(tokens(body))),
+        counting(lambda body: tokens(body) + 0.5),
         counting(lambda body: tokens(body) // 3),
         counting(lambda body: len(str(body["messages"][-1])) // 4),
     ],
-    ids=["cache", "none", "small constant", "large constant", "a third", "last message"],
+    ids=[
+        "cache",
+        "none",
+        "small constant",
+        "large constant",
+        "round constant",
+        "text",
+        "fraction",
+        "a third",
+        "last message",
+    ],
 )
 async def test_a_low_count_alone_cuts_nothing(start, kind):
     server = start(kind)
     assert (await agent(15_000).ainvoke(job(6)))["answer"] == ANSWER
-    assert all("[cut]" not in str(body) and len(body["messages"]) > 13 for body in server.bodies)
+    asked = [body for body in server.bodies if "tools" in body]
+    assert all("[cut]" not in str(body) and len(body["messages"]) > 13 for body in asked)
+    assert len(asked) >= 3
+
+
+async def test_a_chat_that_outgrows_the_window_is_never_answered_from_a_part(start):
+    class Forgetful(Roomy):
+        def read(self, body):
+            kept = list(body["messages"])
+            while (size := tokens(body | {"messages": kept})) > 4096:
+                del kept[1]
+            self.was_whole = kept == body["messages"]
+            return kept, size
+
+    server, graph = start(Forgetful), agent(checkpointer=InMemorySaver())
+    for length in range(48, 42, -1):
+        await graph.ainvoke(job(content=PROSE * length), THREAD)
+        assert server.was_whole
 
 
 async def test_a_larger_window_that_the_server_states_is_used(start):

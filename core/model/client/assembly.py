@@ -176,11 +176,17 @@ def _text_of(content: list[Json | str]) -> str:
     return "".join(part if isinstance(part, str) else part.get("text") or "" for part in content)
 
 
+def _count(stated: object) -> int:
+    """Gateways also give counts as text, as fractions, and as -1 for none."""
+    whole = str(stated).partition(".")[0]
+    return int(whole) if whole.isdecimal() and len(whole) < 13 else 0
+
+
 def _usage(usage: Json) -> UsageMetadata:
-    read, written = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
+    read, written = _count(usage.get("prompt_tokens")), _count(usage.get("completion_tokens"))
     names = ("cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens")
     counts = usage | {k: v for k, v in (usage.get("prompt_tokens_details") or {}).items() if v}
-    cached = next(filter(None, map(counts.get, names)), 0)
+    cached = next(filter(None, (_count(counts.get(name)) for name in names)), 0)
     read += cached if cached > read else 0  # Some servers count only what was not cached.
     return UsageMetadata(
         input_tokens=read,

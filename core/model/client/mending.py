@@ -31,6 +31,7 @@ _DEMANDS = {
     "needs_signed_calls": r"missing (a )?.?thought.?signature",
     "is_opaque_stale": r"(invalid|corrupted).{0,12}(signature|encrypted.content)"
     r"|signature is (not valid|invalid)|type 'reasoning' was provided without",
+    "needs_plain_call_ids": r"tool.call.id.{0,120}length (of )?9\b",
     "needs_key_header": r"http=401.*(subscription key|\bapi-key\W+header)",
     "lacks_system_role": r"not support 'system'|system (role|messages?) (is |are )?not supported"
     r"|developer instruction is not enabled",

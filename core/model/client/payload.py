@@ -51,7 +51,7 @@ def write_messages(
             sent = convert_to_openai_messages(message)
         if sent["role"] == "tool":
             sent.pop("name", None)
-            sent["tool_call_id"] = _short(sent["tool_call_id"])
+            sent["tool_call_id"] = _call_id(sent["tool_call_id"], form)
         written.append(_without(sent, form.dropped))
     return _without_system_role(written) if form.lacks_system_role else written
 
@@ -70,7 +70,7 @@ def _reply(message: AIMessage, model: str, form: RequestForm) -> Json:
         for call, extra in zip(calls, extras, strict=False):
             call |= _without(dict(extra), form.dropped) | call
         for call in calls:
-            call["id"] = _short(call["id"])
+            call["id"] = _call_id(call["id"], form)
         sent["content"] = sent["content"] or None
     return kept.get("fields", {}) | sent
 
@@ -79,11 +79,12 @@ def _without(fields: Json, dropped: frozenset[str]) -> Json:
     return {key: v for key, v in fields.items() if key not in dropped} if dropped else fields
 
 
-def _short(call_id: str | None) -> str | None:
-    """Another model may have made an id that is too long for this one."""
-    if not call_id or len(call_id) <= LONGEST_CALL_ID:
+def _call_id(call_id: str | None, form: RequestForm) -> str | None:
+    """Stepwell, or another model, may have made an id that this one refuses."""
+    if not call_id or (len(call_id) <= LONGEST_CALL_ID and not form.needs_plain_call_ids):
         return call_id
-    return f"call_{hashlib.sha256(call_id.encode(errors='replace')).hexdigest()[:24]}"
+    digest = hashlib.sha256(call_id.encode(errors="replace")).hexdigest()
+    return digest[:9] if form.needs_plain_call_ids else f"call_{digest[:24]}"
 
 
 def _without_system_role(messages: list[Json]) -> list[Json]:

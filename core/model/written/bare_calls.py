@@ -1,5 +1,6 @@
 """Tool calls that a model wrote into its text with no tags: as JSON, or as `name({...})`."""
 
+import difflib
 import functools
 import itertools
 import json
@@ -10,12 +11,15 @@ from stepwell.model.written.markup import MOST_CALLS, WrittenCall
 
 _DECODER = json.JSONDecoder(strict=False)
 _WRAPPING = r"(?:```\w{0,12}\s{0,9})?(?:\[\s{0,9})?"
-_FIRST_KEY = r'\{\s{0,40}"(?:name|tool\w{0,6}|function|type|id|arguments|parameters)"\s{0,9}:'
-_CALLEE = re.compile(r"(?:functions\.)?([\w-]+)\s?\(?\s*(?=\{)")
-_FIRST_NAME = re.compile(r'(?:```\w*)?[\s\[]*(?:\{\s*"\w+"\s*:\s*"|functions\.)?([\w-]+)')
+_FIRST_KEY = r"""\{\s{0,40}["'](?:name|tool\w{0,6}|function|action|type|id|arguments|parameters)["']\s{0,9}:"""
+_CALLEE = re.compile(r"(?:functions\.|Action: )?([\w-]+)(?:\s+Action Input:)?\s?\(?\s*(?=\{)")
+_FIRST_NAME = re.compile(
+    r"""(?:```\w*)?[\s\[]*(?:\{\s*["']\w+["']\s*:\s*["']|functions\.|Action: )?([\w-]+)"""
+)
+_PROGRAM = re.compile(r"```(?!json|tool)\w")
 _BETWEEN = re.compile(r"(?:```\w*|[\s,;()\[\]])*")
 _LAST_WORD = re.compile(r"(?<![\w-])([\w-]+)(\s?\(?\s*|\(\w+\s?)\Z")
-_UNFINISHED = re.compile(r'(?:`{1,3}\w*\s*)?(?:\[[A-Z_]*\s*)?(?:\{\s*(?:"\w*"?\s*)?)?\Z')
+_UNFINISHED = re.compile(r'(?:`{1,3}\w*\s*)?(?:\[[A-Z_]*\s*)?(?:\{\s*(?:["\']\w*["\']?\s*)?)?\Z')
 _LOOK_BACK = 100
 
 
@@ -25,6 +29,8 @@ class Found:
     calls: list[WrittenCall]
     """Empty where the text starts like a call, and cannot be read as one."""
     rest: str
+    may_be_data: bool = False
+    """It has a call's shape, as much JSON does, and nothing else of one."""
 
 
 def find_calls(text: str, tools: tuple[str, ...]) -> Found | None:
@@ -38,9 +44,9 @@ def find_calls(text: str, tools: tuple[str, ...]) -> Found | None:
         is_whole_reply = not start and not rest
         # A reply that is nothing but a call is one, even if it gets the tool's name wrong.
         if calls and (is_whole_reply or all(call.name in tools for call in calls)):
-            return Found(start, calls, rest)
+            return Found(start, calls, rest, not any(_is_meant(call, tools) for call in calls))
         named = None if start or calls or _is_other_json(text, 0) else _FIRST_NAME.match(text)
-        if named and named[1] in tools and not text.startswith("```py"):
+        if named and named[1] in tools and not _PROGRAM.match(text):
             return Found(0, [], rest)
     return None
 
@@ -64,6 +70,10 @@ def held_from(text: str, tools: tuple[str, ...], start: int) -> int:
     return tail.start() if (tail := _UNFINISHED.search(text, start, end)) else end
 
 
+def _is_meant(call: WrittenCall, tools: tuple[str, ...]) -> bool:
+    return '"arguments"' in call.source or bool(difflib.get_close_matches(call.name[:64], tools))
+
+
 def _is_in_code(text: str, position: int) -> bool:
     return text.count("`", 0, position) % 2 == 1
 
@@ -77,8 +87,9 @@ def _is_other_json(text: str, position: int) -> bool:
 
 @functools.lru_cache(32)
 def _opening(tools: tuple[str, ...]) -> re.Pattern[str]:
-    callee = rf"\b(?:functions\.)?(?:{'|'.join(map(re.escape, tools))})"
-    return re.compile(rf"{_WRAPPING}(?:{_FIRST_KEY}|{callee}(?:\s?\(?\s{{0,9}}\{{|\(\w+\s?=))")
+    callee = rf"\b(?:functions\.|Action: )?(?:{'|'.join(map(re.escape, tools))})"
+    arguments = r"""(?:\s?\(?\s{0,9}\{|\(\w+\s?=|\(["']|\s{1,9}Action Input:)"""
+    return re.compile(rf"{_WRAPPING}(?:{_FIRST_KEY}|{callee}{arguments})")
 
 
 @functools.lru_cache(32)
@@ -113,8 +124,9 @@ def _calls_in(value: object) -> list[tuple[str, object]]:
         return [call for item in listed for call in _calls_in(item)]
     if isinstance(inner := value.get("function") or value.get("tool_call"), dict):
         return _calls_in(inner)
-    name = next(filter(None, map(value.get, ("name", "tool", "tool_name", "function"))), None)
-    keys = value.keys() & {"arguments", "parameters", "args", "input"}
+    names = ("name", "tool", "tool_name", "function", "action")
+    name = next(filter(None, map(value.get, names)), None)
+    keys = value.keys() & {"arguments", "parameters", "args", "input", "action_input"}
     # With a description it would be a tool's definition.
     is_call = isinstance(name, str) and len(keys) == 1 and "description" not in value
     return [(str(name), value[keys.pop()])] if is_call else []

@@ -9,7 +9,8 @@ _BAR = r"[|｜]{1,2}"
 _DSML = rf"\s?{_BAR}\s?DSML\s?{_BAR}\s?"
 MARKER = re.compile(
     rf"</?{_DSML}|<(?:\w{{1,9}}:)?(?:tool_calls?|function_calls)>|<{_BAR}tool[▁_]calls?[▁_]"
-    r"|<function=|<invoke name=|<\|python_tag\|>|<\|channel\|>commentary|\[TOOL_CALLS]"
+    r"|<function=|<invoke name=|<\|python_tag\|>|\[TOOL_CALLS]|<\|tool_call>|```tool_code"
+    r"|<\|channel\|>(?:commentary|analysis)|<\|start\|>assistant|<start_function_call>"
 )
 MARKER_START = re.compile(r"</?\s?(?:[|｜][^<>]*(?:>[a-z]*)?|[a-z_:]*(?: n?a?m?e?)?)\Z")
 LONGEST_MARKER = 24
@@ -29,8 +30,9 @@ _OPENING = re.compile(rf"<{_TAG}invoke\b|<function=|<tool_call>(?!\s*<(?:functio
 _FAMILIES = (
     "DSML",
     "function=|function_calls|invoke name",
-    "(?i:tool[▁_]call)|python_tag|commentary to=",
+    "(?i:tool[▁_]call)|python_tag|(?:commentary|analysis) to=|tool_code",
 )
+_SENTENCE_GOES_ON = re.compile(r"""(?<=[>\]])(?:[,.;)'"]| ?[^\x00-\x7f]| (?P<word>[a-z][\w-]*))""")
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,14 @@ def read_calls(text: str) -> list[WrittenCall]:
             given = call.get("arguments", call.get("parameters"))
             calls.append(WrittenCall(call["name"], given, match[0]))
     return calls if len(calls) == opened else []
+
+
+def is_only_named(text: str, tools: tuple[str, ...]) -> bool:
+    """Whether each tag stands as a word in a sentence, with no call behind it."""
+    markers = list(MARKER.finditer(text))
+    after = (_SENTENCE_GOES_ON.match(text, marker.end()) for marker in markers)
+    has_arguments = "{" in text[markers[0].end() :]
+    return not has_arguments and all(each and each["word"] not in tools for each in after)
 
 
 def mentions(text: str, markup: str) -> bool:
