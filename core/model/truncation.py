@@ -5,6 +5,7 @@ tokenizers differ, so a low count from an unknown server is put to a test first.
 """
 
 import re
+import sys
 import time
 from collections.abc import Awaitable, Callable, Sequence
 
@@ -77,11 +78,11 @@ async def find_truncation(
     if window and prompt.tokens > window * 3 // 4:
         return _too_long(window) if _has_overflowed(prompt, read, window) else None
     if is_suspect:
-        if await _ignores_the_oldest(prompt.sent, read, count):
+        if not (trusted := await _size_to_trust(prompt, read, count)):
             await quirks.learn(truncates=True)
             guess = read if _is_round(read) else max(_next_power(read), USUAL_SMALL_WINDOW)
             return _too_long(min(guess, window or guess))
-        await quirks.learn(cleared_up_to=prompt.tokens * 5 // 4)
+        await quirks.learn(cleared_up_to=trusted)
     if is_at_risk(request, prompt):  # Windows are powers of two, so this much more will fit.
         share = _next_power(read) / read if read > SMALLEST_WINDOW else 2
         await quirks.learn(streamed_up_to=int(prompt.tokens * share))
@@ -121,13 +122,18 @@ def _grown_from_last(prompt: Prompt, read: int) -> int:
     return 0
 
 
-async def _ignores_the_oldest(sent: Sequence[BaseMessage], read: int, count: Counter) -> bool:
-    """Add a little to the system prompt, which is kept, and much to the thread's start."""
-    system = SystemMessage(_SMALL_PADDING + text_of(sent[0]))
-    growth = await count([system, HumanMessage(_LARGE_PADDING), AIMessage("OK."), *sent[1:]]) - read
-    if growth == 0:  # Either a full window, or a constant, which a tiny prompt gets as well.
-        return _is_round(read) and await count(None) != read
-    return growth < 40
+async def _size_to_trust(prompt: Prompt, read: int, count: Counter) -> int:
+    """Up to which size of prompt a low count is harmless, or 0 if the oldest messages are dropped.
+
+    It adds a little to the system prompt, which is kept, and much to the thread's start.
+    """
+    first, *thread = prompt.sent
+    system = SystemMessage(_SMALL_PADDING + text_of(first))
+    growth = await count([system, HumanMessage(_LARGE_PADDING), AIMessage("OK."), *thread]) - read
+    if growth == 0 and _is_round(read):
+        # Either a full window, or a constant, which a tiny prompt gets as well.
+        return sys.maxsize if await count(None) == read else 0
+    return prompt.tokens * 5 // 4 if growth == 0 or growth >= 40 else 0
 
 
 def _fewest_tokens(messages: Sequence[BaseMessage]) -> int:

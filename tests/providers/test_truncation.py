@@ -78,7 +78,7 @@ async def test_a_low_count_alone_cuts_nothing(start, kind):
     assert (await agent(15_000).ainvoke(job(6)))["answer"] == ANSWER
     asked = [body for body in server.bodies if "tools" in body]
     assert all("[cut]" not in str(body) and len(body["messages"]) > 13 for body in asked)
-    assert len(asked) >= 3
+    assert len(asked) >= 3 and len(server.bodies) - len(asked) <= 1
 
 
 async def test_a_chat_that_outgrows_the_window_is_never_answered_from_a_part(start):

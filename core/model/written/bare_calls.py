@@ -11,7 +11,8 @@ from stepwell.model.written.markup import MOST_CALLS, WrittenCall
 
 _DECODER = json.JSONDecoder(strict=False)
 _WRAPPING = r"(?:```\w{0,12}\s{0,9})?(?:\[\s{0,9})?"
-_FIRST_KEY = r"""\{\s{0,40}["'](?:name|tool\w{0,6}|function|action|type|id|arguments|parameters)["']\s{0,9}:"""
+_KEYS = r"name|tool\w{0,6}|function|action|type|id|arguments|parameters"
+_FIRST_KEY = rf"""\{{\s{{0,40}}["'](?:{_KEYS})["']\s{{0,9}}:"""
 _CALLEE = re.compile(r"(?:functions\.|Action: )?([\w-]+)(?:\s+Action Input:)?\s?\(?\s*(?=\{)")
 _FIRST_NAME = re.compile(
     r"""(?:```\w*)?[\s\[]*(?:\{\s*["']\w+["']\s*:\s*["']|functions\.|Action: )?([\w-]+)"""
