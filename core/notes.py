@@ -52,7 +52,7 @@ class ReplyNotes(TurnOutcome, total=False):
     withheld: list[str]
     """The ids of messages that the provider's moderation refused while this was written."""
     prompt_tokens: int
-    """What the server counted in the one request that gave these calls."""
+    """What the server counted in the one request that gave this reply."""
 
 
 class TextNotes(TypedDict):
