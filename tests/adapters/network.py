@@ -29,6 +29,7 @@ class Network(asyncio.DatagramProtocol):
     def __init__(self):
         self.log, self.calls = [], []
         self.addresses, self.sockets, self.registered = {}, {}, set()
+        self.offline = set()
         self._members = collections.defaultdict(set)
         self._history = collections.defaultdict(list)
         self._changed = threading.Condition()
@@ -124,7 +125,7 @@ class Network(asyncio.DatagramProtocol):
             receipt |= {"request_id": data["request_id"], "identifying_code": "code"}
             await self._send(agent, "create_session_ack", receipt)
         elif command == "invite_agent_req":
-            if is_online := (peer := data["acceptor_id"]) in self.addresses:
+            if is_online := (peer := data["acceptor_id"]) in self.addresses.keys() - self.offline:
                 self.invite(peer, agent, session_id, self.url)
             receipt |= {"acceptor_id": peer, "status_code": 200 if is_online else 404}
             await self._send(agent, "invite_agent_ack", receipt)

@@ -162,7 +162,7 @@ def test_a_model_agents_failure_is_an_error_and_the_conversation_goes_on(world, 
 
 
 def test_a_model_agent_that_is_offline_is_named(world, monkeypatch):
-    monkeypatch.delitem(world.network.addresses, world.llm.id)
+    monkeypatch.setattr(world.network, "offline", {world.llm.id})
     kind, text = world.ann.ask("Hi")
     assert kind == "error" and f"{world.llm.id} failed (it is offline)" in text
 
@@ -170,7 +170,7 @@ def test_a_model_agent_that_is_offline_is_named(world, monkeypatch):
 def test_the_step_limit_holds_and_leaves_no_conversation_open(world):
     numbers = iter(range(100))
     world.llm.script = [lambda text: tool_call("calculate", expression=f"{next(numbers)}+1")]
-    assert world.ann.ask("Count")[1].endswith("Stopped at the step limit.")
+    assert world.ann.ask("Count")[1].count("Stopped at the step limit.") == 1
     opened, left = (
         lambda: world.network.sent_by(STEPWELL, "create_session_req"),
         lambda: world.network.sent_by(STEPWELL, "leave_session_req"),
