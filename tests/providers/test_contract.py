@@ -46,10 +46,13 @@ async def test_a_job_of_two_rounds_is_done_and_the_form_is_remembered(start, mon
 @pytest.mark.parametrize(("turns", "padding"), [(12, 0), (0, 15_000)], ids=["thread", "results"])
 async def test_an_overflow_is_overcome_once(start, monkeypatch, kind, turns, padding):
     server = start(kind)
-    assert (await agent(padding).ainvoke(job(turns)))["answer"] == ANSWER
+    first = await agent(padding).ainvoke(job(turns))
+    assert first["answer"] == ANSWER
     restart(monkeypatch)
-    again = await agent(padding).ainvoke(job(turns))
-    assert (again["answer"], again["usage"]["model_calls"]) == (ANSWER, 3)
+    # A long thread overflows at once, and long results only as they come.
+    asked, answer, calls = (QUESTION, ANSWER, 3) if padding else ("Hello.", stand_ins.LOST, 1)
+    again = await agent(padding).ainvoke(job(turns, asked))
+    assert (again["answer"], again["usage"]["model_calls"]) == (answer, calls)
     assert len(json.dumps(server.bodies[-1])) > server.window, "most of the window is unused"
 
 
