@@ -7,6 +7,7 @@ from hypothesis import settings
 
 from tests.support.loopback import Loopback, Response
 from tests.support.model import ModelServer
+from tests.support.postgres import postgres  # noqa: F401
 from tests.support.process import SETTING_PREFIXES, STAND_INS
 from tests.support.services import Services
 
@@ -21,6 +22,11 @@ settings.load_profile("seeded")
 def nowhere():
     with Loopback(lambda request: Response(status=404)) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def reused_database(postgres):  # noqa: F811
+    return postgres.new_database()
 
 
 @pytest.fixture(autouse=True)

@@ -11,8 +11,7 @@ from langgraph_sdk import Auth
 from stepwell.api import create_app
 from stepwell.settings import load_settings
 from tests.api.conftest import connect
-from tests.runs.conftest import database, on_postgres, reused_database  # noqa: F401
-from tests.support.postgres import postgres  # noqa: F401
+from tests.runs.conftest import database, on_postgres  # noqa: F401
 from tests.support.server import serving
 
 PROJECT = Path(__file__).with_name("project")

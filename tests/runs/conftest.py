@@ -5,12 +5,7 @@ from stepwell.runs.storage.schema import TABLES
 from stepwell.settings import load_settings
 from tests.runs.graphs import GRAPHS
 from tests.runs.processes import Children
-from tests.support.postgres import postgres, query  # noqa: F401
-
-
-@pytest.fixture(scope="session")
-def reused_database(postgres):  # noqa: F811
-    return postgres.new_database()
+from tests.support.postgres import query
 
 
 @pytest.fixture
