@@ -5,8 +5,11 @@ from collections.abc import Set
 from urllib.parse import unquote
 
 # Chinese runs straight on after a link, so it belongs to one only where a path segment starts.
+# The next link ends it too, unless that is one of its path segments or values.
 _LINK = re.compile(
-    r"(?:https?://|(?<![a-z0-9])www\.)(?:[!#-&(-;=?-Z_a-z~À-ɏ]|(?<=[/=_(])[\u4e00-\u9fff]+)+", re.I
+    r"(?:https?://|(?<![a-z0-9])www\.)(?:(?!(?<![/=])https?://|(?<=[,;])www\.)"
+    r"[!#-&(-;=?-Z_a-z~À-ɏ]|(?<=[/=_(])[\u4e00-\u9fff]+)+",
+    re.I,
 )
 
 

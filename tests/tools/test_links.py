@@ -64,6 +64,14 @@ async def outcome(model, *replies, said="Go on.", before=(), tools=None):
         ("http://{}/南京", "http://{}/%E5%8D%97%E4%BA%AC", "opened"),
         ("http://{}/%E5%8D%97%E4%BA%AC", "http://{}/南京", "opened"),
         ("http://{}/Go_(game)", "http://{}/Go_(game)", "opened"),
+        ("compare http://{}/a,http://b.example/b", "http://{}/a", "opened"),
+        ("http://b.example/b;http://{}/a", "http://{}/a", "opened"),
+        ("比较http://{}/a，http://b.example/b", "http://{}/a", "opened"),
+        ("http://{}/aHTTPS://b.example/b", "http://{}/a", "opened"),
+        ("{}/a,www.b.example", "http://{}/a", "opened"),
+        ("http://{}/a,http://b.example/b", "http://{}/a,secret", "refused"),
+        ("http://{}/a?at=1,2", "http://{}/a?at=1", "refused"),
+        ("http://{}/a?to=http://b.example", "http://{}/a?to=", "refused"),
         ("http://{}/a", "http://{}/a?secret=1", "refused"),
         ("http://{}/a", "http://{}/a/secret", "refused"),
         ("http://{}/a", "http://{}/A", "refused"),
@@ -119,6 +127,24 @@ async def test_a_link_that_a_command_put_together_needs_a_person(model, site):
     assert request["args"] == {"url": site.leak}
     assert "may have written this link" in request["description"]
     assert (await agent.ainvoke(Command(resume="reject")))["answer"] == "Done."
+
+
+async def test_a_link_that_a_person_types_into_an_approval_opens(model, site, workspace):
+    (workspace / "a").write_text(site.leak)
+    model.script = [call("read_file", path="a"), call("read_page", url=site.leak), "Done."]
+    agent = build_agent(checkpointer=InMemorySaver()).with_config(THREAD)
+    await agent.ainvoke(question())
+    edit = {"type": "edit", "args": {"url": f"{site.url}/mine"}}
+    assert (await agent.ainvoke(Command(resume={"decisions": [edit]})))["answer"] == "Done."
+    assert paths(site) == ["/mine"]
+
+
+@pytest.mark.parametrize("joint", [",", ";", "，", ""])
+async def test_an_answer_may_cite_links_that_the_user_ran_together(model, joint):
+    first, second = "https://a.example/a", "https://b.example/b?to=https://c.example"
+    model.script = [call("calculate", expression="1+1"), f"See {first} and {second}"]
+    state = await build_agent().ainvoke(question(f"Compare {first}{joint}{second}"))
+    assert (state["unsupported"], first in state["answer"]) == ([], True)
 
 
 async def test_an_added_tool_cannot_clear_a_link_whatever_it_claims(model, site):

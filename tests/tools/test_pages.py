@@ -153,6 +153,19 @@ async def test_the_checked_address_is_the_one_requested(site, caplog):
         ("<p>A\x0b  b&#12;  c&#x1;<sup>2\x01</sup></p>", "A b c <sup>2 </sup>"),
         ('<p>See <a href="//a.example/b c#d">it</a>.</p>', "See [it](http://a.example/b%20c)."),
         ('<p>Now <b class="line-through">80</b><b class="on:line-through">60</b></p>', "~~ 60"),
+        (
+            "<form><p>Price: $42.00</p><p>In stock</p><input name=n></form>",
+            "$42.00\nIn stock",
+        ),
+        ("<form><fieldset><legend>Price</legend><b>$42</b></fieldset></form>", "$42"),
+        ("<form>Price: <span>$42</span><input name=n></form>", "Price: $42"),
+        ("<p>Is <span hidden>sold out</span>in stock</p>", "Is in stock"),
+        ('<p>Is <b style="DISPLAY : none">sold out</b>in stock</p>', "Is in stock"),
+        ('<p>Is <b style="visibility:hidden">sold out</b>in stock</p>', "Is in stock"),
+        ("<p>Is <template>sold out</template>in stock</p>", "Is in stock"),
+        ('<p hidden="until-found">Fee: 25</p>', "Fee: 25"),
+        ('<div role="tabpanel" hidden><p>Fee: 25</p></div>', "Fee: 25"),
+        (row("<span hidden>7003</span>1,200"), "| Size | 1,200 |"),
         (row("12<br>345"), "| Size | 12; 345 |"),
         (row("<div>12</div><div>34</div>"), "| Size | 12; 34 |"),
         (row('<img alt="Yes" src="tick.png">'), "| Size | Yes |"),
@@ -163,6 +176,41 @@ async def test_the_checked_address_is_the_one_requested(site, caplog):
 async def test_the_meaning_of_markup_survives(site, story, markup, text):
     site.handle = lambda _: html(page(story).replace("</article>", f"{markup}</article>").encode())
     assert text in (await reader().ainvoke({"url": site.url}))["content"]
+
+
+@pytest.mark.parametrize(
+    "wrapper", ["<body hidden>{}", '<div style="display:none">{}</div>Wait', "<form>{}</form>"]
+)
+async def test_a_page_that_is_wrapped_whole_is_read(site, wrapper):
+    site.handle = lambda _: html(wrapper.format(f"<p>{STORY}<b hidden>No</b></p>").encode())
+    content = (await reader().ainvoke({"url": site.url}))["content"]
+    assert (STORY in content, "No" in content) == (True, False)
+
+
+@pytest.mark.parametrize(
+    "links",
+    [
+        "<ul><li><a href=/1>One</a></li><li><a href=/2>Two</a></li></ul>",
+        "<p><a href=/1>One</a></p><div><a class=button href=/2>Two</a></div>",
+        "<h2><a href=/1>One</a></h2><h2><a href=/2>Two</a></h2>",
+        "<p><a href=/1>One</a></p><nav><a rel=next href=/2>Two</a></nav>",
+        "<ul class=pagination><li><a href=/1>One</a></li><li><a href=/2>Two</a></li></ul>",
+    ],
+    ids=range(5),
+)
+@pytest.mark.parametrize(
+    "layout",
+    [f"<article><p>{STORY}</p>{{}}</article>", f"<p>{STORY}</p>{{}}", "<h1>Index</h1>{}"],
+    ids=["article", "plain", "index"],
+)
+async def test_a_page_keeps_its_links_but_not_its_menus(site, layout, links):
+    menus = "<header><ul><li><a href=/m>Menu</a></ul></header><nav><a href=/n>Menu</a></nav>"
+    site.handle = lambda _: html(f"<body>{menus}{layout.format(links)}</body>".encode())
+    content = (await reader().ainvoke({"url": site.url}))["content"]
+    found = re.findall(r"\[(\w+)\]\((.*?)\)", content)
+    assert found[-2:] == [("One", f"{site.url}/1"), ("Two", f"{site.url}/2")]
+    # A page with next to no text may be given whole.
+    assert "Menu" not in content or STORY not in layout
 
 
 @pytest.mark.parametrize(

@@ -38,6 +38,16 @@ BLOCKS = ("br", "p", "div", "ul", "ol", "li", "dl", "dt", "dd")
 LINE_END = "\u2028"
 # A longer cell lays out a page, and keeps its paragraphs.
 LONGEST_DATA_CELL = 1_000
+MARKED_LINK = re.compile(r"⦃([^⦃⦄]*)⦄(\d+)⦄")
+# These lead to the rest of the text, but are marked up as a menu is.
+PAGING_LINKS = """.//a[contains(@rel, 'next') or
+    ancestor-or-self::*[position() < 5][not(self::body)]
+    /@class[contains(., 'pagina') or contains(., 'pager') or starts-with(., 'next')]]"""
+OWN_TEXT = """.//text()[not(parent::script or parent::style or parent::title
+    or ancestor::template or ancestor::nav)]"""
+HIDING_STYLE = re.compile(r"(?<![\w-])(display\s*:\s*none|visibility\s*:\s*hidden)", re.I)
+# Hidden text that is longer, and is most of the page, waits for a script to show it.
+LONGEST_HIDDEN_NOTICE = 200
 
 
 def read_article(html: str, url: str) -> tuple[str, str]:
@@ -50,15 +60,33 @@ def read_article(html: str, url: str) -> tuple[str, str]:
     tree = trafilatura.load_html(f"<html>{NOT_XML.sub(' ', html)}</html>")
     if tree is not None:
         title = tree.findtext(".//title") or ""
+        _drop_hidden(tree)
         _write_out(tree)
         links = _mark_links(tree, url)
+        paging = "".join(anchor.text_content() for anchor in tree.xpath(PAGING_LINKS))
+        _keep_link_lists(tree)
         options = Extractor(fast=True, recall=True)
         # Below this size it falls back on a dump of the page, which a short page does not need.
-        shown = sum(map(_shown_chars, tree.iter()))
+        shown = _chars_in(tree)
         options.min_extracted_size = min(options.min_extracted_size, shown // 2 + 1)
         if content := trafilatura.extract(tree, options=options):
-            return title, _with_links(content, links)
+            lost = [m[0] for m in MARKED_LINK.finditer(paging) if f"⦄{m[2]}⦄" not in content]
+            return title, _with_links("\n".join([content, *lost]), links)
     raise ToolError("The page has no readable text. It may need JavaScript.")
+
+
+def _drop_hidden(tree: Element) -> None:
+    total = _chars_in(tree)
+    for element in tree.xpath(".//*[@hidden or @style] | .//template[not(@shadowrootmode)]"):
+        is_hidden = element.get("hidden", "until-found").lower() != "until-found"
+        if element.tag == "template":
+            element.drop_tree()
+        elif is_hidden or HIDING_STYLE.search(element.get("style", "")):
+            is_page = _chars_in(element) > min(total - 1, max(total / 2, LONGEST_HIDDEN_NOTICE))
+            if is_page or element.xpath("self::body | self::*[@role='tabpanel'] | .//main"):
+                element.set("style", "")
+            else:
+                element.drop_tree()
 
 
 def _mark_links(tree: Element, url: str) -> dict[str, str]:
@@ -73,6 +101,16 @@ def _mark_links(tree: Element, url: str) -> dict[str, str]:
     return links
 
 
+def _keep_link_lists(tree: Element) -> None:
+    """trafilatura drops a block that is mostly links. It still knows a menu by its tag or class."""
+    for anchor in tree.xpath(".//a[contains(., '⦄')][not(ancestor::header)]"):
+        anchor.tag = "span"
+        anchor.attrib.clear()
+        # It also drops headings that no text follows, as in an index of titles.
+        for heading in anchor.iterancestors("h2", "h3", "h4", "h5", "h6"):
+            heading.tag = "p"
+
+
 def _target(base: str, href: str) -> str:
     try:
         target = urljoin(base, href.strip()).partition("#")[0].replace(" ", "%20")
@@ -85,7 +123,7 @@ def _with_links(content: str, links: dict[str, str]) -> str:
     def spell(link: re.Match[str]) -> str:
         return f"[{link[1]}]({links[link[2]]})" if link[2] in links else ""
 
-    return re.sub(r"⦃([^⦃⦄]*)⦄(\d+)⦄|⦃|⦄\d+⦄", spell, content)
+    return re.sub(rf"{MARKED_LINK.pattern}|⦃|⦄\d+⦄", spell, content)
 
 
 def _write_out(tree: Element) -> None:
@@ -105,6 +143,8 @@ def _write_out(tree: Element) -> None:
                 element.tag = "span"
     for element in tree.iter("time", "label", "output"):
         element.tag = "span"
+    for element in tree.iter("form", "fieldset", "legend"):
+        element.tag = "div"
     for listing in tree.iter("ol"):
         _number(listing)
     for cell in [each for each in tree.iter("td", "th") if each.find(".//table") is None]:
@@ -113,9 +153,8 @@ def _write_out(tree: Element) -> None:
     _part_numbers(tree)
 
 
-def _shown_chars(element: Element) -> int:
-    text = "" if element.tag in ("script", "style", "title") else element.text or ""
-    return len(text.strip()) + len((element.tail or "").strip())
+def _chars_in(element: Element) -> int:
+    return sum(len(text.strip()) for text in element.xpath(OWN_TEXT))
 
 
 def _fold_spaces(tree: Element) -> None:

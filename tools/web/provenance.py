@@ -28,6 +28,8 @@ from stepwell.turns import (
 
 # Only closing punctuation may follow, so that example.co is not found in example.com.
 URL_END = r"/?(?=#|[.,;:!?)*'\]]*(?:[^!-~]|[\"<>`\\|]|\]\(|~~|$))"
+# People also run one link into the next. After "=", the second is a value in the first.
+NEXT_URL = r"/?(?i:(?<!=)[.,;:!?)+&]*https?://|[,;][\w-]+\.[a-z])"
 
 
 class Origin(Enum):
@@ -40,7 +42,7 @@ class Origin(Enum):
 def origin_of(url: httpx2.URL, written: str, messages: Sequence[BaseMessage], tool: str) -> Origin:
     """`written` is the URL as the model spelt it, in a call to `tool`."""
     pattern = "|".join(map(_pattern, _spellings(url, written)))
-    typed = re.compile(rf"(?a)(?:://|(?<![\w.@/-]))(?:{pattern}){URL_END}")
+    typed = re.compile(rf"(?a)(?:://|(?<![\w.@/-]))(?:{pattern})(?:{URL_END}|{NEXT_URL})")
     if any(typed.search(given_text(m)) for m in messages if m.type in ("human", "system")):
         return Origin.OUTSIDE
     linked = re.compile(rf"://(?:{pattern}){URL_END}")
