@@ -28,6 +28,7 @@ from stepwell.runs.resources.crons import Crons
 from stepwell.runs.resources.runs import Runs
 from stepwell.runs.resources.states import States
 from stepwell.runs.resources.store import Stores
+from stepwell.runs.resources.thread_streams import ThreadStreams
 from stepwell.runs.resources.threads import Threads
 from stepwell.runs.resources.webhooks.sender import Webhooks
 from stepwell.runs.storage.connect import choose_database
@@ -151,7 +152,8 @@ class Engine:
         self.threads = Threads(services, self.states)
         self.assistants = Assistants(services, self.threads)
         self._webhooks = webhooks = Webhooks(services)
-        self.runs = Runs(services, queue, self.assistants, self.states, webhooks)
+        self.runs = Runs(services, queue, self.assistants, webhooks)
+        self.thread_streams = ThreadStreams(services, self.states)
         self.crons = Crons(services, queue, self.assistants, webhooks)
 
     def _choose_dispatcher(self, database: Database) -> Dispatcher:

@@ -211,8 +211,8 @@ async def stream_thread(
     """Send the events of each run on a thread, without end. `Last-Event-ID: -` replays them all."""
     await caller.engine.threads.get(caller.owner, thread_id)
     modes = [*stream_mode, *stream_modes] or ["run_modes"]
-    runs = caller.engine.runs
-    batches = runs.stream_thread(caller.owner, thread_id, after=last_event_id or None, modes=modes)
+    streams = caller.engine.thread_streams
+    batches = streams.follow(caller.owner, thread_id, after=last_event_id or None, modes=modes)
     return EventStream(frames(batches))
 
 

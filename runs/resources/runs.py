@@ -12,10 +12,8 @@ import anyio
 from stepwell.runs.access.gate import Permit, Who, owner_of
 from stepwell.runs.access.rules import Action, Refused
 from stepwell.runs.errors import Conflict, Invalid, NotFound, Unavailable
-from stepwell.runs.execution.attempt import has_started
-from stepwell.runs.execution.queue import QUEUE_COLUMNS, NewRun, Queue, due, unfinished
+from stepwell.runs.execution.queue import QUEUE_COLUMNS, NewRun, Queue, unfinished
 from stepwell.runs.execution.services import Services
-from stepwell.runs.execution.upkeep import rescue_runs
 from stepwell.runs.records import (
     FIRST_PAGE,
     CancelAction,
@@ -29,18 +27,12 @@ from stepwell.runs.records import (
     StreamMode,
 )
 from stepwell.runs.requests import specs
+from stepwell.runs.resources import leftovers
 from stepwell.runs.resources.assistants import Assistants
-from stepwell.runs.resources.states import States
 from stepwell.runs.resources.webhooks.sender import Webhooks
 from stepwell.runs.storage.database import Row, Transaction
-from stepwell.runs.storage.thread_rows import (
-    find_thread,
-    is_permitted,
-    lock_thread,
-    permitted_thread,
-)
-from stepwell.runs.streaming.feeds import RunFeed, ThreadFeed, wait_for_outcome
-from stepwell.runs.streaming.run_logs import RunLog, follow_logs
+from stepwell.runs.storage.thread_rows import is_permitted, lock_thread, permitted_thread
+from stepwell.runs.streaming.feeds import RunFeed, wait_for_outcome
 
 
 def _reaches(permit: Permit, thread: Row, run: Row) -> bool:
@@ -61,7 +53,6 @@ class Runs:
         services: Services,
         queue: Queue,
         assistants: Assistants,
-        states: States,
         webhooks: Webhooks,
     ):
         self._services = services
@@ -69,14 +60,14 @@ class Runs:
         self._gate = services.gate
         self._queue = queue
         self._assistants = assistants
-        self._states = states
         self._webhooks = webhooks
 
     async def create(self, who: Who, thread_id: str | None, spec: RunSpec) -> Run:
         """Queue a run. Once this returns, the run survives a crash."""
         new_run = await self._assistants.check_run(who, thread_id, spec)
         if thread_id is not None and self._services.role == "command":
-            await self._check_not_stuck(new_run.permit.owner, thread_id, spec)
+            owner = new_run.permit.owner
+            await leftovers.check_not_stuck(self._services, self._queue, owner, thread_id, spec)
         return (await self._place([new_run]))[0]
 
     async def create_batch(self, who: Who, specs: Sequence[RunSpec]) -> list[Run]:
@@ -94,20 +85,6 @@ class Runs:
             return [specs.run_record(row, spec) for row, spec in placed]
 
         return await self._database.write(work)
-
-    async def _check_not_stuck(self, owner: str, thread_id: str, spec: RunSpec) -> None:
-        """A command executes no other's run, so it must not queue behind one that nobody will."""
-        thread = await find_thread(self._database.reader, owner, thread_id)
-        if thread is None or thread["status"] != "busy":
-            return
-        await rescue_runs(self._services, self._queue, thread["id"])
-        runs = await due(self._database.reader, thread["id"])
-        waiting = any(run["worker"] is None for run in runs)
-        if waiting and spec.multitask_strategy == "enqueue" and not await self._database.servers():
-            raise Conflict(
-                f"Thread {thread_id} has an unfinished run: finish it with"
-                f" `stepwell resume {thread_id}`, or start the server."
-            )
 
     async def _find(
         self,
@@ -254,40 +231,6 @@ class Runs:
             async for events in batches:
                 yield events
 
-    async def stream_thread(
-        self,
-        who: Who,
-        thread_id: str,
-        *,
-        after: str | None = None,
-        modes: Collection[str] = ("run_modes",),
-    ) -> AsyncGenerator[list[Event]]:
-        """The events of all the thread's runs: from now, after an id, or with "-" all."""
-        sql = self._database.reader
-        permit = await self._gate.permit(who, "threads", "read", thread_id=thread_id)
-        thread = await permitted_thread(sql, permit, thread_id)
-        feed = ThreadFeed(self._database, thread, modes, lambda: self._states.get(who, thread_id))
-        async with aclosing(feed.follow(after)) as batches:
-            async for events in batches:
-                if permit.filter.parts:
-                    # The stream has no end, and the thread may have been taken from its reader.
-                    await permitted_thread(sql, permit, thread_id)
-                yield events
-
-    async def logs(self, who: Who, thread_id: str, revision: int) -> AsyncGenerator[RunLog]:
-        """The thread's runs from a revision on, each once it begins. Waits for a missing thread."""
-        permit = await self._gate.permit(who, "threads", "read", thread_id=thread_id)
-        async with aclosing(follow_logs(self._database, permit, thread_id, revision)) as logs:
-            async for log in logs:
-                yield log
-
-    async def last_revision(self, who: Who, thread_id: str) -> int:
-        """Each run that begins on the thread from now on has a higher one."""
-        permit = await self._gate.permit(who, "threads", "read", thread_id=thread_id)
-        with suppress(NotFound):
-            return (await permitted_thread(self._database.reader, permit, thread_id))["revision"]
-        return 0
-
     @asynccontextmanager
     async def follow(
         self, who: Who, run: Run, *, survives_outage: bool = False
@@ -323,42 +266,13 @@ class Runs:
         A run whose server has died is taken over. After one that was cancelled, failed or paused,
         a new run continues from its last checkpoint.
         """
-        sql = self._database.reader
         permit = await self._gate.permit(who, "threads", "create_run", thread_id=thread_id)
-        key = (await permitted_thread(sql, permit, thread_id))["id"]
-        await rescue_runs(self._services, self._queue, key)
-        if taken := await self._database.write(lambda tx: self._take_over(tx, key, stream_mode)):
+        if taken := await leftovers.take_over(
+            self._services, self._queue, permit, thread_id, stream_mode
+        ):
             return taken
-        thread = await permitted_thread(sql, permit, thread_id)
-        query = "SELECT * FROM runs WHERE thread = ? AND stage IS NULL ORDER BY id DESC LIMIT 1"
-        last = await sql.one(query, key)
-        if last is None or (last["status"] == "success" and thread["end_status"] != "interrupted"):
-            return None
-        spec = specs.load_spec(last["spec"])
-        if spec.command is not None or await has_started(self._services, last):
-            spec = dataclasses.replace(spec, input=None, command=None, checkpoint=None)
-        spec = dataclasses.replace(
-            spec, stream_mode=stream_mode, multitask_strategy="reject", after_seconds=0
-        )
-        self._services.catalog.check(last["graph_id"])
-        return (await self._place([NewRun(permit, thread_id, last["graph_id"], spec)]))[0]
-
-    async def _take_over(
-        self, sql: Transaction, thread: int, stream_mode: Sequence[StreamMode]
-    ) -> Run | None:
-        await lock_thread(sql, thread)
-        query = "SELECT * FROM runs WHERE thread = ? AND stage IN ('ready', 'claimed')"
-        run = await sql.one(query, thread)
-        if run is None:
-            return None
-        if run["worker"] is not None:
-            raise Conflict(f"Thread {run['thread_id']} is being run by another process.")
-        self._services.catalog.check(run["graph_id"])
-        spec = specs.load_spec(run["spec"])
-        spec = dataclasses.replace(spec, stream_mode=sorted({*spec.stream_mode, *stream_mode}))
-        await sql.update("runs", run["id"], spec=specs.dump_spec(spec))
-        await self._queue.release(sql, run, self._queue.tied_to)
-        return specs.run_record(run, spec)
+        new_run = await leftovers.continuation(self._services, permit, thread_id, stream_mode)
+        return (await self._place([new_run]))[0] if new_run else None
 
     async def list(
         self,

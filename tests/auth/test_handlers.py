@@ -212,7 +212,7 @@ async def test_an_open_stream_ends_when_its_thread_is_taken_away(auth, open_engi
     async with open_engine() as engine:
         await engine.threads.create(ANN, "one", metadata={"owner": "ann"})
         await engine.runs.create(ANN, "one", RunSpec("echo", say("hi")))
-        stream = engine.runs.stream_thread(ANN, "one", after="-")
+        stream = engine.thread_streams.follow(ANN, "one", after="-")
         await anext(stream)
         await engine.threads.update(BO, "one", metadata={"owner": "bo"})
         await engine.runs.create(BO, "one", RunSpec("echo", say("private")))

@@ -90,7 +90,9 @@ async def test_expired_events_leave_a_gap_and_stateless_runs_leave_nothing(datab
 async def test_a_thread_stream_follows_run_after_run_and_can_be_rejoined(engine):
     async def read(after, runs, modes=("run_modes",)):
         seen = []
-        async with aclosing(engine.runs.stream_thread("", "t", after=after, modes=modes)) as stream:
+        async with aclosing(
+            engine.thread_streams.follow("", "t", after=after, modes=modes)
+        ) as stream:
             while sum(b"run_done" in event.data for event in seen) < runs:
                 seen += await anext(stream)
         return seen

@@ -90,7 +90,9 @@ async def test_everything_goes_on_after_the_upgrade(format_1, model):
 async def test_a_thread_stream_is_rejoined_with_an_id_from_before_the_upgrade(format_1):
     async with project("shop", SHOP, "command") as engine:
         await finish(engine, "paused", RunSpec("shop", command={"resume": "yes"}), "ann")
-        async with aclosing(engine.runs.stream_thread("ann", "paused", after="1-done")) as stream:
+        async with aclosing(
+            engine.thread_streams.follow("ann", "paused", after="1-done")
+        ) as stream:
             first = (await anext(stream))[0]
     assert (first.id, first.name) == ("2-1", "metadata")
 

@@ -108,7 +108,8 @@ async def _once_paused(caller: Access, thread_id: str) -> Thread:
     thread = await engine.threads.get(owner, thread_id)
     if thread["status"] != "busy":
         return thread
-    latest = engine.runs.logs(owner, thread_id, await engine.runs.last_revision(owner, thread_id))
+    streams = engine.thread_streams
+    latest = streams.logs(owner, thread_id, await streams.last_revision(owner, thread_id))
     with suppress(TimeoutError):
         async with asyncio.timeout(PAUSE_SECONDS), aclosing(latest):
             if run := await anext(latest, None):

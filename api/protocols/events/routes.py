@@ -70,7 +70,7 @@ async def send_command(thread_id: Id, command: ProtocolCommand, caller: Caller) 
         return JsonReply(_error(command.id, "unknown_command", message))
     try:
         params = COMMANDS[command.method].model_validate(command.params)
-        revision = await caller.engine.runs.last_revision(caller.owner, thread_id)
+        revision = await caller.engine.thread_streams.last_revision(caller.owner, thread_id)
         run = await params.carry_out(caller, thread_id)
     except ValidationError as error:
         fault = error.errors()[0]
@@ -87,7 +87,9 @@ async def send_command(thread_id: Id, command: ProtocolCommand, caller: Caller) 
 @router.post("/{thread_id}/stream/events", response_class=EventStream)
 async def stream_events(thread_id: Id, subscription: Subscription, caller: Caller) -> Response:
     """Send the events of each run on a thread, without end. The thread need not exist yet."""
-    logs = caller.engine.runs.logs(caller.owner, thread_id, revision_after(subscription.since))
+    logs = caller.engine.thread_streams.logs(
+        caller.owner, thread_id, revision_after(subscription.since)
+    )
     return ProtocolStream(thread_frames(logs, subscription))
 
 
