@@ -2,6 +2,8 @@
 
 import re
 import time
+from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 from types import SimpleNamespace
 
 import httpx
@@ -231,22 +233,29 @@ def walk(alice, bob, stranger, shared=None):
 
     own_thread = bob.post("/threads").json()["thread_id"]
     her_ids = [*hers.threads, *hers.crons, hers.assistant, *(run["run_id"] for run in hers.runs)]
+
+    def attempt(route, path, given):
+        method, template = route.split()
+        status, text = send(bob, method, path, given)
+        about = f"{method} {path} {given}: {status} {text[:300]}"
+        # A request that was malformed would prove nothing.
+        is_decided = status in (200, 204, 403, 404, 409) or "The handler of" in text
+        assert is_decided and "no route" not in text, about
+        assert status == 404 or "{" not in template or route in REPLY_ANYWAY, about
+        assert not re.search(f"{SECRET}|alice-token", text), about
+        assert [i for i in her_ids if i in text and i not in f"{path}{given}"] == [], about
+        if route.endswith("/count"):
+            assert int(text) == len(bob.post(f"{path[:-5]}search", json=given).json())
+
     for route, bodies in known.items():
         method, template = route.split()
         if shared and template.startswith(shared):
             continue
-        for path in paths_for(template, hers, own_thread):
-            for given in bodies:
-                status, text = send(bob, method, path, given)
-                about = f"{method} {path} {given}: {status} {text[:300]}"
-                # A request that was malformed would prove nothing.
-                is_decided = status in (200, 204, 403, 404, 409) or "The handler of" in text
-                assert is_decided and "no route" not in text, about
-                assert status == 404 or "{" not in template or route in REPLY_ANYWAY, about
-                assert not re.search(f"{SECRET}|alice-token", text), about
-                assert [i for i in her_ids if i in text and i not in f"{path}{given}"] == [], about
-                if route.endswith("/count"):
-                    assert int(text) == len(bob.post(f"{path[:-5]}search", json=given).json())
-        status, _ = send(stranger, method, path, given, **{"x-auth-scheme": "langsmith"})
+        cases = list(product(paths_for(template, hers, own_thread), bodies))
+        # Together, so that the streams which stay open fall silent at the same time.
+        with ThreadPoolExecutor() as pool:
+            for outcome in [pool.submit(attempt, route, *case) for case in cases]:
+                outcome.result()
+        status, _ = send(stranger, method, *cases[-1], **{"x-auth-scheme": "langsmith"})
         assert status == (200 if route in OPEN else 401), route
     assert everything(alice, hers) == before

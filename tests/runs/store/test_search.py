@@ -1,5 +1,6 @@
 """Searching the store by meaning."""
 
+import asyncio
 import itertools
 import random
 import shutil
@@ -72,16 +73,20 @@ async def test_it_ranks_as_langgraphs_own_store_does(database, configured, field
     async with configured(store=section) as engine:
         store = engine.store("")
         await fill(engine.store("another"), "elsewhere")
-        for put in generated(len(fields or ())):
-            await store.aput(*put)
-            await reference.aput(*put)
-        for prefix, wanted in itertools.product([(), ("a",), ("a", "y")], FILTERS):
+        puts = [PutOp(*put) for put in generated(len(fields or ()))]
+        await store.abatch(puts)
+        await reference.abatch(puts)
+
+        async def compare(prefix, wanted):
             found = await reference.asearch(prefix, query="fish", filter=wanted, limit=1000)
             whole = [(item.key, item.score) for item in found]
             # Past the last score, LangGraph gives the same unscored items on every page.
             for offset, limit in ((0, 1000), (0, 3), (5, 10), (max(len(whole) - 4, 0), 3)):
                 options = {"filter": wanted, "offset": offset, "limit": limit}
                 assert await ranking(store, "fish", prefix, **options) == whole[offset:][:limit]
+
+        cases = itertools.product([(), ("a",), ("a", "y")], FILTERS)
+        await asyncio.gather(*itertools.starmap(compare, cases))
 
 
 async def test_a_query_with_no_index_is_ignored(engine):
