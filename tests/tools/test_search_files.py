@@ -7,8 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stepwell.errors import ToolError
+from stepwell.graphs import build_agent
 from stepwell.tools.workspace.documents.matching import Phrase, squeeze
 from tests.support.documents import SCAN, docx, page, paragraph, pdf, pptx, row, xlsx
+from tests.support.model import call
 from tests.tools.conftest import use
 
 
@@ -118,3 +120,12 @@ async def test_a_search_stays_in_the_workspace_and_out_of_keys(workspace, tmp_pa
     assert await places("secret") == []
     with pytest.raises(ToolError, match="outside the workspace"):
         await places("secret", path="..")
+
+
+async def test_the_files_that_match_are_the_answers_sources(workspace, model):
+    (workspace / "a.txt").write_text("abcdefghijk " * 20 + "late fee")
+    (workspace / "b.txt").write_text("nothing")
+    model.script = [call("search_files", query="late fee"), "In a.txt."]
+    output = await build_agent().ainvoke({"messages": [("user", "Where?")]})
+    assert [source["title"] for source in output["sources"]] == ["a.txt"]
+    assert '"passage": "abcdefghijk ' in output["messages"][2].content

@@ -15,7 +15,7 @@ MAX_MEMORY_BYTES = 2**30
 MAX_SECONDS = 20
 
 LEFT, ABOVE = "←", "↑"
-MERGED_NOTE = f"{LEFT} and {ABOVE} mark a cell that is merged with its neighbour."
+MERGED_NOTE = f"{LEFT} and {ABOVE} mark a cell that is merged with its neighbour, ¶ a line break."
 
 
 class Unreadable(ToolError):

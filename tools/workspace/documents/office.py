@@ -172,7 +172,7 @@ def _table(rows: list[Node]) -> Iterator[str]:
                 lines = list(_lines(cell["content"]))
                 if any(node["type"] == "table" for node in cell["content"]):
                     inner += [f"  {line}" for line in lines]
-                    lines = ["(see below)"]
+                    lines = ["(a table, indented below)"]
                 text = cell_of("\n".join(lines))
                 beside = [LEFT if text else ""] * (cell.get("col_span", 1) - 1)
                 for below in range(top + 1, min(top + cell.get("row_span", 1), len(rows))):

@@ -92,8 +92,7 @@ class FileSearch:
 
     def _report(self, found: dict[str, list[Result]], notes: list[str]) -> Result:
         facts: Result = {"files_searched": self._searched, "files_matching": len(found)}
-        if self._unread:
-            facts |= self._unread_facts()
+        facts |= self._unread_facts() if self._unread else {"files_not_read": 0}
         room = self._chars - size_of(facts) - size_of(notes) - 150
         # Every file's first passage comes before any file's second.
         shown: dict[str, list[Result]] = {}
@@ -103,6 +102,8 @@ class FileSearch:
             if (room := room - size_of(match) - 2) < 0:
                 break
             shown.setdefault(name, []).append(match)
+        for name in shown:
+            self._workspace.note_read(self._workspace.root / name)
         matches = [match for each in shown.values() for match in each]
         if len(matches) < sum(map(len, found.values())):
             notes.append("There are more matches: narrow the query or the path.")
@@ -146,6 +147,8 @@ def _passages(document: Document, text: str, phrase: Phrase) -> Iterator[Result]
                 place += f", row {row}"
         line_end = text.find("\n", offset, end)
         shown_to = offset + AFTER_CHARS // 2 if line_end < 0 else line_end
+        if start and not text[start - 1].isspace():  # Begin with a whole word, if there is one.
+            start = next((at for at in range(start, offset) if text[at].isspace()), start)
         lines = (" ".join(line.split()) for line in text[start:end].split("\n"))
         passage = storable((" " if document.kind == "pdf" else "\n").join(filter(None, lines)))
         yield {"place": place or "start", "offset": start, "passage": passage}
