@@ -147,6 +147,16 @@ async def test_a_broken_entry_costs_only_itself(odd):
     assert not toolbox.lacks_servers
 
 
+async def test_a_results_picture_is_shown_beside_its_text(odd, play, model):
+    data = base64.b64encode(b"\x89PNG\r\n\x1a\n" + bytes(30_000)).decode()
+    content = [text("The shelf."), {"type": "image", "mimeType": "image/png", "data": data}]
+    odd.tools = [tool("look", result={"content": content})]
+    await play("Look.", Reply(calls=[("look", {})]))
+    *_, result, picture = model.bodies[-1]["messages"]
+    assert result["content"] == '{"content":"The shelf.\\n[image attached]"}'
+    assert picture["content"][1]["image_url"]["url"] == f"data:image/png;base64,{data}"
+
+
 async def test_every_kind_of_content_reaches_the_model(odd, play):
     image = {"type": "image", "mimeType": "image/png", "data": "iVBORw=="}
     left_out = "[image left out: image/png, 4 bytes]"

@@ -17,6 +17,8 @@ from stepwell.text import NotText, read_text
 _Object = dict[str, JsonValue]
 # Base64 would fill the result, and tell a model nothing.
 _ENCODED = re.compile(r'("(?:data|blob)": "|;base64,)[A-Za-z0-9+/]{200,}+={0,2}')
+# A PNG or a JPEG, by its first bytes, of up to about 1.4 MB.
+_PICTURE = re.compile(r"(?:(?P<png>iVBORw0KGgo)|/9j/)[A-Za-z0-9+/]{1,1900000}+={0,2}")
 
 
 async def mend_reply(message: MCPMessage[object], call_next: SendNext) -> _Object:
@@ -26,8 +28,9 @@ async def mend_reply(message: MCPMessage[object], call_next: SendNext) -> _Objec
         reply |= {"nextCursor": str(cursor)} if cursor else {}
         return reply | {"tools": [_listed(entry) for entry in _objects(reply.get("tools"))]}
     if message.method == "tools/call" and reply.get("resultType", "complete") == "complete":
-        text = _result_text(reply.get("content"), reply.pop("structuredContent", None))
-        is_error = bool(reply.get("isError"))
+        content, is_error = reply.get("content"), bool(reply.get("isError"))
+        text = _result_text(content, reply.pop("structuredContent", None))
+        text = text if is_error else _with_picture(text, content)
         return reply | {"content": [{"type": "text", "text": text}], "isError": is_error}
     return reply
 
@@ -65,6 +68,16 @@ def _result_text(content: JsonValue, data: JsonValue) -> str:
     if data not in (None, {"content": blocks}) and not _repeats(data, texts):
         texts.append(_ENCODED.sub(r"\1[left out]", _dump(data)))
     return "\n".join(texts)
+
+
+def _with_picture(text: str, content: JsonValue) -> str:
+    """A result's first picture goes to the model as the picture of a built-in tool does."""
+    for block in _objects(content):
+        if block.get("type") == "image" and (found := _PICTURE.fullmatch(str(block.get("data")))):
+            url = f"data:image/{'png' if found['png'] else 'jpeg'};base64,{found[0]}"
+            rest = text.replace(_block_text(block), "[image attached]", 1)
+            return _dump({"content": rest, "image": url})
+    return text
 
 
 def _repeats(data: JsonValue, texts: list[str]) -> bool:
