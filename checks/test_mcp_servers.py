@@ -27,7 +27,7 @@ CALLS = {
     "create_entities": ({"entities": [ENTITY]}, "On the Yangtze"),
     "sequentialthinking": (THOUGHT, "thoughtHistoryLength"),
     "get-sum": ({"a": 2, "b": 40}, "42"),
-    "get-tiny-image": ({}, "[image left out: image/png"),
+    "get-tiny-image": ({}, "[image attached]"),
     "get-structured-content": ({"location": "Chicago"}, "humidity"),
     "get-resource-links": ({"count": 1}, "demo://resource"),
     "get-resource-reference": ({"resourceType": "Blob"}, "This is a base64 blob"),
