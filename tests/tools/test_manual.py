@@ -18,7 +18,7 @@ async def test_the_python_example_adds_a_tool_that_runs_unasked(play, monkeypatc
     [result] = await play("Count.", call("count_words", text="one two"))
     assert (result.content, play.asked) == ("2", [])
     names = [tool.name for tool in (await load_toolbox(load_settings())).tools]
-    assert names[-3:] == ["list_files", "count_words", "sleep"]
+    assert names[-3:] == ["draw_chart", "count_words", "sleep"]
 
 
 def test_the_mcp_example_is_read(monkeypatch):
