@@ -56,7 +56,8 @@ async def measure(lab, sheet):
 def _write_inputs(folder, sizes):
     (folder / "many").mkdir(parents=True)
     lines = prose(20_000).splitlines()
-    pages = [page(*lines[n % 100 :][:45]) for n in range(sizes.scaled(300) - 1)]
+    # With fuller pages, markitdown stops at its limit on characters.
+    pages = [page(*lines[n % 100 :][:30]) for n in range(sizes.scaled(300) - 1)]
     (folder / "long.pdf").write_bytes(pdf(*pages, page(LAST_WORDS)))
     count = sizes.scaled(200_000)
     rows = (row(n, n, f"item {n}", (45_000 + n % 999, 1), (n / 8, 2)) for n in range(1, count))
