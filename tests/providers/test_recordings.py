@@ -120,8 +120,15 @@ async def test_the_model_is_told_of_an_error_in_its_stream(model, name, told):
 async def test_a_recorded_round_of_the_responses_api_is_done(model, monkeypatch):
     replies = replies_in(CASSETTES / "test_openai_responses/test_openai_responses_stream.yaml")
     streams = [Response(text.encode(), headers=SSE) for _, _, text in replies]
-    model.handle = lambda request: streams.pop(0)
+
+    def handle(request):
+        # The recorded token counts are of another prompt, so the window is asked about.
+        if request.method != "POST" or "input" not in request.json:
+            return Response(status=404)
+        return streams["function_call_output" in str(request.json)]
+
+    model.handle = handle
     monkeypatch.setenv("STEPWELL_MODEL_URL", f"{model.url}/v1/responses")
     output = await build_agent().ainvoke(question())
     assert "Paris" in output["answer"]
-    assert model.bodies[1]["input"][-1]["type"] == "function_call_output"
+    assert "function_call_output" in [body["input"][-1].get("type") for body in model.bodies]
