@@ -21,6 +21,8 @@ def make(http, names):
     made = {"namespace": "agent", "model": "agent"}
     if "assistant_id" in names:
         made |= http.post("/assistants", json={"graph_id": "agent"}).json()
+    elif "path" in names:
+        made |= http.put("/files/a.txt", content=b"text").json()
     elif "cron_id" in names:
         made |= http.post("/runs/crons", json=CRON).json()
     else:

@@ -20,8 +20,9 @@ def test_no_request_gives_a_server_error_or_an_unreadable_thread(model, tmp_path
     env = model.env | {"STEPWELL_TOOLS": "calculate"}
     with ServerProcess(tmp_path, env=env) as server, httpx.Client(base_url=server.url) as http:
         options = ["--checks", "not_a_server_error", "--max-examples", "30", "--no-shrink"]
-        # A thread's stream has no end.
-        options += ["--exclude-path", "/threads/{thread_id}/stream", "--continue-on-failure"]
+        # A thread's streams have no end.
+        endless = r"^/threads/\{thread_id\}/stream"
+        options += ["--exclude-path-regex", endless, "--continue-on-failure"]
         hooks = {"SCHEMATHESIS_HOOKS": "checks.fuzzing_hooks", "PYTHONPATH": str(ROOT)}
         command = [SCHEMATHESIS, "run", f"{server.url}/openapi.json", *options]
         result = subprocess.run(command, env=os.environ | hooks)
