@@ -26,7 +26,8 @@ def test_no_request_gives_a_server_error_or_an_unreadable_thread(model, tmp_path
         hooks = {"SCHEMATHESIS_HOOKS": "checks.fuzzing_hooks", "PYTHONPATH": str(ROOT)}
         command = [SCHEMATHESIS, "run", f"{server.url}/openapi.json", *options]
         result = subprocess.run(command, env=os.environ | hooks)
-        assert "Traceback" not in server.output, server.output
+        # A failed run logs its traceback as a warning. Only the server's own faults are errors.
+        assert " ERROR " not in server.output, server.output
         assert result.returncode == 0
 
         threads = http.post("/threads/search", json={"limit": 1000}).raise_for_status().json()
