@@ -1,6 +1,7 @@
 """The console: one static page that uses the public API, like any other client."""
 
 import json
+from functools import cache
 from pathlib import Path
 
 from fastapi import APIRouter, HTTPException
@@ -53,9 +54,15 @@ def read_stop_notes() -> Response:
     return Response(script, media_type=_MEDIA_TYPES[".js"], headers=_HEADERS)
 
 
-@router.get("/console/{name}")
+@router.get("/console/{name:path}")
 def read_asset(name: str) -> FileResponse:
-    for path in _STATIC.iterdir():
-        if path.name == name and path.suffix in _MEDIA_TYPES:
-            return FileResponse(path, media_type=_MEDIA_TYPES[path.suffix], headers=_HEADERS)
-    raise HTTPException(404, "The console has no such file.")
+    if (path := _assets().get(name)) is None:
+        raise HTTPException(404, "The console has no such file.")
+    return FileResponse(path, media_type=_MEDIA_TYPES[path.suffix], headers=_HEADERS)
+
+
+@cache
+def _assets() -> dict[str, Path]:
+    """A request's text is only looked up here, and never becomes part of a path."""
+    files = (path for path in _STATIC.rglob("*") if path.suffix in _MEDIA_TYPES)
+    return {path.relative_to(_STATIC).as_posix(): path for path in files}
