@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from stepwell import __version__
-from stepwell.cli.commands import data, serving, talk
+from stepwell.cli.commands import data, serving, talk, threads
 from stepwell.cli.exits import ExitCode, report, without_keys
 from stepwell.cli.terminal import prepare_streams, tell
 
@@ -21,12 +21,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(threads.threads, name="threads")
 app.add_typer(data.fishbase, name="fishbase")
 app.add_typer(data.database, name="database")
 app.command()(talk.ask)
 app.command()(talk.chat)
 app.command()(talk.resume)
-app.command()(data.threads)
 app.command()(serving.serve)
 app.command()(serving.worker)
 app.command()(serving.mcp)
