@@ -12,6 +12,9 @@ from typing_extensions import TypedDict
 
 StopReason = Literal["answered", "step_limit", "time_limit", "token_limit", "loop", "truncated"]
 
+LOCAL_USER = "local"
+"""The `user` of the command line and the console, which so share one memory."""
+
 
 class Source(TypedDict):
     title: str
@@ -114,6 +117,10 @@ class Context(BaseModel):
     max_tokens: int | None = Field(None, gt=0, description="Most tokens in a turn, in and out.")
     tools: list[str] | None = Field(None, description="Offer only the tools with these names.")
     instructions: str | None = Field(None, description="Added to the system prompt.")
+    user: str | None = Field(
+        None, coerce_numbers_to_str=True, description="Whose memory to use, within the key."
+    )
+    timezone: str | None = Field(None, description="The user's time zone, such as Asia/Shanghai.")
 
 
 def blank_outcome() -> Update:

@@ -14,7 +14,7 @@ from langgraph.types import StateSnapshot
 from stepwell.runs.access.gate import Who, stored_caller, user_of
 from stepwell.runs.catalog import Graph
 from stepwell.runs.execution import resumes
-from stepwell.runs.execution.services import Services
+from stepwell.runs.execution.services import Borrower, Services
 from stepwell.runs.execution.state_repair import StateRepair, try_reading, unvalidated
 from stepwell.runs.records import Json
 from stepwell.runs.requests import specs
@@ -82,6 +82,8 @@ class Attempt:
         config = specs.graph_config(spec, self.who, **ids)
         if services.config:
             config["configurable"] = _expected_by_projects(self.who) | config["configurable"]
+        for lend in services.lenders:
+            lend(Borrower(run, spec, self.who))
         store = services.store(run["owner"])
         opening = services.catalog.open(
             run["graph_id"], config, store, "threads.create_run", spec.context

@@ -8,13 +8,14 @@ from typing import Literal
 
 from langgraph.store.base import BaseStore
 
-from stepwell.runs.access.gate import Gate
+from stepwell.runs.access.gate import Gate, Who
 from stepwell.runs.access.rules import load_rules
 from stepwell.runs.catalog import Catalog, Graph, GraphConfig
 from stepwell.runs.execution.dispatch import Dispatcher
 from stepwell.runs.execution.host import Host
+from stepwell.runs.records import RunSpec
 from stepwell.runs.storage.checkpointer import Checkpointer
-from stepwell.runs.storage.database import Database
+from stepwell.runs.storage.database import Database, Row
 from stepwell.runs.storage.journal import Claim, Journal, Writer
 from stepwell.runs.storage.values.classes import Classes
 from stepwell.runs.storage.values.codec import Encoder
@@ -22,6 +23,19 @@ from stepwell.settings import Settings
 
 Role = Literal["server", "gateway", "command"]
 """A server executes its project's runs, a gateway executes none, and a command only its own."""
+
+
+@dataclass(frozen=True)
+class Borrower:
+    """A run whose graph is about to start."""
+
+    run: Row
+    spec: RunSpec
+    who: Who
+
+
+Lender = Callable[[Borrower], None]
+"""Sets the context variable through which tools reach a part of the engine, for one run."""
 
 
 @dataclass
@@ -39,6 +53,7 @@ class Services:
     """The project's `langgraph.json`, if it has one."""
 
     host: Host = field(default_factory=Host)
+    lenders: list[Lender] = field(default_factory=list)
 
     @cached_property
     def gate(self) -> Gate:
