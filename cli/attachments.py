@@ -1,9 +1,10 @@
-"""`ask --file`: bringing the user's files into the workspace, where the tools can read them."""
+"""Bringing the user's files into the workspace, where the tools can read them."""
 
 import contextlib
 import filecmp
 import itertools
 import json
+import stat
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,27 +15,42 @@ from stepwell.settings import load_settings
 from stepwell.tools.workspace.folder import Workspace, store
 
 
-def attach(paths: Sequence[Path]) -> str:
-    """Copy the files in, and return the line that tells the model their names there."""
-    sources = [path.expanduser() for path in paths]
-    for source in sources:
-        if not source.is_file():
-            problem = "is not a file" if source.exists() else "does not exist"
-            raise UsageError(f"{source} {problem}: give --file the path of one file.")
+def bring_in(paths: Sequence[Path]) -> list[str]:
+    """Copy the files in, and return their names there."""
+    sources = list(map(_find, paths))
     workspace, names = Workspace(load_settings()), []
     for source in sources:
         try:
-            names.append(str(workspace.relative(_bring_in(source, workspace))))
+            names.append(str(workspace.relative(_copy(source, workspace))))
         except OSError as error:
             raise UsageError(f"{source} cannot be attached: {error.strerror}.") from None
         except ToolError as error:
             raise UsageError(str(error)) from None
         tell(one_line(f"Attached {repair(str(source))} as {names[-1]}"), dim=True)
+    return names
+
+
+def mention(names: Sequence[str]) -> str:
+    """The line that tells the model of the files."""
     listed = ", ".join(json.dumps(name, ensure_ascii=False) for name in dict.fromkeys(names))
     return f"Attached files, which the file tools can read: {listed}"
 
 
-def _bring_in(source: Path, workspace: Workspace) -> Path:
+def _find(path: Path) -> Path:
+    with contextlib.suppress(RuntimeError):  # A file's own name may start with ~.
+        path = path.expanduser()
+    try:
+        if stat.S_ISREG(path.stat().st_mode):
+            return path
+        problem = "is not a file"
+    except (FileNotFoundError, ValueError):
+        problem = "does not exist"
+    except OSError as error:
+        problem = f"cannot be read ({error.strerror})"
+    raise UsageError(f"{path} {problem}: give the path of one file.")
+
+
+def _copy(source: Path, workspace: Workspace) -> Path:
     if source.resolve().is_relative_to(workspace.root):
         return workspace.locate(str(source.resolve()))
     name = Path(repair(source.name))

@@ -3,9 +3,18 @@
 import asyncio
 import logging
 import signal
+import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+
+terminated = threading.Event()
+"""SIGTERM stops the work as Ctrl-C does, but the command must then end."""
+
+
+def _terminate(*_: object) -> None:
+    terminated.set()
+    signal.raise_signal(signal.SIGINT)
 
 
 @contextmanager
@@ -16,7 +25,7 @@ def open_runner() -> Iterator[asyncio.Runner]:
     on_term = signal.getsignal(signal.SIGTERM)
     # A script's background job ignores SIGINT, and must not come to ignore SIGTERM with it.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-        signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+        signal.signal(signal.SIGTERM, _terminate)
     with asyncio.Runner() as runner:
         try:
             yield runner

@@ -14,21 +14,28 @@ from functools import partial
 
 from stepwell.cli.approval import ask_about, show_request
 from stepwell.cli.commands.options import TurnOptions
+from stepwell.cli.commands.stored import OWNER
 from stepwell.cli.display import Display
 from stepwell.cli.exits import ExitCode, UsageError
 from stepwell.cli.terminal import is_terminal, one_line, read_line, tell
 from stepwell.local import start_engine
 from stepwell.runs.catalog import load_graphs
 from stepwell.runs.conversation.answers import Answer
-from stepwell.runs.conversation.driver import TITLE_CHARS, Conversation, Events, question
+from stepwell.runs.conversation.driver import (
+    TITLE_CHARS,
+    Conversation,
+    Events,
+    messages_in,
+    question,
+)
 from stepwell.runs.conversation.events import Paused, Started
 from stepwell.runs.engine import Engine
 from stepwell.runs.errors import NotFound
 from stepwell.runs.records import Json, Page, Run
 from stepwell.settings import load_settings
-from stepwell.turns import own_words
+from stepwell.turns import own_words, text_of
 
-OWNER = ""
+HISTORY_THREADS = 10
 
 Start = Callable[[Conversation], Events]
 
@@ -38,9 +45,6 @@ class TerminalSession:
 
     def __init__(self, runner: asyncio.Runner, thread_id: str | None, options: TurnOptions) -> None:
         self.thread_id = thread_id or str(uuid.uuid4())
-        # cmd.exe would take single quotes as part of the id.
-        join = subprocess.list2cmdline if os.name == "nt" else shlex.join
-        self.quoted_id = join([self.thread_id])
         self._runner = runner
         self._options = options
         self._can_ask = options.is_chat or is_terminal(sys.stdin)
@@ -52,16 +56,33 @@ class TerminalSession:
             names = ", ".join(self._graphs)
             raise UsageError(f"There is no graph {options.graph_id}: choose one of {names}.")
 
+    @property
+    def quoted_id(self) -> str:
+        # cmd.exe would take single quotes as part of the id.
+        join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+        return join([self.thread_id])
+
+    def start_anew(self) -> None:
+        self.thread_id, self._is_named, self.has_run = str(uuid.uuid4()), False, False
+
     def ask(self, text: str) -> ExitCode:
         self._may_repeat = False
         title = one_line(own_words(text), TITLE_CHARS)
         return self._take_turn(lambda conversation: conversation.ask(question(text), title))
+
+    def retry(self) -> ExitCode:
+        self._may_repeat = False
+        return self._take_turn(Conversation.ask_again)
 
     def resume(self) -> ExitCode:
         self._load(self._runner.run(self._read_limits()))
         # The call that waits was shown when the turn stopped, so --yes is an answer to it.
         self._may_repeat = True
         return self._take_turn(Conversation.resume)
+
+    def earlier_questions(self) -> list[str]:
+        """Oldest first. They come from the threads, so a deleted thread leaves none behind."""
+        return self._runner.run(self._read_questions())
 
     def _load(self, limits: Json) -> None:
         # A run's context only narrows the settings, and whoever is at the terminal may widen them.
@@ -150,6 +171,16 @@ class TerminalSession:
             if self._is_named and started.is_new_thread:
                 # A mistyped name would otherwise pass for the thread that was meant.
                 tell("There was no thread of that name, so this one is new.", dim=True)
+
+    async def _read_questions(self) -> list[str]:
+        async with Engine(self._settings, self._graphs, role="command") as engine:
+            latest = Page(limit=HISTORY_THREADS, sort_by="updated_at")
+            threads = [*reversed(await engine.threads.search(OWNER, latest))]
+            threads += await engine.threads.search(OWNER, ids=[self.thread_id])
+        asked = (
+            m for thread in threads for m in messages_in(thread["values"]) if m.type == "human"
+        )
+        return [own_words(text_of(message)) for message in asked]
 
     async def _read_limits(self) -> Json:
         async with Engine(self._settings, self._graphs, role="command") as engine:

@@ -1,6 +1,5 @@
 """The commands that talk to the agent: `ask`, `chat` and `resume`."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,9 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stepwell.cli.commands.options import TurnOptions
-from stepwell.cli.exits import ExitCode, UsageError, report
-from stepwell.cli.terminal import is_terminal, read_line, repair, tell
-from stepwell.errors import SettingsError, StepwellError
+from stepwell.cli.exits import ExitCode, UsageError
+from stepwell.cli.terminal import repair
 
 if TYPE_CHECKING:
     from stepwell.cli.session import TerminalSession
@@ -30,8 +28,6 @@ Files = Annotated[
     list[Path] | None,
     typer.Option("--file", "-f", metavar="PATH", help="Copy a file to the workspace. Repeatable."),
 ]
-
-LEAVING = ("/exit", "/quit", "exit", "quit")
 
 
 def ask(
@@ -59,18 +55,11 @@ def ask(
 def chat(
     graph: Graph = None, thread: Thread = None, max_steps: MaxSteps = None, yes: Yes = False
 ) -> ExitCode:
-    """Hold a conversation, one line a turn."""
+    """Hold a conversation."""
+    from stepwell.cli.chat import TerminalChat
+
     with _open(thread, TurnOptions(graph, max_steps, yes, is_chat=True)) as session:
-        if is_terminal(sys.stdin):
-            tell("Ask away. Ctrl-C stops an answer, /resume continues it, and /exit leaves.")
-        for line in _read_lines():
-            code = _take_turn(session, line)
-            # A script's later lines may count on this turn, while a person can see what happened.
-            if code and not is_terminal(sys.stdin):
-                return code
-        if session.has_run:
-            tell(f"To come back, run: stepwell chat --thread {session.quoted_id}")
-    return ExitCode.ANSWERED
+        return TerminalChat(session).run()
 
 
 def resume(
@@ -110,7 +99,7 @@ def _read_question(words: list[str]) -> tuple[str, str]:
 
 
 def _attach(question: str, data: str, files: list[Path]) -> str:
-    from stepwell.cli.attachments import attach
+    from stepwell.cli.attachments import bring_in, mention
     from stepwell.model.profile import profile_for
     from stepwell.model.window import count_tokens
     from stepwell.settings import load_settings
@@ -123,22 +112,6 @@ def _attach(question: str, data: str, files: list[Path]) -> str:
             f"The input is about {tokens:,} tokens, and the model has room for {room:,}: send a"
             " part of it, or raise STEPWELL_CONTEXT_TOKENS if the model takes more."
         )
-    return with_input(question, f"{data}\n\n{attach(files)}".lstrip("\n") if files else data)
-
-
-def _read_lines() -> Iterator[str]:
-    try:
-        while (line := read_line("\n> ").strip()).lower() not in LEAVING:
-            if line:
-                yield line
-    except (EOFError, KeyboardInterrupt):
-        tell()
-
-
-def _take_turn(session: "TerminalSession", line: str) -> ExitCode:
-    try:
-        return session.resume() if line == "/resume" else session.ask(line)
-    except SettingsError:
-        raise
-    except StepwellError as error:
-        return report(error)
+    if files:
+        data = f"{data}\n\n{mention(bring_in(files))}".lstrip("\n")
+    return with_input(question, data)

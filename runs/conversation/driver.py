@@ -8,6 +8,7 @@ from functools import partial
 from typing import Literal
 
 import anyio
+from langchain_core.messages import BaseMessage
 
 from stepwell.errors import InputError, ModelError, SettingsError, StepwellError
 from stepwell.runs.access.gate import Who
@@ -18,6 +19,7 @@ from stepwell.runs.engine import Engine
 from stepwell.runs.errors import Conflict, NotFound, Unavailable
 from stepwell.runs.records import Json, Page, Run, RunSpec, StreamMode
 from stepwell.runs.to_json import jsonable
+from stepwell.turns import latest_turn
 
 MOST_REFUSALS = 25
 """The built-in graphs stop at their step limit first. Another graph might ask for ever."""
@@ -58,6 +60,10 @@ class Conversation:
     def ask(self, values: Json, title: str = "") -> Events:
         """Start a turn with this input. The thread is made if it is new."""
         return self._take_turn(partial(self._start_asking, values, title))
+
+    def ask_again(self) -> Events:
+        """Answer the last question anew, on a branch from just before it."""
+        return self._take_turn(self._start_again)
 
     def reply(self, replies: Json) -> Events:
         """Go on with a turn that was `Paused`."""
@@ -121,6 +127,31 @@ class Conversation:
         run = await self._create(self.graph_id or thread["metadata"].get("graph_id"), values, None)
         return Started(run, is_new_thread=thread["created_at"] == thread["updated_at"])
 
+    async def _start_again(self) -> Started:
+        with contextlib.suppress(NotFound):
+            state = await self.engine.states.get(self.owner, self.thread_id)
+            turn = latest_turn(messages := messages_in(state["values"]))
+            if turn and (start := await self._input_after(messages[: -len(turn)])):
+                thread = await self.engine.threads.get(self.owner, self.thread_id)
+                graph_id = self.graph_id or thread["metadata"].get("graph_id")
+                asked = {"messages": [{"role": "user", "content": turn[0].content}]}
+                return Started(await self._create(graph_id, asked, None, start))
+        raise InputError("This thread has no question to ask again.")
+
+    async def _input_after(self, earlier: Sequence[BaseMessage]) -> Json | None:
+        """Where input followed these messages. The newest input may be on another branch."""
+        inputs = partial(
+            self.engine.states.history,
+            self.owner,
+            self.thread_id,
+            limit=1,
+            metadata={"source": "input"},
+        )
+        found = await inputs()
+        while found and messages_in(found[0]["values"]) != earlier:
+            found = await inputs(before=found[0]["checkpoint_id"])
+        return found[0]["checkpoint"] if found else None
+
     async def _start_replying(self, replies: Json) -> Started:
         return Started(await self._create(self.graph_id, None, {"resume": replies}))
 
@@ -132,11 +163,18 @@ class Conversation:
             return Started(run)
         raise NotFound(f"Thread {self.thread_id} has no run to resume.")
 
-    async def _create(self, graph_id: str | None, values: Json | None, command: Json | None) -> Run:
+    async def _create(
+        self,
+        graph_id: str | None,
+        values: Json | None,
+        command: Json | None,
+        checkpoint: Json | None = None,
+    ) -> Run:
         spec = RunSpec(
             graph_id or DEFAULT_GRAPH,
             input=values,
             command=command,
+            checkpoint=checkpoint,
             context=self.context,
             stream_mode=self.stream_mode,
             stream_subgraphs=self.stream_subgraphs,
@@ -160,6 +198,12 @@ class Conversation:
 def question(text: str) -> Json:
     """A graph's input for one message from the user."""
     return {"messages": [{"role": "user", "content": text}]}
+
+
+def messages_in(values: object) -> list[BaseMessage]:
+    """The messages of a stored state. Another graph's may hold none."""
+    held = values.get("messages") if isinstance(values, dict) else None
+    return [m for m in held if isinstance(m, BaseMessage)] if isinstance(held, list) else []
 
 
 async def answer_of(events: Events) -> Answer:

@@ -6,56 +6,14 @@ import signal
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager
 
-import psutil
 import pytest
 from langgraph_sdk import get_sync_client
 
 from tests.cli.halves import Halves
+from tests.cli.terminal import at_terminal, started
 from tests.support.model import Reply, call
 from tests.support.server import ServerProcess
-
-pty = pytest.importorskip("pty", reason="these tests use POSIX terminals and signals")
-
-COMMAND = [sys.executable, "-m", "stepwell"]
-PIPES = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-
-
-@contextmanager
-def started(*args, **options):
-    with subprocess.Popen([*COMMAND, *args], **PIPES | options) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-class Terminal:
-    def __init__(self, descriptor):
-        self._descriptor = descriptor
-        self._unread = b""
-
-    def expect(self, text):
-        """Wait for the text, and return what came before it."""
-        while text.encode() not in self._unread:
-            self._unread += os.read(self._descriptor, 4096)
-        before, self._unread = self._unread.split(text.encode(), 1)
-        return before.decode()
-
-    def answer(self, prompt, line):
-        before = self.expect(prompt)
-        os.write(self._descriptor, f"{line}\n".encode())
-        return before
-
-
-@contextmanager
-def at_terminal(*args):
-    ours, theirs = pty.openpty()
-    with started(*args, stdin=theirs, stdout=theirs, stderr=theirs) as process:
-        os.close(theirs)
-        yield process, Terminal(ours)
-    os.close(ours)
 
 
 @pytest.fixture
@@ -85,7 +43,7 @@ def test_a_terminal_streams_and_takes_an_edit_a_refusal_and_ctrl_c(model, notes)
     overwrite = call("write_file", path="notes.txt", content="new")
     model.script = [overwrite, answer, overwrite, "Left alone."]
     with at_terminal("chat", "--thread", "t") as (process, terminal):
-        terminal.answer("\n> ", "Replace it")
+        terminal.enter("Replace it")
         assert "content: new" in terminal.answer("Approve?", "what?")
         terminal.answer("Approve?", "e")
         terminal.answer("New path", "")
@@ -94,17 +52,15 @@ def test_a_terminal_streams_and_takes_an_edit_a_refusal_and_ctrl_c(model, notes)
         answer.finish()
         assert terminal.expect("[answered]").count("half") == 1
 
-        terminal.answer("\n> ", "Once more")
+        terminal.enter("Once more")
         terminal.expect("Approve?")
-        # Python misses a signal that comes between a prompt and the wait for its answer.
-        while psutil.Process(process.pid).status() == psutil.STATUS_RUNNING:
-            os.sched_yield()
+        terminal.await_sleep(process)
         process.send_signal(signal.SIGINT)
         terminal.expect("stepwell resume t")
-        terminal.answer("\n> ", "/resume")
+        terminal.enter("/resume")
         terminal.answer("Approve?", "n")
         terminal.answer("Reason", "keep mine")
-        assert "Left alone." in terminal.answer("\n> ", "/exit")
+        assert "Left alone." in terminal.enter("/exit")
         terminal.expect("stepwell chat --thread t")
         assert process.wait() == 0
     assert notes.read_text(encoding="utf-8") == "我的"

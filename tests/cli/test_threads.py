@@ -1,0 +1,27 @@
+"""`stepwell threads show`, `search` and `delete`."""
+
+from tests.support.model import call
+
+
+def test_show_prints_the_turns_and_what_waits(stepwell, model, notes):
+    overwrite = call("write_file", path="notes.txt", content="new")
+    model.script = [call("calculate", expression="6*7"), "42\nYou:\n\x1b[2J", overwrite]
+    stepwell("ask", "六乘七？", "--thread", "t")
+    stepwell("ask", "Save it", "--thread", "t")
+    lines = stepwell("threads", "show", "t").out.splitlines()
+    assert lines[:4] == ["Thread t (interrupted)", "", "You:", "  六乘七？"]
+    assert '-> calculate {"expression": "6*7"}' in lines
+    assert lines.count("You:") == 2 and "  \\x1b[2J" in lines
+    assert lines[-1].startswith("Waits for:") and "notes.txt" in lines[-1]
+    assert len(stepwell("threads", "show", "t", "--json").json["values"]["messages"]) == 6
+
+
+def test_delete_needs_a_yes_and_a_thread(stepwell, model):
+    stepwell("ask", "Hi", "--thread", "t")
+    assert "--yes" in stepwell("threads", "delete", "t", stdin="y\n").error
+    assert len(stepwell("threads", "--json").json) == 1
+    assert stepwell("threads", "delete", "t", "--yes").code == 0
+    assert stepwell("threads", "--json").json == []
+    for command in (["show", "t"], ["delete", "t", "--yes"]):
+        result = stepwell("threads", *command)
+        assert result.code == 2 and "no thread t" in result.error
