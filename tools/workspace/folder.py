@@ -121,11 +121,16 @@ class Workspace:
                     if entry.is_dir(follow_symlinks=False) and not self.is_private(path):
                         waiting.append(Path(path))
 
+    def visible(self, folder: Path) -> Iterator[tuple[str, os.DirEntry[str]]]:
+        """Like `walk`, without what is private or half written."""
+        for path, entry in self.walk(folder):
+            if not (entry.name.startswith(UNFINISHED) or self.is_private(path)):
+                yield path, entry
+
     def files(self) -> Iterator[tuple[Path, os.stat_result]]:
         """The regular files that tools may touch."""
-        for path, entry in self.walk(self.root):
-            is_hidden = entry.name.startswith(UNFINISHED) or self.is_private(path)
-            if not is_hidden and entry.is_file(follow_symlinks=False):
+        for path, entry in self.visible(self.root):
+            if entry.is_file(follow_symlinks=False):
                 with contextlib.suppress(FileNotFoundError):
                     yield Path(path), entry.stat(follow_symlinks=False)
 

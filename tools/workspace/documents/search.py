@@ -15,7 +15,7 @@ from stepwell.tools.shapes import size_of
 from stepwell.tools.workspace.documents.document import Document
 from stepwell.tools.workspace.documents.matching import Phrase, searchable
 from stepwell.tools.workspace.documents.shelf import Entry, Shelf
-from stepwell.tools.workspace.folder import UNFINISHED, Workspace
+from stepwell.tools.workspace.folder import Workspace
 
 BEFORE_CHARS, AFTER_CHARS = 80, 160
 MOST_PASSAGES = 60
@@ -74,9 +74,7 @@ class FileSearch:
             yield self._name(real), entry
 
     def _files(self, folder: Path) -> Iterator[Path]:
-        for real, entry in self._workspace.walk(folder):
-            if entry.name.startswith(UNFINISHED) or self._workspace.is_private(real):
-                continue
+        for real, entry in self._workspace.visible(folder):
             if entry.is_file(follow_symlinks=False):
                 yield Path(real)
             elif not entry.is_dir(follow_symlinks=False):
