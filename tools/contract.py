@@ -54,6 +54,16 @@ class Impact:
 
 
 @dataclass(frozen=True)
+class SavedText:
+    """Which of a tool's arguments hold text that the model wrote for a file."""
+
+    path: str
+    text: str
+    in_place_of: str = ""
+    """The passage that the text replaces, where it is not the whole file."""
+
+
+@dataclass(frozen=True)
 class Conduct:
     """How the graph treats a tool's calls."""
 
@@ -74,6 +84,8 @@ class Conduct:
     """After a crash, in a worker thread: the call's result if its work is evidently done."""
     only_reads: bool = False
     """True where the impact is judged from the arguments, and its effect is always to read."""
+    saves: SavedText | None = None
+    """Where set, that text is checked like an answer, and the sources that it cites are added."""
 
 
 @dataclass
