@@ -1,0 +1,1 @@
+"""Whole jobs, measured by what they cost and what they find, with no language model."""
