@@ -84,6 +84,10 @@ class Conduct:
     """After a crash, in a worker thread: the call's result if its work is evidently done."""
     only_reads: bool = False
     """True where the impact is judged from the arguments, and its effect is always to read."""
+    saves_work: bool = False
+    """True where a turn that has reached a limit may still call it, in one last round."""
+    finds_earlier_turns: bool = False
+    """True where it finds what was said in turns that have left the model's window."""
     saves: SavedText | None = None
     """Where set, that text is checked like an answer, and the sources that it cites are added."""
 
