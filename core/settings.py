@@ -143,6 +143,9 @@ class Settings(BaseModel):
     tool_timeout_seconds: PositiveFloat = 60
     tool_result_chars: Annotated[int, Field(ge=500)] = 16_000
     workspace: Location = Field(default_factory=lambda: Path("workspace").absolute())
+    shell_memory_mb: PositiveInt = 1024
+    shell_disk_mb: PositiveInt = 1024
+    shell_processes: PositiveInt = 256
     home_location: str | None = None
     contact: Annotated[str, AfterValidator(_check_contact)] | None = None
     private_hosts: Hosts = ()

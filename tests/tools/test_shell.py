@@ -205,3 +205,32 @@ def test_a_forbidden_bubblewrap_is_explained_with_the_cure(tmp_path, monkeypatch
     put_bubblewrap_first(f'echo "{said}" >&2; exit 1', tmp_path, monkeypatch)
     assert not find_bubblewrap()
     assert said in describe() and "bwrap-userns-restrict" in describe()
+
+
+HOLD_40_MB = "(x=$(head -c 20000000 /dev/zero | tr '\\0' a); y=$x; sleep 50; :)"
+
+
+@pytest.mark.parametrize(
+    ("command", "setting"),
+    [
+        (f"for i in 1 2 3 4; do {HOLD_40_MB} & done; wait", "MEMORY_MB"),
+        ("f() { if (($1)); then f $(($1-1)) & f $(($1-1)) & fi; sleep 50; }; f 8", "PROCESSES"),
+        ("for i in {1..200}; do head -c 2000000 /dev/zero >$i; sleep .01; done", "DISK_MB"),
+    ],
+    ids=["memory", "processes", "disk"],
+)
+async def test_a_command_is_stopped_at_each_limit(
+    confined, workspace, monkeypatch, command, setting
+):
+    for name, value in {"MEMORY_MB": 80, "PROCESSES": 40, "DISK_MB": 8}.items():
+        monkeypatch.setenv(f"STEPWELL_SHELL_{name}", str(value))
+    result = await run(f"echo begun; {command}; echo ended")
+    assert f"STEPWELL_SHELL_{setting}" in result["stopped"]
+    assert result["exit_code"] and result["output"] == "begun\n"
+    assert await run("echo fine") == {"exit_code": 0, "output": "fine\n"}
+
+
+async def test_one_leap_past_a_limit_fails(confined, workspace):
+    result = await run("fallocate -l 5G big; dd if=/dev/zero of=/dev/null bs=5G count=1")
+    assert "memory exhausted" in result["errors"]
+    assert (workspace / "big").stat().st_size <= 2**30

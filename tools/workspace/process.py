@@ -9,7 +9,8 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import IO
 
@@ -17,6 +18,7 @@ from stepwell.text import examine, storable
 from stepwell.tools.shapes import size_of, start_of
 
 GAP = "\n[… output left out …]\n"
+WATCH_SECONDS = 0.025
 
 
 class StreamEnds:
@@ -57,8 +59,16 @@ class Process:
         self.output, self.errors = StreamEnds(keep_bytes), StreamEnds(keep_bytes)
         self._child: subprocess.Popen[bytes] | None = None
         self._is_stopped = False
+        self.excess = ""
+        """The limit at which it was stopped."""
 
-    def run(self, command: list[str] | str, folder: Path, environment: Mapping[str, str]) -> int:
+    def run(
+        self,
+        command: list[str] | str,
+        folder: Path,
+        environment: Mapping[str, str],
+        find_excess: Callable[[int | None], str] | None = None,
+    ) -> int:
         """Wait for the exit code. A command in a string goes to the system's own shell."""
         self._child = child = subprocess.Popen(
             command,
@@ -81,12 +91,30 @@ class Process:
         # `stop` may have come before there was a child to end.
         if self._is_stopped:
             self.stop()
+        ended = threading.Event()
+        if find_excess:
+            threading.Thread(target=self._watch, args=(find_excess, child.pid, ended)).start()
         exit_code = child.wait()
+        ended.set()
         self.stop()
+        if exit_code and find_excess:
+            # The kernel may have stopped it before the watcher looked.
+            self.excess = self.excess or find_excess(None)
         for reader in readers:
             # Outside a sandbox, a daemon can leave the group and hold a pipe open.
             reader.join(timeout=2)
         return exit_code
+
+    def _watch(self, find_excess: Callable[[int], str], pid: int, ended: threading.Event) -> None:
+        pause = WATCH_SECONDS
+        while not ended.wait(pause):
+            began = time.thread_time()
+            if excess := find_excess(pid):
+                self.excess = excess
+                self.stop()
+                return
+            # On a machine with many processes, a look is slow.
+            pause = max(WATCH_SECONDS, 10 * (time.thread_time() - began))
 
     def stop(self) -> None:
         """End the process and all that it started. Safe from any thread, at any time."""

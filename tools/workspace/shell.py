@@ -46,15 +46,20 @@ def make_tool(settings: Settings) -> Tool:
         workspace.root.mkdir(parents=True, exist_ok=True)
         line: list[str] | str = [shell, "-c", command] if os.name == "posix" else command
         environment = {name: os.environ[name] for name in INHERITED if name in os.environ}
+        find_excess = None
         if bubblewrap:
-            line = [*sandbox.confine(bubblewrap, workspace), *line]
-            environment = sandbox.ENVIRONMENT
+            from stepwell.tools.workspace.limits import Allowance
+
+            allowance = Allowance(settings, workspace)
+            line = [*sandbox.confine(bubblewrap, workspace), *allowance.preamble(), *line]
+            environment, find_excess = sandbox.ENVIRONMENT, allowance.excess
         started = time.time_ns()
-        exit_code = process.run(line, workspace.root, environment | UNBUFFERED)
+        exit_code = process.run(line, workspace.root, environment | UNBUFFERED, find_excess)
         for path, facts in workspace.files():
             if max(facts.st_mtime_ns, facts.st_ctime_ns) >= started:
                 workspace.note_written(path)
-        return _report({"exit_code": exit_code}, process, settings.tool_result_chars)
+        stopped = {"stopped": process.excess} if process.excess else {}
+        return _report({"exit_code": exit_code, **stopped}, process, settings.tool_result_chars)
 
     async def run_shell(command: str) -> Result:
         workspace = await asyncio.to_thread(Workspace, settings)
