@@ -36,6 +36,16 @@ def name_topic(thread_id: str) -> str:
     return f"n{zlib.crc32(thread_id.encode())}"
 
 
+def offer_topic(worker: str) -> str:
+    """Runs that another process would like this one to execute. Each comes as a note."""
+    return f"o{zlib.crc32(worker.encode()):x}"
+
+
+def with_note(topic: str, note: int) -> str:
+    """Signal this, and the topic's watchers in every process get the note as news."""
+    return f"{topic}={note}"
+
+
 class Watch:
     """One reader's place. While `stale` is set, the database knows more than `news` does."""
 
@@ -112,8 +122,12 @@ class Signals:
             del self._held[topic]
 
     def wake(self, topic: str) -> None:
+        topic, _, note = topic.partition("=")
         for watch in self._watches.get(topic, ()):
-            watch.wake()
+            if note:
+                watch.deliver(int(note), 0)
+            else:
+                watch.wake()
 
     def wake_all(self) -> None:
         for topic in self._watches:
