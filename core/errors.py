@@ -3,6 +3,44 @@
 Each message is one sentence that names the cause and the cure, so any interface can show it.
 """
 
+from collections.abc import Callable
+
+from typing_extensions import TypedDict
+
+
+class Wording(TypedDict):
+    """Which sentence was said and what was filled in, so that a client can translate it."""
+
+    code: str
+    values: dict[str, str]
+
+
+class Sentence(str):
+    """An English sentence that knows its wording. Make one with `phrase`."""
+
+    wording: Wording
+
+
+def phrase(code: str, sentence: str, **values: object) -> Sentence:
+    """The sentence with the values filled in. The console has the Chinese for each code."""
+    texts = {name: str(value) for name, value in values.items()}
+    return _worded(sentence.format(**texts), Wording(code=code, values=texts))
+
+
+def redacted(error: BaseException, redact: Callable[[str], str]) -> str:
+    """An error's message with keys taken out, which stays a phrase if it was one."""
+    said = error.args[0] if error.args else None
+    if not isinstance(said, Sentence):
+        return redact(str(error))
+    values = {name: redact(value) for name, value in said.wording["values"].items()}
+    return _worded(redact(str(said)), Wording(code=said.wording["code"], values=values))
+
+
+def _worded(text: str, wording: Wording) -> Sentence:
+    made = Sentence(text)
+    made.wording = wording
+    return made
+
 
 class StepwellError(Exception):
     """The base of every deliberate error."""

@@ -10,7 +10,7 @@ Check each of them when LangGraph's version bound is raised.
 from typing import TYPE_CHECKING, Any
 
 # Where a running task's config holds its checkpointer, its id, the answers to its interrupts, its
-# graph's state, and the stream and runtime of a parent graph. Also two markers in stored writes.
+# graph's state, and the stream and runtime of a parent graph. Also three markers in stored writes.
 from langgraph._internal._constants import (
     CONFIG_KEY_CHECKPOINTER,
     CONFIG_KEY_READ,
@@ -20,6 +20,7 @@ from langgraph._internal._constants import (
     CONFIG_KEY_STREAM,
     CONFIG_KEY_TASK_ID,
     NO_WRITES,
+    NULL_TASK_ID,
     RESUME,
 )
 

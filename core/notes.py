@@ -30,6 +30,10 @@ class ResultNotes(TurnOutcome, total=False):
     """The call failed a check, and never ran."""
     settled: bool
     """It was declined, or its outcome is unknown, so this turn may not make it again."""
+    declined: bool
+    """A person rejected the call."""
+    stopped: bool
+    """Its run was stopped before it gave a result."""
     independent: bool
     """Its tool declared that no other call's text can reach its result."""
     seconds: float
@@ -49,6 +53,8 @@ class ReplyNotes(TurnOutcome, total=False):
     seconds: float
     grounded: bool
     """Tool results back all of its figures and links."""
+    stopped: bool
+    """Its run was stopped, and this is as far as the model had got."""
     withheld: list[str]
     """The ids of messages that the provider's moderation refused while this was written."""
     prompt_tokens: int

@@ -17,6 +17,7 @@ from langgraph.types import Checkpointer
 from stepwell import langgraph_internals as internals
 from stepwell.langgraph_internals import RunnableCallable
 from stepwell.nodes.calls.stored import is_blocking_run
+from stepwell.nodes.consulting.stopped import without_stopped_reply
 from stepwell.nodes.kit import Kit, LazyKit
 from stepwell.state import Context, Input, Output, State, Update, blank_outcome, total_usage
 from stepwell.tools.web.provenance import as_delegated
@@ -30,7 +31,11 @@ def bind(node: Callable[[T, Kit], Awaitable[Update]], kit: LazyKit) -> RunnableC
 
     async def run(state: T, runtime: Runtime[Context], *, is_blocking: bool = False) -> Update:
         is_blocking_run.set(is_blocking)
-        return await node(state, (await kit.get()).narrowed(runtime.context))
+        state, removals = without_stopped_reply(state)
+        update = await node(state, (await kit.get()).narrowed(runtime.context))
+        if removals:
+            update["messages"] = [*removals, *update.get("messages", ())]
+        return update
 
     def run_blocking(state: T, runtime: Runtime[Context]) -> Update:
         work = run(state, runtime, is_blocking=True)

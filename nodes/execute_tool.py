@@ -30,7 +30,8 @@ class OutcomeUnknown(Unfinished):
 async def execute_tool(job: Job, kit: Kit) -> Update:
     started = time.monotonic()
     if "refusal" in job:
-        details = ResultNotes(settled=True) if job.get("rejected") else ResultNotes(refused=True)
+        declined = ResultNotes(settled=True, declined=True)
+        details = declined if job.get("rejected") else ResultNotes(refused=True)
         return {"messages": [results.failure(job, job["refusal"], kit.settings, **details)]}
     has_ticket = await tickets.redeem(job)
     current_progress.set(progress := Progress())

@@ -11,6 +11,8 @@ from typing import Any, Literal, NamedTuple, NotRequired
 
 from typing_extensions import TypedDict
 
+from stepwell.errors import Wording
+
 Json = dict[str, Any]
 RunStatus = Literal["pending", "running", "success", "error", "timeout", "interrupted"]
 ThreadStatus = Literal["idle", "busy", "interrupted", "error"]
@@ -118,6 +120,7 @@ class Failure(TypedDict):
 
     error: str
     message: str
+    wording: NotRequired[Wording]
 
 
 class Outcome(NamedTuple):
@@ -143,6 +146,7 @@ class Assistant(TypedDict):
 
 class Thread(TypedDict):
     thread_id: str
+    title: NotRequired[str]
     created_at: str
     updated_at: str
     state_updated_at: str

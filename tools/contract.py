@@ -15,6 +15,8 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 from langchain_core.tools import BaseTool, StructuredTool
 
+from stepwell.errors import phrase
+
 Args = Mapping[str, Any]
 Result = dict[str, Any]
 
@@ -151,6 +153,11 @@ class Tool(StructuredTool):
     hints: Hints = Hints()
     lacks: str = ""
     """The setting that it cannot work without, if that is not set. It is then withheld."""
+
+
+def overwriting(path: PurePosixPath) -> str:
+    """The warning of a call that replaces a file."""
+    return phrase("overwrites", "This overwrites {name}.", name=path)
 
 
 def conduct_of(tool: BaseTool) -> Conduct:

@@ -22,6 +22,7 @@ from stepwell.api.http.fields import (
 )
 from stepwell.api.http.replies import JsonReply
 from stepwell.runs.records import Json, ThreadState
+from stepwell.runs.storage.outline import CheckpointLink
 
 router = APIRouter(prefix="/threads/{thread_id}", tags=["State"])
 
@@ -134,6 +135,18 @@ async def get_history(
     """List past states, newest first."""
     states = caller.engine.states
     return JsonReply(await states.history(caller.owner, thread_id, limit=limit, before=before))
+
+
+@router.get("/branches", response_model=list[CheckpointLink])
+async def list_branches(thread_id: Id, caller: Caller) -> Response:
+    """List each checkpoint's id with its parent's, oldest first. A branch ends at a leaf."""
+    return JsonReply(await caller.engine.states.links(caller.owner, thread_id))
+
+
+@router.get("/branches/{checkpoint_id}", response_model=ThreadState)
+async def get_branch(thread_id: Id, checkpoint_id: Id, caller: Caller) -> Response:
+    """Get the state at the end of a branch, with what a step that was broken off had written."""
+    return JsonReply(await caller.engine.states.branch(caller.owner, thread_id, checkpoint_id))
 
 
 def _narrowed(state: ThreadState, select: Sequence[str]) -> Json:

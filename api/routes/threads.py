@@ -40,6 +40,7 @@ ThreadField = Literal[
     "values",
     "interrupts",
     "error",
+    "title",
 ]
 ThreadModes = Annotated[
     list[Literal["run_modes", "lifecycle", "state_update"]], QueryList, Query(default_factory=list)
@@ -98,6 +99,7 @@ class ThreadFilter(Body):
 class ThreadSearch(ThreadFilter, Paged):
     model_config = examples({"status": "interrupted"})
 
+    title: str = Field(default="", description="Only threads whose `metadata.title` holds this.")
     ids: list[Id] | None = Field(default=None, max_length=1000)
     sort_by: Literal["thread_id", "status", "created_at", "updated_at", "state_updated_at"] = (
         "created_at"
@@ -147,7 +149,8 @@ async def search_threads(body: ThreadSearch, caller: Caller) -> Response:
         caller.owner,
         body.page(body.sort_by, body.sort_order),
         with_values=any(path.startswith("values") for path in wanted),
-        **body.model_dump(include={"ids", *ThreadFilter.model_fields}),
+        with_titles="title" in body.select,
+        **body.model_dump(include={"ids", "title", *ThreadFilter.model_fields}),
     )
     rows = selected(threads, body.select)
     if body.extract:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from stepwell.errors import SettingsError
+from stepwell.errors import SettingsError, phrase
 from stepwell.settings import Settings
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
@@ -18,10 +18,11 @@ _EXTRA = ("xllamacpp", "gguf", "huggingface_hub", "numpy")
 
 def require_extra() -> None:
     if not all(map(find_spec, _EXTRA)):
-        raise SettingsError(
+        sentence = (
             "There is no model to use: set DEEPSEEK_API_KEY (or STEPWELL_MODEL_URL for another "
             'server), or install the embedded model with: pip install "stepwell[local]"'
         )
+        raise SettingsError(phrase("no_model", sentence))
 
 
 def model_name(settings: Settings) -> str:

@@ -9,6 +9,8 @@ from typing import Literal
 
 from langchain_core.messages import AIMessage
 
+from stepwell.errors import phrase
+
 Kind = Literal["passing", "too_long", "moderated", "bad_call", "no_tools", "refused", "final"]
 
 
@@ -39,86 +41,117 @@ class Fault:
 
 
 _LABELS = ("code", "type", "status", "error_type", "details", "n_ctx")
-_BUSY = "The model's server is busy or failing ({}); try again later."
-_TOO_LONG = (
-    "The message is too long for the model's context window ({}); shorten it, or use a model with"
-    " a larger window."
-)
-# The first row that matches decides.
+_SENTENCES = {
+    "busy": "The model's server is busy or failing ({cause}); try again later.",
+    "too_long": (
+        "The message is too long for the model's context window ({cause}); shorten it, or use a"
+        " model with a larger window."
+    ),
+    "moderated": "The model's provider refused this content ({cause}); reword the question.",
+    "bad_call": "The model wrote a call that its server could not read ({cause}); ask again.",
+    "no_quota": (
+        "The model account's quota is used up ({cause}); wait for the next day, or change its plan."
+    ),
+    "no_balance": "The model account has no balance left ({cause}); top it up and try again.",
+    "wrong_region": (
+        "The model's provider does not serve this region ({cause}); use another provider."
+    ),
+    "wrong_key": (
+        "The model's server refused the API key ({cause}); check DEEPSEEK_API_KEY, or"
+        " STEPWELL_MODEL_KEY for another server."
+    ),
+    "denied": (
+        "The model's server denied access ({cause}); check STEPWELL_MODEL_KEY, and what it may use."
+    ),
+    "no_tools": (
+        "The model's server makes no tool calls ({cause}); turn them on there, or set"
+        " STEPWELL_CALL_STYLE=plan."
+    ),
+    "no_such_model": "The server has no such model ({cause}); check STEPWELL_MODEL.",
+    "wrong_url": (
+        "The model's server refused the request ({cause}); check STEPWELL_MODEL_URL, which often"
+        " ends in /v1."
+    ),
+    "refused": "The model's server refused the request ({cause}); check the model settings.",
+    "broke_off": "The model's server broke off its reply ({cause}); try again later.",
+    "malformed": "The model wrote a malformed call ({cause}); ask again.",
+    "unreachable": (
+        "The model's server could not be reached or broke off ({cause}); check the network"
+        " and STEPWELL_MODEL_URL, and try again."
+    ),
+}
+# The first row that matches decides the kind, and the sentence.
 _TABLE: list[tuple[Kind, str, str]] = [
     (
         "moderated",
         r"content exists risk|data_?inspection_?failed|content_(filter|policy)|code=1301\b"
         r"|responsibleai|invalid_prompt|prohibited_content|(input|prompt) was flagged"
         r"|considered high risk|inappropriate content",
-        "The model's provider refused this content ({}); reword the question.",
+        "moderated",
     ),
     (
         "bad_call",
         r"tool_use_failed|output_parse_failed|json_validate_failed|pars(e|ing) tool.call"
         r"|failed to parse input at pos",
-        "The model wrote a call that its server could not read ({}); ask again.",
+        "bad_call",
     ),
     (
         "final",
         r"resource_exhausted.*perday|limit: 0\b.*resource_exhausted",
-        "The model account's quota is used up ({}); wait for the next day, or change its plan.",
+        "no_quota",
     ),
     # These limits per minute use the words with which OpenAI reports an empty account.
-    ("passing", r"resource_exhausted|retry in \d|throttling|quota.*(aliyun|alibabacloud)", _BUSY),
+    ("passing", r"resource_exhausted|retry in \d|throttling|quota.*(aliyun|alibabacloud)", "busy"),
     (
         "final",
         r"http=402|insufficient.(quota|balance|credits)|exceeded.(your.)?current.quota|arrearage"
         r"|balance.(is.)?(insufficient|too low|exhausted)|code=1113\b|余额不足",
-        "The model account has no balance left ({}); top it up and try again.",
+        "no_balance",
     ),
-    ("too_long", r"http=413|request.too.large", _TOO_LONG),
-    ("passing", r"http=429|rate.?limit", _BUSY),
+    ("too_long", r"http=413|request.too.large", "too_long"),
+    ("passing", r"http=429|rate.?limit", "busy"),
     (
         "too_long",
         r"context[ _](length|size|window|limit)|max_(seq|model)_len|range of input length"
         r"|(prompt|input|messages) (is |are )?too long|too.many.(prompt.)?tokens|code=1261\b"
         r"|token limit|max(imum)? (prompt|input|model) length|exceeds max(imum)? length"
         r"|(input|prompt) tokens?\b.{0,30}exceed|reduce the length|max_new_tokens` must be",
-        _TOO_LONG,
+        "too_long",
     ),
     (
         "final",
         r"unsupported_country|(country|region|location|territory).{0,20} not supported",
-        "The model's provider does not serve this region ({}); use another provider.",
+        "wrong_region",
     ),
     (
         "final",
         r"http=401|(invalid|incorrect).api.key|api.key.(not valid|invalid|expired)|valid api key",
-        "The model's server refused the API key ({}); check DEEPSEEK_API_KEY, or"
-        " STEPWELL_MODEL_KEY for another server.",
+        "wrong_key",
     ),
     (
         "final",
         r"http=403",
-        "The model's server denied access ({}); check STEPWELL_MODEL_KEY, and what it may use.",
+        "denied",
     ),
     (
         "no_tools",
         r"support (tools|tool.(use|call)|function.call)|enable-auto-tool-choice|requires --jinja"
         r"|(tools|(tool|function).(use|calls?|calling))\W{0,2} (is|are) not (supported|enabled)",
-        "The model's server makes no tool calls ({}); turn them on there, or set"
-        " STEPWELL_CALL_STYLE=plan.",
+        "no_tools",
     ),
     (
         "final",
         r"supported api model|model.{0,80}not.{0,8}(found|exist)|model_not|deploymentnotfound"
         r"|not a valid model|not found the model|code=1211\b",
-        "The server has no such model ({}); check STEPWELL_MODEL.",
+        "no_such_model",
     ),
-    ("passing", r"http=(0|408|409|498|5\d\d)\b", _BUSY),
+    ("passing", r"http=(0|408|409|498|5\d\d)\b", "busy"),
     (
         "refused",
         r"http=40[45]",
-        "The model's server refused the request ({}); check STEPWELL_MODEL_URL, which often ends"
-        " in /v1.",
+        "wrong_url",
     ),
-    ("refused", "", "The model's server refused the request ({}); check the model settings."),
+    ("refused", "", "refused"),
 ]
 _WINDOW = re.compile(
     r"(?:context (?:length|size|window|limit)(?: is| of)?(?: only)?|token limit|max_\w+_len|n_ctx"
@@ -148,12 +181,8 @@ def diagnose(error: Exception) -> Fault | None:
     # Each provider's client has its own exception classes, but their names agree.
     names = " ".join(kind.__name__ for kind in type(error).__mro__)
     if isinstance(error, json.JSONDecodeError) or _BROKEN_LINE.search(names):
-        return Fault(
-            "passing",
-            f"The model's server could not be reached or broke off"
-            f" ({str(error)[:200].rstrip('.') or names.split()[0]});"
-            " check the network and STEPWELL_MODEL_URL, and try again.",
-        )
+        cause = str(error)[:200].rstrip(".") or names.split()[0]
+        return Fault("passing", _said("unreachable", cause))
     fault = classify(Refusal(400, str(error)))
     if fault.kind in ("too_long", "moderated"):
         return fault
@@ -174,11 +203,15 @@ def as_refusal(error: BaseException) -> Refusal | None:
 
 def classify(refusal: Refusal) -> Fault:
     evidence, status = refusal.evidence, refusal.status_code
-    kind, _, message = next(row for row in _TABLE if re.search(row[1], evidence, re.I))
+    kind, _, code = next(row for row in _TABLE if re.search(row[1], evidence, re.I))
     cause = _KEY.sub("[key]", f"HTTP {status}: {refusal}" if status else str(refusal)).strip(": ")
     window = int(_found(_WINDOW, evidence).replace(",", "") or 0) if kind == "too_long" else 0
     stated = window if window > 1000 else None
-    return Fault(kind, message.format(cause), _delay(refusal), stated, cause)
+    return Fault(kind, _said(code, cause), _delay(refusal), stated, cause)
+
+
+def _said(code: str, cause: str) -> str:
+    return phrase(code, _SENTENCES[code], cause=cause)
 
 
 def _delay(refusal: Refusal) -> float:
@@ -199,13 +232,11 @@ def early_end(reply: AIMessage, text: str) -> Fault | None:
     """The fault that a reply's finish reason stands for."""
     finish = _finish_of(reply)
     if "malformed" in finish.lower():
-        return Fault("bad_call", f"The model wrote a malformed call ({finish}); ask again.")
+        return Fault("bad_call", _said("malformed", finish))
     if _BROKEN_OFF.search(finish):
-        said = f"The model's server broke off its reply ({finish}); try again later."
-        return Fault("passing", said)
+        return Fault("passing", _said("broke_off", finish))
     if _FILTERED.search(finish) and not text.strip():
-        said = f"The model's provider refused this content ({finish}); reword the question."
-        return Fault("moderated", said)
+        return Fault("moderated", _said("moderated", finish))
     return None
 
 

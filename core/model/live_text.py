@@ -55,6 +55,10 @@ class LiveText:
         self._emit = emit
         self._shown = ""
 
+    @property
+    def shown(self) -> str:
+        return self._shown
+
     def show(self, text: str, *, is_whole: bool = False) -> None:
         """Bring what is shown up to `text`, which is all of the current attempt so far."""
         if not text.startswith(self._shown):

@@ -12,7 +12,7 @@ from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, Huma
 from langchain_core.messages.ai import add_ai_message_chunks
 from langgraph.constants import TAG_NOSTREAM
 
-from stepwell.errors import ModelError
+from stepwell.errors import ModelError, phrase
 from stepwell.model import media, opaque, truncation
 from stepwell.model.faults import Fault, diagnose, early_end, is_cut
 from stepwell.model.live_text import LiveText, visible
@@ -29,6 +29,13 @@ BACKOFF_SECONDS = (0.25, 1, 2, 4)
 
 _MALFORMED = "Your tool call could not be read, and nothing was run. Send it again. {}"
 _WAS_CUT = "Your reply was cut off at the length limit, and nothing was run. Make it shorter."
+_SLOW = (
+    "The model gave no complete reply within {seconds} seconds; try again, or raise"
+    " STEPWELL_MODEL_TIMEOUT_SECONDS."
+)
+_UNUSABLE = (
+    "The model gave no usable reply in {tries} tries ({cause}); ask again, or use another model."
+)
 
 
 class OutOfTime(ModelError):
@@ -65,10 +72,7 @@ class Exchange:
                     if reply := await self._attempt():
                         return reply
         except TimeoutError:
-            raise OutOfTime(
-                f"The model gave no complete reply within {self._request.seconds:g} seconds;"
-                " try again, or raise STEPWELL_MODEL_TIMEOUT_SECONDS."
-            ) from None
+            raise OutOfTime(phrase("slow", _SLOW, seconds=f"{self._request.seconds:g}")) from None
 
     def message(self, reply: Reply, notes: ReplyNotes) -> AIMessage:
         """Finish the stream, and return the reply as the thread will store it."""
@@ -207,10 +211,8 @@ class Exchange:
         except BadReply as bad:
             if self._send_back(str(bad)):
                 return None
-            raise ModelError(
-                f"The model gave no usable reply in {BAD_REPLY_TRIES} tries ({bad.cause});"
-                " ask again, or use another model."
-            ) from None
+            said = phrase("unusable", _UNUSABLE, tries=BAD_REPLY_TRIES, cause=bad.cause)
+            raise ModelError(said) from None
 
     def _text_so_far(self) -> str:
         # The full stop shows that a last word was not the start of a tool's name.

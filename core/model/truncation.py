@@ -11,6 +11,7 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
+from stepwell.errors import phrase
 from stepwell.model.faults import Fault
 from stepwell.model.quirks import KEPT_SECONDS
 from stepwell.model.request import Prompt, Request
@@ -153,10 +154,10 @@ def _next_power(tokens: int) -> int:
 
 
 def _too_long(window: int) -> Fault:
-    return Fault(
-        "too_long",
-        f"The message is too long for the server's context window of about {window:,} tokens, and"
+    sentence = (
+        "The message is too long for the server's context window of about {tokens} tokens, and"
         " the server drops what does not fit; shorten it, offer fewer tools, or raise that window"
-        " (for Ollama, with OLLAMA_CONTEXT_LENGTH).",
-        window_tokens=window,
+        " (for Ollama, with OLLAMA_CONTEXT_LENGTH)."
     )
+    said = phrase("dropped", sentence, tokens=f"{window:,}")
+    return Fault("too_long", said, window_tokens=window)

@@ -7,6 +7,7 @@ from typing import NotRequired, TypedDict
 import orjson
 from langgraph.types import interrupt
 
+from stepwell.errors import Sentence, Wording
 from stepwell.nodes.calls import stored
 from stepwell.state import Job
 from stepwell.tools.contract import Impact
@@ -23,6 +24,8 @@ class ActionRequest(TypedDict):
     args: dict[str, object]
     description: str
     """A line of warning, and after it any diff."""
+    wording: NotRequired[Wording]
+    """For saying the warning in another language."""
     repeats: NotRequired[bool]
 
 
@@ -47,8 +50,10 @@ class Decision:
 
 def request_for(job: Job, impact: Impact, *, repeats: bool) -> ActionRequest:
     request = ActionRequest(
-        id=job["id"], name=job["name"], args=job["args"], description=impact.warning
+        id=job["id"], name=job["name"], args=job["args"], description=str(impact.warning)
     )
+    if isinstance(impact.warning, Sentence):
+        request["wording"] = impact.warning.wording
     if repeats:
         request["description"], request["repeats"] = f"{impact.warning} {REPEATS}".strip(), True
     if impact.diff:
@@ -114,5 +119,5 @@ def _answer(request: ActionRequest, decision: dict[str, object]) -> Decision:
 
 
 def _spelled(request: ActionRequest) -> bytes:
-    """Python would take 1 for true."""
-    return orjson.dumps(request, option=orjson.OPT_SORT_KEYS)
+    """Python would take 1 for true. The wording only repeats the description."""
+    return orjson.dumps({**request, "wording": None}, option=orjson.OPT_SORT_KEYS)

@@ -19,6 +19,7 @@ from stepwell.langgraph_internals import (
     CONFIG_KEY_SCRATCHPAD,
     CONFIG_KEY_TASK_ID,
     NO_WRITES,
+    NULL_TASK_ID,
     RESUME,
     TaskStatus,
     read_task_statuses,
@@ -78,6 +79,16 @@ def drop_old_answers(task: StoredTask) -> None:
     elif task.status.finished:
         # An old checkpoint is being answered anew.
         del scratchpad.resume[: task.answers]
+
+
+async def write_aside(channel: str, value: object) -> None:
+    """Change the state without finishing the running task, after any such change before."""
+    configurable = get_config()["configurable"]
+    if configurable.get(CONFIG_KEY_CHECKPOINTER):
+        saved = await _use_saver(configurable, "get_tuple")
+        stored = (saved and saved.pending_writes) or []
+        earlier = [(to, old) for task, to, old in stored if task == NULL_TASK_ID and to != RESUME]
+        await _use_saver(configurable, "put_writes", [*earlier, (channel, value)], NULL_TASK_ID)
 
 
 async def recent_writes(channel: str) -> list[object]:

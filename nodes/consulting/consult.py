@@ -7,7 +7,7 @@ from functools import partial
 from langchain_core.messages import BaseMessage
 from langgraph.graph.message import push_message
 
-from stepwell.errors import ModelError
+from stepwell.errors import ModelError, redacted
 from stepwell.model.live_text import LiveText
 from stepwell.model.parsing import Reply
 from stepwell.model.plan import PlanFormat
@@ -15,6 +15,7 @@ from stepwell.model.recovery import Exchange, OutOfTime
 from stepwell.model.request import Objection, Request
 from stepwell.nodes.consulting import notices, small_model
 from stepwell.nodes.consulting.refusals import Suspects
+from stepwell.nodes.consulting.stopped import keeping_words
 from stepwell.nodes.kit import Kit
 from stepwell.notes import ReplyNotes, details_of
 from stepwell.state import Source, StopReason, TurnOutcome, Update, Usage, total_usage, with_outcome
@@ -40,7 +41,8 @@ async def consult(
     """
     is_streamed = is_streamed and not kit.only_source
     live_text = LiveText(partial(push_message, state_key=None) if is_streamed else None)
-    exchange, reply, stop = await _ask(messages, kit, stop, live_text)
+    async with keeping_words(live_text):
+        exchange, reply, stop = await _ask(messages, kit, stop, live_text)
     usage = total_usage(spent, exchange.usage)
     outcome = TurnOutcome()
     if messages[-1].type == "human":
@@ -79,7 +81,7 @@ async def _ask(
             if isinstance(error, OutOfTime) and request.seconds < kit.profile.timeout_seconds:
                 stop = stop or "time_limit"
             if stop in (None, "answered"):
-                raise ModelError(kit.settings.redact(str(error))) from None
+                raise ModelError(redacted(error, kit.settings.redact)) from None
             return exchange, Reply(), stop
         kit.catalogue.note_refused(kit.suspects)
         return exchange, reply, stop

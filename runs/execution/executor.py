@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from langgraph.errors import EmptyInputError, GraphDrained
 
+from stepwell.errors import Sentence, redacted
 from stepwell.langgraph_internals import allow_unsaved_subgraphs
 from stepwell.runs.access.gate import act_for
 from stepwell.runs.errors import Disconnected, Unavailable
@@ -194,11 +195,12 @@ class Executor:
         return Result.of("error", state, failure=self._failure(error))
 
     def _failure(self, error: BaseException) -> Failure:
-        message = NO_INPUT if isinstance(error, EmptyInputError) else str(error)
-        return {
-            "error": type(_raised(error)).__name__,
-            "message": self._services.settings.redact(message),
-        }
+        redact = self._services.settings.redact
+        said = NO_INPUT if isinstance(error, EmptyInputError) else redacted(error, redact)
+        failure = Failure(error=type(_raised(error)).__name__, message=str(said))
+        if isinstance(said, Sentence):
+            failure["wording"] = said.wording
+        return failure
 
     async def _write_until_stored(self, work: Work[None]) -> None:
         while True:

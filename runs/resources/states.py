@@ -23,9 +23,11 @@ from stepwell.runs.execution.state_repair import unvalidated
 from stepwell.runs.records import Json, ThreadState
 from stepwell.runs.requests.checks import with_checked_messages
 from stepwell.runs.requests.specs import address, to_command
+from stepwell.runs.storage.checkpointer import Checkpointer
 from stepwell.runs.storage.database import Transaction
 from stepwell.runs.storage.history import undo_revision
 from stepwell.runs.storage.journal import Claim, Superseded, Writer, insert_batches
+from stepwell.runs.storage.outline import CheckpointLink, checkpoint_links
 from stepwell.runs.storage.thread_rows import (
     ThreadRow,
     check_not_busy,
@@ -126,6 +128,22 @@ class States:
                 state = await unvalidated(graph).aget_state(config, subgraphs=subgraphs)
         _check_found(state, checkpoint)
         return _describe(state)
+
+    async def branch(self, who: Who, thread_id: str, checkpoint_id: str) -> ThreadState:
+        """The state as it would be read if the checkpoint were the latest: with unmerged writes."""
+        permit = await self._gate.permit(who, "threads", "read", thread_id=thread_id)
+        thread = await permitted_thread(self._database.reader, permit, thread_id)
+        async with self._graph(permit, thread) as graph:
+            assert isinstance(graph.checkpointer, Checkpointer)
+            graph.checkpointer.head = checkpoint_id
+            state = await unvalidated(graph).aget_state(_config(thread))
+        _check_found(state, {"checkpoint_id": checkpoint_id})
+        return _describe(state)
+
+    async def links(self, who: Who, thread_id: str) -> list[CheckpointLink]:
+        permit = await self._gate.permit(who, "threads", "read", thread_id=thread_id)
+        thread = await permitted_thread(self._database.reader, permit, thread_id)
+        return await checkpoint_links(self._database.reader, thread["id"])
 
     async def history(
         self,

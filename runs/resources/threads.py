@@ -27,6 +27,7 @@ from stepwell.runs.records import (
 from stepwell.runs.resources.states import States
 from stepwell.runs.storage import history, thread_rows, thread_search
 from stepwell.runs.storage.database import Row, Transaction
+from stepwell.runs.storage.outline import opening_words
 from stepwell.runs.storage.thread_rows import (
     ThreadRow,
     add_thread,
@@ -228,7 +229,9 @@ class Threads:
         metadata: Json | None = None,
         values: Json | None = None,
         status: ThreadStatus | None = None,
+        title: str = "",
         with_values: bool = True,
+        with_titles: bool = False,
     ) -> list[Thread]:
         check_sort(page, _SORT_FIELDS)
         asked = {"ids": ids, "limit": page.limit - page.spare, "offset": page.offset}
@@ -239,20 +242,25 @@ class Threads:
         if page.sort_by == "status":
             order += f", created_at {page.sort_order}"
         query = f"SELECT * FROM threads WHERE {where} ORDER BY {order} LIMIT ? OFFSET ?"
-        if _is_indexed(metadata, values):
+        if _is_indexed(metadata, values) and not title:
             rows = await self._database.scanner.all(query, *given, page.limit, page.offset)
         else:
             rows = []
             async with aclosing(self._scan(query, given, metadata, values)) as found:
                 async for row in found:
-                    rows.append(row)
+                    if not title or title.casefold() in _given_title(row).casefold():
+                        rows.append(row)
                     if len(rows) >= page.offset + page.limit:
                         break
             rows = rows[page.offset : page.offset + page.limit]
         threads = []
         for row in rows:
             with suppress(NotFound):
-                threads.append(await self._record(row, with_values=with_values))
+                thread = await self._record(row, with_values=with_values)
+                if with_titles:
+                    sql = self._database.reader
+                    thread["title"] = _given_title(row) or await opening_words(sql, row["id"])
+                threads.append(thread)
         return threads
 
     async def count(
@@ -298,6 +306,10 @@ class Threads:
                     ):
                         yield row
             start, size = start + size, min(size * 2, _MAX_SCAN_ROWS)
+
+
+def _given_title(row: ThreadRow) -> str:
+    return str(json.loads(row["metadata"]).get("title") or "")
 
 
 def _ttl(minutes: float | None, strategy: TtlStrategy) -> Json:

@@ -83,6 +83,9 @@ class Checkpointer(BaseCheckpointSaver[int]):
         self.takes_new_answers = False
         """Set it to hide each answer that led to no further question, so that a new one counts."""
 
+        self.head: str | None = None
+        """Set it to take this checkpoint for the root graph's latest."""
+
         self._sql = sql
         self._thread = thread
         self._writer = writer
@@ -95,6 +98,8 @@ class Checkpointer(BaseCheckpointSaver[int]):
         if self.is_blank:
             return None
         where = {"checkpoint_ns": "", **config["configurable"]}
+        if self.head and not where["checkpoint_ns"]:
+            where.setdefault("checkpoint_id", self.head)
         async for saved in self.alist({"configurable": where}, limit=1):
             return saved
         return None

@@ -121,6 +121,8 @@ def tries(hers):
         "POST /threads/{thread_id}/state/checkpoint": [{"checkpoint": hers.paused["checkpoint"]}],
         "POST /threads/{thread_id}/state": [{"values": say("mine"), "as_node": "node"}],
         "GET /threads/{thread_id}/history": plain,
+        "GET /threads/{thread_id}/branches": plain,
+        "GET /threads/{thread_id}/branches/{checkpoint_id}": plain,
         "POST /threads/{thread_id}/history": [{}],
         "GET /threads/{thread_id}/runs": plain,
         "POST /threads/{thread_id}/runs": on_thread,

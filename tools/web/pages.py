@@ -10,7 +10,7 @@ import httpx2
 from langchain_core.messages import BaseMessage
 from pydantic import Field, NonNegativeInt
 
-from stepwell.errors import PassingToolError, ToolError
+from stepwell.errors import PassingToolError, ToolError, phrase
 from stepwell.settings import Settings
 from stepwell.text import examine, storable
 from stepwell.tools.contract import Args, Conduct, Effect, Hints, Impact, Result, Tool
@@ -71,8 +71,8 @@ def _vet(args: Args, messages: Sequence[BaseMessage]) -> Impact | None:
         raise ToolError("Only a URL that the user gave or a tool found can be opened.")
     if origin is Origin.OUTSIDE:
         return None
-    warning = f"The model may have written this link. Opening it sends all of it to {url.host}."
-    return Impact(Effect.CHANGES, warning=warning)
+    sentence = "The model may have written this link. Opening it sends all of it to {host}."
+    return Impact(Effect.CHANGES, warning=phrase("own_link", sentence, host=url.host))
 
 
 async def _download(url: httpx2.URL, private_hosts: Sequence[str]) -> tuple[httpx2.URL, Fetched]:

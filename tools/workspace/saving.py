@@ -6,10 +6,10 @@ import io
 from collections.abc import Callable
 from pathlib import Path
 
-from stepwell.errors import ToolError
+from stepwell.errors import ToolError, phrase
 from stepwell.scope import current_call
 from stepwell.text import Decoded, NotText, read_text
-from stepwell.tools.contract import Args, Effect, Impact, Result
+from stepwell.tools.contract import Args, Effect, Impact, Result, overwriting
 from stepwell.tools.workspace.documents import kinds
 from stepwell.tools.workspace.editing import diff_of, with_edit
 from stepwell.tools.workspace.encodings import encode_like
@@ -51,7 +51,8 @@ class FileWriter(FileReader):
         data, found = self._edited(target, args["old"], args["new"])
         after = data[len(found.mark) :].decode(found.encoding, "replace")
         diff, name = self.settings.redact(diff_of(found.text, after)), self.relative(target)
-        return Impact(Effect.CHANGES, (name,), f"This edits {name}.", diff=diff)
+        warning = phrase("edits", "This edits {name}.", name=name)
+        return Impact(Effect.CHANGES, (name,), warning, diff=diff)
 
     def judge_copy(self, args: Args) -> Impact:
         target = self._copy_target(args["source"], args["destination"])
@@ -98,7 +99,7 @@ class FileWriter(FileReader):
         diff = ""
         with contextlib.suppress(ToolError, OSError):  # Only text has a diff.
             diff = self.settings.redact(diff_of(self._text(target), new_text()))
-        return Impact(Effect.CHANGES, paths, f"This overwrites {paths[0]}.", diff=diff)
+        return Impact(Effect.CHANGES, paths, overwriting(paths[0]), diff=diff)
 
     def _edited(self, target: Path, old: str, new: str) -> tuple[bytes, Decoded]:
         data, found = self._whole(target)

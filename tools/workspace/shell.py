@@ -13,7 +13,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from stepwell.errors import ToolError
+from stepwell.errors import ToolError, phrase
 from stepwell.settings import Settings
 from stepwell.tools.contract import Conduct, Hints, Impact, Progress, Result, Tool, current_progress
 from stepwell.tools.shapes import Arguments, one_call, size_of
@@ -22,7 +22,9 @@ from stepwell.tools.workspace.child import INHERITED
 from stepwell.tools.workspace.folder import Workspace
 from stepwell.tools.workspace.process import Process
 
-UNCONFINED = "This command is unconfined: it can reach all your files and the network."
+UNCONFINED = phrase(
+    "unconfined", "This command is unconfined: it can reach all your files and the network."
+)
 # Python holds back what it prints to a pipe, and would lose it at the deadline.
 UNBUFFERED = {"PYTHONUNBUFFERED": "1"}
 

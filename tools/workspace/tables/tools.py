@@ -12,7 +12,7 @@ from pydantic import Field
 from stepwell.errors import ToolError
 from stepwell.settings import Settings
 from stepwell.text import storable
-from stepwell.tools.contract import Args, Conduct, Effect, Hints, Impact, Result, Tool
+from stepwell.tools.contract import Args, Conduct, Effect, Hints, Impact, Result, Tool, overwriting
 from stepwell.tools.shapes import Arguments, one_call, size_of, start_of
 from stepwell.tools.workspace.child import in_thread
 from stepwell.tools.workspace.folder import plain_errors
@@ -127,7 +127,7 @@ def _judge(settings: Settings, args: Args) -> Impact:
     tables = TableFinder(settings)
     name = tables.relative(target := _target(tables, args["path"]))
     if target.exists():
-        return Impact(Effect.CHANGES, (name, EVERYTHING), f"This overwrites {name}.")
+        return Impact(Effect.CHANGES, (name, EVERYTHING), overwriting(name))
     return Impact(Effect.CREATES, (name, EVERYTHING))
 
 
