@@ -23,6 +23,7 @@ from stepwell.runs.errors import Invalid, Unavailable
 from stepwell.runs.storage import schema
 from stepwell.runs.storage.database import Database, Reader, Row, T, Transaction, Work, spawn, stop
 from stepwell.runs.storage.project import Project
+from stepwell.runs.streaming.bell import Bell
 from stepwell.runs.streaming.signals import Signals
 
 DIALECT = {
@@ -35,7 +36,7 @@ DIALECT = {
 LOCK_WAIT_SECONDS = 30
 SHRINK_PAGES = 128
 QUICK_COMMIT_SECONDS = 0.001
-# SQLite cannot wake another process, so each one looks for the others' commits this often.
+# Where there is no bell, as on Windows, each process looks for the others' commits this often.
 LOOK_SECONDS = 0.05
 
 
@@ -129,6 +130,7 @@ class Sqlite(Database):
         super().__init__(role, project)
         self._path = path
         self._locks = path.with_name(f"{path.name}-workers")
+        self._bell = Bell(path.with_name(f"{path.name}-bells"), self.worker, self.signals)
         self._jobs: list[_Job] = []
         self._writing: asyncio.Task[None] | None = None
         self._slow_commits = 0
@@ -153,7 +155,9 @@ class Sqlite(Database):
                 " set STEPWELL_HOME to a folder that you can write in."
             ) from error
         await self._prepare()
-        self._stack.push_async_callback(stop, spawn(self._look_for_others()))
+        self._stack.callback(self._bell.close)
+        hearing = self._bell.keep_checking() if self._bell.open() else self._look_for_others()
+        self._stack.push_async_callback(stop, spawn(hearing))
 
     def _connect(self, *, busy_seconds: float, threaded: bool = False) -> _Connection:
         connection = _Connection(self._path, busy_seconds=busy_seconds, threaded=threaded)
@@ -223,6 +227,7 @@ class Sqlite(Database):
                     job.done.set_exception(error)
         threaded = self._slow_commits > 1 or any(job.slow for job in jobs)
         await self._writer.call(self._commit, threaded=threaded)
+        self._bell.ring({topic for _, sql, _ in finished for topic in sql.topics})
         for job, sql, result in finished:
             sql.committed()
             if not job.done.done():
