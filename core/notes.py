@@ -41,12 +41,15 @@ class ResultNotes(TurnOutcome, total=False):
     """The turn's working time when the call ended, in seconds."""
     checked: bool
     """The part's answer was checked against tool results."""
+    steps: int
+    """The rounds of calls that the part made."""
 
 
 class ReplyNotes(TurnOutcome, total=False):
     """An AI message's `response_metadata`.
 
     A turn's first reply has the intent and keywords, and its answer has the rest of the outcome.
+    Calls that come with a `stop_reason` are the last round, made after that limit was reached.
     """
 
     kind: Literal["tool_calls", "turn_answer", "foreign"]

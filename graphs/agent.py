@@ -22,13 +22,18 @@ def build_agent(
     settings: Settings | None = None,
 ) -> Graph:
     """Compile the agent. Whatever is left out comes from the settings, read at the first run."""
+    return build_loop("agent", agent_kit(model, tools, settings), checkpointer)
 
+
+def agent_kit(
+    model: BaseChatModel | None, tools: Tools | None, settings: Settings | None
+) -> LazyKit:
     async def load_tools(settings: Settings) -> Toolbox:
         if tools is None:
             return await load_toolbox(settings)
         return toolbox_of([t if isinstance(t, BaseTool) else tool(t) for t in tools], settings)
 
-    return build_loop("agent", LazyKit(load_tools, model, settings), checkpointer)
+    return LazyKit(load_tools, model, settings)
 
 
 graph = build_agent()

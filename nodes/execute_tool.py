@@ -70,8 +70,9 @@ async def _run(job: Job, kit: Kit, *, has_ticket: bool) -> object:
                 "the run was interrupted or replayed at this call, so its outcome is unknown."
                 " It was not repeated. Tell the user."
             )
-    left = max(kit.settings.max_seconds - job.get("spent", 0), 0)
-    seconds = min(kit.settings.tool_timeout_seconds, left)
+    seconds = kit.settings.tool_timeout_seconds
+    if not conduct_of(tool).saves_work:
+        seconds = min(seconds, max(kit.settings.max_seconds - job.get("spent", 0), 0))
     try:
         async with asyncio.timeout(seconds) as deadline:
             return await _call(tool, job, RETRY_PAUSES_SECONDS if effect is Effect.READS else ())

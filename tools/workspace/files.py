@@ -103,7 +103,7 @@ def make_tools(settings: Settings) -> list[Tool]:
     read = Conduct(reads, "content", only_reads=True)
     browse = Conduct(reads, "files", only_reads=True)
     search = Conduct(reads, "matches", only_reads=True)
-    write = saving(FileWriter.judge_write, FileWriter.find_written)
+    write = replace(saving(FileWriter.judge_write, FileWriter.find_written), saves_work=True)
     edit = Conduct(partial(_run, settings, FileWriter.judge_edit), "path")
     copy = saving(FileWriter.judge_copy, FileWriter.find_copied)
     return [
