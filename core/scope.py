@@ -12,6 +12,9 @@ current_owner: ContextVar[str] = ContextVar("current_owner", default="")
 current_secrets: ContextVar[tuple[str, ...]] = ContextVar("current_secrets", default=())
 """What may be the calling user's tokens. Like keys, they are kept out of errors and logs."""
 
+is_unattended: ContextVar[bool] = ContextVar("is_unattended", default=False)
+"""True in a turn that no person started, where no standing approval applies."""
+
 
 @dataclass(frozen=True)
 class CallScope:

@@ -23,6 +23,7 @@ from pydantic import (
     field_validator,
 )
 
+from stepwell.clock import check_zone
 from stepwell.environment import read_environment
 from stepwell.errors import SettingsError
 from stepwell.hosts import read_host_entry
@@ -51,6 +52,11 @@ def _items(text: str) -> list[str]:
 
 def _split(value: object) -> object:
     return _items(value) if isinstance(value, str) else value
+
+
+def _split_urls(value: object) -> object:
+    # One URL may hold commas, as between its recipients.
+    return re.split(r"[,，;\s]+(?=\w+://)", value.strip(",; ")) if isinstance(value, str) else value
 
 
 def _check_url(url: str) -> str:
@@ -168,6 +174,12 @@ class Settings(BaseModel):
     drain_seconds: PositiveFloat = 25
     worker_timeout_seconds: PositiveFloat = 10
 
+    # Schedules
+    timezone: Annotated[str, AfterValidator(check_zone)] | None = None
+    max_schedules: PositiveInt = 100
+    notify: Annotated[tuple[SecretStr, ...], BeforeValidator(_split_urls)] = ()
+    notify_for: Names = ()
+
     # The server
     api_keys: dict[str, Key] = {}
     allowed_origins: Names = ()
@@ -222,6 +234,7 @@ class Settings(BaseModel):
             self.serpapi_api_key,
             self.database_url,
             self.agentcp_password,
+            *self.notify,
             *self.api_keys.values(),
             *self._other_keys,
             *map(SecretStr, current_secrets.get()),

@@ -7,8 +7,10 @@ from typing import Annotated, Literal, NotRequired, TypeVar
 
 from langchain_core.messages import AnyMessage, BaseMessage
 from langgraph.graph.message import add_messages
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
+
+from stepwell.clock import check_zone
 
 StopReason = Literal["answered", "step_limit", "time_limit", "token_limit", "loop", "truncated"]
 
@@ -120,7 +122,9 @@ class Context(BaseModel):
     user: str | None = Field(
         None, coerce_numbers_to_str=True, description="Whose memory to use, within the key."
     )
-    timezone: str | None = Field(None, description="The user's time zone, such as Asia/Shanghai.")
+    timezone: Annotated[str, AfterValidator(check_zone)] | None = Field(
+        None, description="The user's time zone, such as Asia/Shanghai."
+    )
 
 
 def blank_outcome() -> Update:

@@ -15,6 +15,7 @@ from langgraph.runtime import Runtime
 from langgraph.types import Checkpointer
 
 from stepwell import langgraph_internals as internals
+from stepwell.clock import current_zone
 from stepwell.langgraph_internals import RunnableCallable
 from stepwell.nodes.calls.stored import is_blocking_run
 from stepwell.nodes.consulting.stopped import without_stopped_reply
@@ -32,7 +33,9 @@ def bind(node: Callable[[T, Kit], Awaitable[Update]], kit: LazyKit) -> RunnableC
     async def run(state: T, runtime: Runtime[Context], *, is_blocking: bool = False) -> Update:
         is_blocking_run.set(is_blocking)
         state, removals = without_stopped_reply(state)
-        update = await node(state, (await kit.get()).narrowed(runtime.context))
+        narrowed = (await kit.get()).narrowed(runtime.context)
+        current_zone.set(narrowed.settings.timezone)
+        update = await node(state, narrowed)
         if removals:
             update["messages"] = [*removals, *update.get("messages", ())]
         return update

@@ -65,15 +65,17 @@ class Kit:
             context = Context.model_validate(context)
         if not isinstance(context, Context):
             return self
-        limits = {
+        choices = {
             name: min(wish, getattr(self.settings, name))
             for name in ("max_steps", "max_seconds", "max_tokens")
             if (wish := getattr(context, name))
         }
+        if context.timezone:
+            choices["timezone"] = context.timezone
         wanted = None if self.has_fixed_tools else context.tools
         return replace(
             self,
-            settings=self.settings.model_copy(update=limits) if limits else self.settings,
+            settings=self.settings.model_copy(update=choices) if choices else self.settings,
             wanted=None if wanted is None else tuple(wanted),
             instructions=(*self.instructions, context.instructions or ""),
         )

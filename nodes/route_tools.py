@@ -15,6 +15,7 @@ from stepwell.nodes.calls.results import explain
 from stepwell.nodes.consulting import small_model
 from stepwell.nodes.kit import Kit
 from stepwell.notes import details_of
+from stepwell.scope import is_unattended
 from stepwell.state import Job, State, Update
 from stepwell.tools.contract import Args, Effect, Impact, conduct_of
 from stepwell.tools.names import is_listed
@@ -63,6 +64,7 @@ def _must_ask(call: Checked, answers: Mapping[str, Decision], kit: Kit) -> bool:
     if answer := answers.get(job["id"]):
         return not answer.covers(job, impact, repeats=call.repeats)
     needs_person = impact.needs_person or call.repeats or job.get("edited", False)
+    needs_person |= is_unattended.get()
     return needs_person or not is_listed(kit.tools[job["name"]], kit.settings.auto_approve)
 
 

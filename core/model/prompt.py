@@ -1,8 +1,8 @@
 """The system prompt. It changes only at its end, once a day, so prefix caches keep hitting."""
 
 from collections.abc import Sequence
-from datetime import date
 
+from stepwell.clock import user_now
 from stepwell.model.plan import PlanFormat, Schema, describe
 
 _ROLE = "You are Stepwell, an assistant that gets things done with tools."
@@ -36,6 +36,6 @@ def system_prompt(
     if form:
         listing = "\n".join(map(describe, tools)) or "none"
         parts += [_PLAN_FORMAT, form.examples(), f"Tools:\n{listing}"]
-    today = date.today()
+    today = user_now().date()
     parts += [*filter(None, extras), f"Today is {today:%A}, {today}."]
     return "\n\n".join([*parts, _FORGOTTEN] if has_forgotten else parts)

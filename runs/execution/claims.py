@@ -89,7 +89,8 @@ async def claim_run(
     sql: Transaction, services: Services, key: int, token: str, *, alone: bool
 ) -> Row | None:
     """Take a ready run and its thread, and return the run's row. None if it is not to be had."""
-    query = f"SELECT runs.*, claim, end_status, threads.revision + 1 AS next_revision {_LOCKED}"
+    of_thread = "claim, end_status, hidden, threads.revision + 1 AS next_revision"
+    query = f"SELECT runs.*, {of_thread} {_LOCKED}"
     run = await sql.one(query, key)
     if run is None or run["claim"] == token:
         return run
@@ -124,7 +125,7 @@ async def _count_attempts(sql: Transaction, run: Row) -> Json:
 async def _lock_claimed(sql: Transaction, attempt: Attempt) -> tuple[Row, Row] | None:
     """The attempt's thread and run, if its claim still holds."""
     key = attempt.run["id"]
-    of_run = "runs.id, thread, graph_id, stage, runs.revision, cancel, webhook"
+    of_run = "runs.id, thread, graph_id, stage, runs.revision, cancel, webhook, errand"
     row = await sql.one(f"SELECT {of_run}, claim, hidden, end_status, ttl_minutes {_LOCKED}", key)
     if row is None or row["claim"] != attempt.writer.claim.token:
         sql.signal(run_topic(key))

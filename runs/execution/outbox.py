@@ -1,8 +1,9 @@
-"""Recording a run's webhook in the transaction that ends the run.
+"""Recording a run's webhook, or a schedule's notice, in the transaction that ends the run.
 
 A delivery holds all that it will send, so it needs neither its run nor its thread afterwards.
 """
 
+import json
 from urllib.parse import urlsplit
 
 from stepwell.runs.records import Json, Outcome, timestamp
@@ -13,6 +14,9 @@ from stepwell.runs.to_json import as_text, dumps
 
 WEBHOOKS = "webhooks"
 """The topic that says a delivery may be due."""
+
+NOTICES = "(notices)"
+"""Stands for the host of a delivery that goes to STEPWELL_NOTIFY."""
 
 # The Agent Server's names, which receivers test for.
 _STOPS = {
@@ -51,6 +55,24 @@ async def record_delivery(
         record=as_text({**run_record(run), **ending}),
         output=dumps(values),
     )
+    sql.signal(WEBHOOKS)
+
+
+async def record_ending(sql: Transaction, key: int, outcome: Outcome | None) -> None:
+    """How a scheduled run ended. With no outcome, it was stopped."""
+    [run] = await sql.all("SELECT run_id, thread_id, errand FROM runs WHERE id = ?", key)
+    status, values, error = outcome or Outcome("interrupted", None, None)
+    if isinstance(values, dict) and isinstance(values.get("messages"), list):
+        values = values | {"messages": values["messages"][-1:]}
+    news = {"thread_id": run["thread_id"], "status": status, "cause": error and error["message"]}
+    await record_notice(sql, f"{run['run_id']} notice", json.loads(run["errand"]) | news, values)
+
+
+async def record_notice(sql: Transaction, name: str, record: Json, values: object = None) -> None:
+    """The addresses are secrets, so only the process that sends it knows them."""
+    row = (name, sql.project.key, NOTICES, 0, timestamp(), "", as_text(record), dumps(values))
+    into = "deliveries (run_id, project, host, tries, due_at, url, record, output)"
+    await sql.insert(into, [row], "DO NOTHING")
     sql.signal(WEBHOOKS)
 
 

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field, replace
 from stepwell.runs.access.gate import USERS, Permit
 from stepwell.runs.errors import Conflict, NotFound, TooMany
 from stepwell.runs.execution import resumes
-from stepwell.runs.execution.outbox import record_delivery
+from stepwell.runs.execution.outbox import record_delivery, record_ending
 from stepwell.runs.execution.services import Services
 from stepwell.runs.records import CancelAction, RunSpec, RunStatus, expiry, timestamp
 from stepwell.runs.requests.specs import dump_spec, load_spec
@@ -26,7 +26,7 @@ from stepwell.runs.streaming.feeds import Ending, last_logged
 from stepwell.runs.streaming.signals import CLOCK, STOP, run_topic, thread_topic
 from stepwell.runs.to_json import as_text
 
-QUEUE_COLUMNS = "id, thread, graph_id, status, stage, worker, revision, cancel, webhook"
+QUEUE_COLUMNS = "id, thread, graph_id, status, stage, worker, revision, cancel, webhook, errand"
 """The columns of a run that are enough to move it on."""
 
 
@@ -43,6 +43,8 @@ class NewRun:
     graph_id: str
     spec: RunSpec
     run_id: str = field(default_factory=new_id)
+    errand: str | None = None
+    """What a schedule started it for. No request can set this, or shed it."""
 
 
 async def unfinished(sql: Reader, thread: int) -> list[Row]:
@@ -95,6 +97,7 @@ class Queue:
             project=sql.project.key,
             worker=self.tied_to,
             webhook=spec.webhook,
+            errand=new_run.errand or await _errand_continued(sql, thread, spec),
             created_at=now,
             updated_at=now,
         )
@@ -171,6 +174,8 @@ class Queue:
     ) -> None:
         if run["webhook"]:
             await record_delivery(sql, run["id"], status, news.outcome if news else None)
+        if run["errand"]:
+            await record_ending(sql, run["id"], news.outcome if news else None)
         await sql.update(
             "runs",
             run["id"],
@@ -186,6 +191,8 @@ class Queue:
         """Delete a run. One that has not ended takes all that it wrote with it."""
         if run["stage"] and run["webhook"]:
             await record_delivery(sql, run["id"], "rollback")
+        if run["stage"] and run["errand"]:
+            await record_ending(sql, run["id"], None)
         if run["stage"] and run["revision"] is not None:
             await undo_revision(sql, run["thread"], run["revision"])
         await sql.run("DELETE FROM events WHERE run = ?", run["id"])
@@ -244,6 +251,18 @@ class Queue:
                 await self.release(sql, run)
         await self.advance(sql, thread)
         sql.signal(STOP)
+
+
+async def _errand_continued(sql: Reader, thread: ThreadRow, spec: RunSpec) -> str | None:
+    """A run with no new input goes on with an unfinished turn, and so with its errand."""
+    if spec.input is not None:
+        return None
+    last = await sql.one(
+        "SELECT errand, status FROM runs WHERE thread = ? AND attempt > 0 ORDER BY id DESC LIMIT 1",
+        thread["id"],
+    )
+    is_open = last and (last["status"] != "success" or thread["end_status"] == "interrupted")
+    return last["errand"] if last and is_open else None
 
 
 async def _naming(sql: Transaction, thread: ThreadRow, graph_id: str, spec: RunSpec) -> Row:

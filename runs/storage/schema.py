@@ -8,6 +8,7 @@ braces.
 from collections.abc import Mapping
 
 from stepwell.errors import SettingsError
+from stepwell.runs.storage.cron_rows import index_crons
 from stepwell.runs.storage.database import Reader, Transaction, Work
 from stepwell.runs.storage.format_1 import mark_with_graphs
 
@@ -189,9 +190,49 @@ CREATE INDEX deliveries_by_time ON deliveries (due_at) WHERE worker IS NULL;
 CREATE INDEX deliveries_under_way ON deliveries (worker) WHERE worker IS NOT NULL
 """
 
+_CRON_SEARCH = """
+ALTER TABLE crons ADD COLUMN thread_id {name} NOT NULL DEFAULT '';
+ALTER TABLE crons ADD COLUMN created_at {name} NOT NULL DEFAULT '';
+ALTER TABLE crons ADD COLUMN updated_at {name} NOT NULL DEFAULT '';
+ALTER TABLE crons ADD COLUMN next_run_date {name} NOT NULL DEFAULT '';
+ALTER TABLE crons ADD COLUMN end_time {name} NOT NULL DEFAULT '';
+CREATE INDEX crons_by_id ON crons (cron_id);
+CREATE INDEX crons_by_assistant ON crons (owner, assistant_id, cron_id);
+CREATE INDEX crons_by_thread_id ON crons (owner, thread_id, cron_id);
+CREATE INDEX crons_by_creation ON crons (owner, created_at, cron_id, project);
+CREATE INDEX crons_by_update ON crons (owner, updated_at, cron_id);
+CREATE INDEX crons_by_next_run ON crons (owner, next_run_date, cron_id);
+CREATE INDEX crons_by_end ON crons (owner, end_time, cron_id);
+CREATE TABLE cron_labels (
+    label BIGINT NOT NULL, cron {name} NOT NULL, cron_owner {name} NOT NULL,
+    PRIMARY KEY (label, cron),
+    FOREIGN KEY (cron_owner, cron) REFERENCES crons (owner, cron_id) ON DELETE CASCADE
+) {narrow};
+CREATE INDEX cron_labels_by_cron ON cron_labels (cron_owner, cron)
+"""
+
+# A user's schedule is a cron with an errand, which each of its runs carries too.
+_ERRANDS = """
+ALTER TABLE crons ADD COLUMN errand TEXT;
+ALTER TABLE crons ADD COLUMN asker {name};
+CREATE INDEX crons_by_asker ON crons (owner, asker) WHERE asker IS NOT NULL;
+ALTER TABLE runs ADD COLUMN errand TEXT
+"""
+
 MIGRATIONS: tuple[list[str | Work[None]], ...] = (
     [_FIRST],
-    [_PROJECTS, _NEW_NAMES, mark_with_graphs, _VECTORS, _THREAD_TTL, _USERS, _WEBHOOKS],
+    [
+        _PROJECTS,
+        _NEW_NAMES,
+        mark_with_graphs,
+        _VECTORS,
+        _THREAD_TTL,
+        _USERS,
+        _WEBHOOKS,
+        _CRON_SEARCH,
+        index_crons,
+        _ERRANDS,
+    ],
 )
 
 TABLES = {
@@ -205,6 +246,7 @@ TABLES = {
     "assistants": "owner, assistant_id, project",
     "assistant_versions": "owner, assistant_id, version, project",
     "crons": "owner, cron_id",
+    "cron_labels": "label, cron",
     "items": "id",
     "vectors": "item",
     "deliveries": "run_id",

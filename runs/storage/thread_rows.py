@@ -60,7 +60,7 @@ def _digest(*parts: object) -> int:
     return int.from_bytes(sha256(dumps(parts)).digest()[:8], signed=True)
 
 
-def _all_labels(owner: str, metadata: Json) -> set[int]:
+def all_labels(owner: str, metadata: Json) -> set[int]:
     for_filters = map(fact_label, facts(metadata)) if owner == USERS else ()
     return labels(owner, metadata).union(for_filters)
 
@@ -166,7 +166,7 @@ async def merge_metadata(sql: Transaction, thread: ThreadRow, changes: Json) -> 
 
 
 async def _relabel(sql: Transaction, thread: ThreadRow, old: Json, new: Json) -> None:
-    before, after = _all_labels(thread["owner"], old), _all_labels(thread["owner"], new)
+    before, after = all_labels(thread["owner"], old), all_labels(thread["owner"], new)
     for label in before - after:
         await sql.run("DELETE FROM labels WHERE label = ? AND thread = ?", label, thread["id"])
     rows = [(label, thread["id"]) for label in after - before]

@@ -1,12 +1,16 @@
 """Choosing threads in SQL, by the labels that index their metadata."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from typing import TypeVar
 
 from stepwell.runs.access.filters import Condition, Fact, Sql
 from stepwell.runs.access.gate import Permit
 from stepwell.runs.errors import Invalid
 from stepwell.runs.storage.database import Reader
 from stepwell.runs.storage.thread_rows import fact_label, labels
+
+Key = TypeVar("Key")
 
 # With fewer threads than this under a label, it is quicker to fetch them all and sort them than to
 # walk the sorted threads and test each.
@@ -35,7 +39,7 @@ async def where(
         raise Invalid(f"Search by at most {MAX_IDS} ids and {MAX_FILTER_KEYS} metadata keys.")
     has_any = _AMONG_LABELLED if needs_all else _HAS_ANY_LABEL
     tests = [permit.filter.sql(lambda wanted: (has_any, [[*map(fact_label, wanted)]]))]
-    short_lists = [await _candidates(sql, permit.filter)]
+    short_lists = [await candidates(permit.filter, partial(_labelled, sql, too_many=_RARE_FILTER))]
     for label in labels(permit.owner, metadata):
         short_lists.append(rare := await _labelled(sql, label, _RARE_LABEL))
         if rare is None:
@@ -59,20 +63,22 @@ async def _labelled(sql: Reader, label: int, too_many: int) -> set[int] | None:
     return {row["thread"] for row in rows} if len(rows) < too_many else None
 
 
-async def _candidates(sql: Reader, wanted: Condition | Fact) -> set[int] | None:
-    """A short list of threads outside which none passes, if there is one."""
+async def candidates(
+    wanted: Condition | Fact, labelled: Callable[[int], Awaitable[set[Key] | None]]
+) -> set[Key] | None:
+    """A short list of rows outside which none passes, if there is one."""
     if isinstance(wanted, Fact):
-        return await _labelled(sql, fact_label(wanted), _RARE_FILTER)
+        return await labelled(fact_label(wanted))
     if not wanted.is_choice:
-        return _in_all([await _candidates(sql, part) for part in wanted.parts])
-    found: set[int] = set()
+        return _in_all([await candidates(part, labelled) for part in wanted.parts])
+    found: set[Key] = set()
     for part in wanted.parts:
-        some = await _candidates(sql, part)
+        some = await candidates(part, labelled)
         if some is None or len(found := found | some) >= _RARE_FILTER:
             return None
     return found
 
 
-def _in_all(short_lists: list[set[int] | None]) -> set[int] | None:
+def _in_all(short_lists: list[set[Key] | None]) -> set[Key] | None:
     known = [each for each in short_lists if each is not None]
     return set.intersection(*known) if known else None

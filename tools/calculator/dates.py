@@ -4,6 +4,7 @@ import re
 from datetime import date, datetime, time, timedelta
 from enum import Enum
 
+from stepwell.clock import user_now
 from stepwell.errors import ToolError
 from stepwell.tools.calculator.times import Moment
 
@@ -146,8 +147,8 @@ def _read(match: re.Match[str]) -> Found:
     if match.re is CLOCK:
         return Moment(_at(date(2000, 1, 1), match), False, True), match.end()
     if (word := match.groupdict().get("word")) == "now":
-        return Moment(datetime.now().replace(microsecond=0), True, True), match.end()
-    day = date.today() + timedelta(DAYS_AHEAD[word]) if word else _date(match)
+        return Moment(user_now().replace(microsecond=0), True, True), match.end()
+    day = user_now().date() + timedelta(DAYS_AHEAD[word]) if word else _date(match)
     if clock := CLOCK.match(match.string, match.end()):
         return Moment(_at(day, clock), True, True), clock.end()
     return Moment(datetime.combine(day, time())), match.end()

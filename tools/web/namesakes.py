@@ -21,6 +21,7 @@ class Place(TypedDict, total=False):
     country_code: str
     country: str
     admin1: str
+    timezone: str
 
 
 METROPOLIS, CITY, TOWN, VILLAGE = 1_000_000, 100_000, 10_000, 2_000
