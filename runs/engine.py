@@ -232,6 +232,7 @@ class Engine:
         try:
             async with asyncio.timeout(READY_TIMEOUT_SECONDS):
                 await self._services.database.reader.one("SELECT 1 FROM migrations")
+                await self._services.database.check_room()
         except TimeoutError:
             raise Unavailable("The database does not answer.") from None
 

@@ -24,8 +24,8 @@ from stepwell.runs.storage.checkpointer import Checkpointer
 from stepwell.runs.storage.database import Row, Transaction, Work
 from stepwell.runs.storage.journal import Claim, Superseded
 from stepwell.runs.storage.thread_rows import lock_thread
+from stepwell.runs.storage.values.event_rows import LogReader
 from stepwell.runs.streaming.capture import Capture
-from stepwell.runs.streaming.feeds import read_log
 from stepwell.runs.streaming.modes import Repeats
 
 
@@ -112,10 +112,10 @@ class Attempt:
         query = "SELECT DISTINCT ns FROM checkpoints WHERE thread = ? AND revision = ?"
         namespaces = [row["ns"] for row in await sql.all(query, claim.thread, claim.revision)]
         self.capture.repeats, last = Repeats(ns for ns in namespaces if ns or started), 0
-        while page := await read_log(sql, self.run["id"], last):
-            for batch in page:
-                self.capture.repeats.learn(batch.entries)
-            last = page[-1].last
+        log = LogReader(sql, self.run["id"])
+        while (page := await log.page(last)).entries:
+            self.capture.repeats.learn(page.entries)
+            last = page.last
 
     async def _is_at_breakpoint(self, graph: Graph) -> bool:
         """Whether the last attempt had paused. LangGraph would take a resume as leave to go on."""

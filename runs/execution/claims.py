@@ -13,6 +13,7 @@ from stepwell.runs.storage.database import Row, Transaction, Work
 from stepwell.runs.storage.history import progress_mark
 from stepwell.runs.storage.journal import Batch, insert_batches
 from stepwell.runs.storage.values.codec import Encoder
+from stepwell.runs.storage.values.requests import with_whole_spec
 from stepwell.runs.streaming.feeds import Ending, last_logged
 from stepwell.runs.streaming.signals import name_topic, run_topic, thread_topic
 from stepwell.runs.to_json import as_text, dumps
@@ -93,7 +94,7 @@ async def claim_run(
     query = f"SELECT runs.*, {of_thread} {_LOCKED}"
     run = await sql.one(query, key)
     if run is None or run["claim"] == token:
-        return run
+        return run and await with_whole_spec(sql, run)
     worker = services.database.worker
     if run["stage"] != "ready" or run["worker"] not in (None, worker):
         return None
@@ -107,7 +108,7 @@ async def claim_run(
     await sql.update("threads", run["thread"], claim=token, revision=changes["revision"])
     sql.signal(thread_topic(run["thread"]))
     sql.signal(name_topic(run["thread_id"]))
-    return {**run, **changes}
+    return {**await with_whole_spec(sql, run), **changes}
 
 
 async def _count_attempts(sql: Transaction, run: Row) -> Json:
@@ -161,8 +162,7 @@ def record_result(queue: Queue, attempt: Attempt, result: Result) -> Work[None]:
     output = encoder.encode_output(outcome.values) if result.interrupts else columns.get("output")
     batch = _last_batch(attempt)
     if result.failure:
-        batch.events.append(("error", dumps(result.failure)))
-        batch.last_event += 1
+        batch.add_last_event("error", dumps(result.failure))
     error = as_text(result.failure) if result.failure else None
 
     async def work(sql: Transaction) -> None:

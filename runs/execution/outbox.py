@@ -10,6 +10,7 @@ from stepwell.runs.records import Json, Outcome, timestamp
 from stepwell.runs.requests.specs import run_record
 from stepwell.runs.storage.database import Transaction
 from stepwell.runs.storage.values.codec import Decoder
+from stepwell.runs.storage.values.requests import with_whole_spec
 from stepwell.runs.to_json import as_text, dumps
 
 WEBHOOKS = "webhooks"
@@ -52,7 +53,7 @@ async def record_delivery(
         host=urlsplit(run["webhook"]).netloc.lower(),
         tries=0,
         due_at=now,
-        record=as_text({**run_record(run), **ending}),
+        record=as_text({**run_record(await with_whole_spec(sql, run)), **ending}),
         output=dumps(values),
     )
     sql.signal(WEBHOOKS)

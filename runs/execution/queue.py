@@ -21,7 +21,9 @@ from stepwell.runs.requests.specs import dump_spec, load_spec
 from stepwell.runs.storage import thread_rows
 from stepwell.runs.storage.database import Reader, Row, Transaction
 from stepwell.runs.storage.history import undo_revision
+from stepwell.runs.storage.room.erasing import remove_run
 from stepwell.runs.storage.thread_rows import ThreadRow
+from stepwell.runs.storage.values.requests import add_run, with_whole_spec
 from stepwell.runs.streaming.feeds import Ending, last_logged
 from stepwell.runs.streaming.signals import CLOCK, STOP, run_topic, thread_topic
 from stepwell.runs.to_json import as_text
@@ -85,8 +87,8 @@ class Queue:
         spec = replace(spec, answering=await resumes.bind(sql, thread, spec) if is_resume else None)
         busy = await self._apply_strategy(sql, thread, spec)
         stage = "delayed" if spec.after_seconds else "queued" if busy else "ready"
-        run = await sql.add(
-            "runs",
+        run = await add_run(
+            sql,
             **{"run_id": new_run.run_id, "owner": permit.owner, "graph_id": new_run.graph_id},
             **{"thread": thread["id"], "thread_id": thread["thread_id"], "spec": dump_spec(spec)},
             **{"status": "pending", "stage": stage},
@@ -195,8 +197,7 @@ class Queue:
             await record_ending(sql, run["id"], None)
         if run["stage"] and run["revision"] is not None:
             await undo_revision(sql, run["thread"], run["revision"])
-        await sql.run("DELETE FROM events WHERE run = ?", run["id"])
-        await sql.run("DELETE FROM runs WHERE id = ?", run["id"])
+        await remove_run(sql, run["id"])
         sql.signal(run_topic(run["id"]))
 
     async def release(self, sql: Transaction, run: Row, worker: str | None = None) -> None:
@@ -278,5 +279,6 @@ async def _naming_anew(sql: Transaction, run: Row) -> Row:
     # The caller's copy of the thread may lack the metadata, or be out of date.
     thread = await thread_rows.lock_thread(sql, run["thread"])
     assert thread is not None
-    spec = load_spec(await sql.value("SELECT spec AS value FROM runs WHERE id = ?", run["id"]))
+    row = await sql.one("SELECT thread, spec, bulk FROM runs WHERE id = ?", run["id"])
+    spec = load_spec((await with_whole_spec(sql, row))["spec"])
     return await _naming(sql, thread, run["graph_id"], spec)

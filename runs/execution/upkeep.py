@@ -16,6 +16,7 @@ from stepwell.runs.execution.services import Services
 from stepwell.runs.records import timestamp
 from stepwell.runs.storage.database import Row, Transaction
 from stepwell.runs.storage.project import WHOLE_DATABASE
+from stepwell.runs.storage.room import erasing
 from stepwell.runs.storage.thread_rows import lock_thread, prune_thread, remove_thread
 from stepwell.runs.streaming.signals import Signals
 
@@ -114,11 +115,11 @@ class Expiry:
     async def sweep(self) -> None:
         """A row's own deadline holds whoever sweeps. This process's retention is for its own."""
         now = timestamp()
-        await self._in_batches("runs WHERE events_expire_at <= ?", now, self._drop_events)
+        await erasing.finish_deletions(self._database)
+        drop_events = partial(erasing.expire_events, self._database)
+        await self._in_batches("runs WHERE events_expire_at <= ?", now, drop_events)
         await self._drop_threads("expires_at <= ? AND ttl_strategy = 'delete'", now)
-        items = "FROM items WHERE expires_at <= ?"
-        if await self._database.reader.one(f"SELECT 1 {items} LIMIT 1", now):
-            await self._database.write(lambda sql: sql.run(f"DELETE {items}", now), slow=True)
+        await erasing.expire_items(self._database, now)
         settings = self._services.settings
         days = settings.thread_retention_days
         pause = min(SLOW_CHORE_SECONDS, settings.event_retention_seconds, (days or 1) * 86_400)
@@ -132,15 +133,11 @@ class Expiry:
         await self._prune_threads(now)
 
     async def _in_batches(
-        self, source: str, time: str, drop: Callable[[list[int], Transaction], Awaitable[None]]
+        self, source: str, time: str, drop: Callable[[list[int]], Awaitable[None]]
     ) -> None:
         query = f"SELECT id FROM {source} LIMIT {BATCH_ROWS}"
         while keys := sorted(row["id"] for row in await self._database.scanner.all(query, time)):
-            await self._database.write(partial(drop, keys))
-
-    async def _drop_events(self, runs: list[int], sql: Transaction) -> None:
-        await sql.run("UPDATE runs SET events_expire_at = NULL WHERE id IN ?", runs)
-        await sql.run("DELETE FROM events WHERE run IN ?", runs)
+            await drop(keys)
 
     async def _drop_threads(self, test: str, time: str) -> None:
         """Delete the threads that pass the test, unless a run or a cron still needs them."""
@@ -149,13 +146,17 @@ class Expiry:
             " AND NOT EXISTS (SELECT 1 FROM crons WHERE thread = threads.id AND due_at IS NOT NULL)"
         )
 
-        async def drop(keys: list[int], sql: Transaction) -> None:
+        async def remove(keys: list[int], sql: Transaction) -> None:
             for key in keys:
                 await lock_thread(sql, key)
                 if thread := await sql.one(f"SELECT * FROM {source} AND id = ?", time, key):
                     await remove_thread(sql, thread)
                     if not thread["hidden"]:
                         sql.after_commit(self._services.forget_prompts)
+
+        async def drop(keys: list[int]) -> None:
+            await self._database.erase(partial(remove, keys))
+            await erasing.finish_deletions(self._database)
 
         await self._in_batches(source, time, drop)
 
@@ -172,4 +173,4 @@ class Expiry:
         query = f"SELECT id FROM {source} LIMIT {BATCH_ROWS}"
         while threads := await self._database.scanner.all(query, now):
             for thread in threads:
-                await self._database.write(partial(prune, thread["id"]), slow=True)
+                await self._database.erase(partial(prune, thread["id"]), slow=True)

@@ -35,6 +35,7 @@ from stepwell.runs.storage.checkpointer import Checkpointer
 from stepwell.runs.storage.database import Transaction
 from stepwell.runs.storage.journal import Claim, Superseded, Writer, insert_batches
 from stepwell.runs.storage.project import shared_assistant_id
+from stepwell.runs.storage.room.erasing import finish_deletions
 from stepwell.runs.storage.values.classes import Classes
 
 PAGE_STEPS = 200
@@ -131,6 +132,8 @@ class _Importer:
             await writer.close()
             await self._database.write(lambda tx: _discard(tx, claim), slow=True)
             raise
+        finally:
+            await finish_deletions(self._database)
         return Verdict(thread_id, "imported")
 
     async def _draft(self, sql: Transaction, thread_id: str, token: str) -> Claim:
