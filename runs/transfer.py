@@ -1,8 +1,10 @@
 """Copying a SQLite installation into an empty PostgreSQL database."""
 
+from bisect import bisect
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack
 from hashlib import sha256
+from itertools import accumulate
 from pathlib import Path
 
 from stepwell.errors import SettingsError, StepwellError
@@ -11,25 +13,33 @@ from stepwell.runs.projects import with_data
 from stepwell.runs.storage.connect import choose_database, default_path
 from stepwell.runs.storage.database import Database, Reader, Transaction
 from stepwell.runs.storage.project import Project, folder_name
+from stepwell.runs.storage.room.erasing import finish_deletions
 from stepwell.runs.storage.schema import OF_PROJECTS, TABLES
 from stepwell.runs.storage.sqlite import Sqlite
 from stepwell.settings import Settings
 
 PAGE_ROWS = 500
+PAGE_BYTES = 4 * 2**20
+_LARGE = ("data", "spec", "metadata", "config", "interrupts", "output", "record", "value", "exact")
 
 
 async def _pages(sql: Reader, table: str) -> AsyncIterator[list[dict[str, object]]]:
     """The table in the order of its key, which both databases compare byte by byte."""
     key = TABLES[table]
-    rows = await sql.all(f"SELECT * FROM {table} ORDER BY {key} LIMIT {PAGE_ROWS}")
-    while rows:
+    sample = await sql.one(f"SELECT * FROM {table} LIMIT 1")
+    if sample is None:
+        return
+    large = [f"coalesce(length({name}), 0)" for name in _LARGE if name in sample.keys()]  # noqa: SIM118
+    after, last = "", list[object]()
+    while sizes := await sql.all(
+        f"SELECT {' + '.join(large) or 0} AS size FROM {table} {after} ORDER BY {key} LIMIT ?",
+        *(*last, PAGE_ROWS),
+    ):
+        count = max(1, bisect(list(accumulate(row["size"] for row in sizes)), PAGE_BYTES))
+        rows = await sql.all(f"SELECT * FROM {table} {after} ORDER BY {key} LIMIT ?", *last, count)
         yield [dict(row) for row in rows]
         last = [rows[-1][column] for column in key.split(", ")]
-        rows = await sql.all(
-            f"SELECT * FROM {table} WHERE ({key}) > ({', '.join('?' * len(last))})"
-            f" ORDER BY {key} LIMIT {PAGE_ROWS}",
-            *last,
-        )
+        after = f"WHERE ({key}) > ({', '.join('?' * len(last))})"
 
 
 async def _fingerprint(sql: Reader, table: str) -> tuple[int, str]:
@@ -60,6 +70,7 @@ async def copy_to_postgres(settings: Settings, path: Path | None = None) -> dict
 async def _transfer(source: Database, target: Database) -> dict[str, int]:
     if await source.living() != {source.worker}:
         raise Conflict("The SQLite database is in use: stop the server and any command first.")
+    await finish_deletions(source)  # Or a new thread could be given the id of a deleted one.
     moving = await _choose_project(source, target.project)
     query = "SELECT project, name FROM projects"
     names = [(row["project"], row["name"]) for row in await source.reader.all(query)]

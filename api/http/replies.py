@@ -1,7 +1,7 @@
 """Responses: JSON that is written once, and bodies that take as long as a run does."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import aclosing
 
 from starlette.responses import Response
@@ -13,6 +13,8 @@ from stepwell.runs.records import Event, Failure, Outcome
 from stepwell.runs.to_json import dumps
 
 HEARTBEAT_SECONDS = 5
+WRITE_BYTES = 256 * 1024
+"""The most that is handed to the connection at once. It keeps whatever its client has not read."""
 
 
 class JsonReply(Response):
@@ -42,6 +44,7 @@ class LongReply(Response):
         status_code: int = 200,
     ) -> None:
         self._chunks = chunks
+        self._sending = asyncio.Lock()
         self._on_disconnect = on_disconnect
         self.status_code = status_code
         self.background = None
@@ -58,7 +61,8 @@ class LongReply(Response):
         leaving = asyncio.create_task(disconnection(receive))
         try:
             while not await _any_done(writing, leaving):
-                await send(_part(self.heartbeat))
+                if not self._sending.locked():
+                    await self._send_whole(send, self.heartbeat)
             is_written = writing.done()
         finally:
             writing.cancel()
@@ -74,16 +78,22 @@ class LongReply(Response):
         try:
             async with aclosing(self._chunks):
                 async for chunk in self._chunks:
-                    await send(_part(chunk))
+                    await self._send_whole(send, chunk)
         except Unavailable:
             return False
         except StepwellError as error:
-            failure = Failure(error=type(error).__name__, message=str(error))
-            await send(_part(self.render_failure(failure)))
+            ending = self.render_failure(Failure(error=type(error).__name__, message=str(error)))
+            await self._send_whole(send, ending)
+            return bool(ending)
         return True
 
+    async def _send_whole(self, send: Send, chunk: bytes) -> None:
+        async with self._sending:
+            for start in range(0, len(chunk), WRITE_BYTES):
+                await send(_part(chunk[start : start + WRITE_BYTES]))
+
     def render_failure(self, failure: Failure) -> bytes:
-        """How to end a body whose status has already gone out."""
+        """How to end a body whose status has already gone out. With nothing, it is dropped."""
         return dumps({"__error__": failure})
 
 
@@ -95,6 +105,40 @@ class EventStream(LongReply):
 
     def render_failure(self, failure: Failure) -> bytes:
         return _frame(Event(None, "error", dumps(failure)))
+
+
+class _LongList(LongReply):
+    def render_failure(self, failure: Failure) -> bytes:
+        return b""
+
+
+async def list_reply(
+    rows: AsyncIterator[object], headers: Mapping[str, str] | None = None, *, key: str = ""
+) -> Response:
+    """A JSON list, alone or under a key. One that turns out long is sent as it is read."""
+    opening, closing = (b"{%b:[" % dumps(key), b"]}") if key else (b"[", b"]")
+
+    async def take() -> tuple[bytes, bool]:
+        texts, size = [], 0
+        async for row in rows:
+            texts.append(dumps(row))
+            if (size := size + len(texts[-1])) >= WRITE_BYTES:
+                break
+        return b",".join(texts), size >= WRITE_BYTES
+
+    async def chunks(text: bytes) -> AsyncGenerator[bytes, None]:
+        has_more = True
+        yield opening
+        while text:
+            yield text
+            await asyncio.sleep(0)  # Neither SQLite nor a quick client lets others run.
+            text, has_more = await take() if has_more else (b"", False)
+            yield b"," if text else closing
+
+    first, is_long = await take()
+    if is_long:
+        return _LongList(chunks(first), headers)
+    return Response(opening + first + closing, headers=headers, media_type=JsonReply.media_type)
 
 
 async def frames(batches: AsyncGenerator[list[Event], None]) -> AsyncGenerator[bytes, None]:
@@ -112,8 +156,11 @@ async def outcome(join: Callable[[], Awaitable[Outcome]]) -> AsyncGenerator[byte
 
 def page_reply(rows: Sequence[Mapping[str, object]], limit: int, offset: int) -> JsonReply:
     """One page of a search that asked for one row more, to learn whether another page follows."""
-    headers = {"X-Pagination-Next": str(offset + limit)} if len(rows) > limit else None
-    return JsonReply(rows[:limit], headers=headers)
+    return JsonReply(rows[:limit], headers=next_page(len(rows), limit, offset))
+
+
+def next_page(found: int, limit: int, offset: int) -> dict[str, str]:
+    return {"X-Pagination-Next": str(offset + limit)} if found > limit else {}
 
 
 def _frame(event: Event) -> bytes:

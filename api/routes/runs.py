@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 
 from stepwell.api.http.context import Access, Caller
 from stepwell.api.http.fields import Body, Count, Id, Limit, QueryList, Text, selected
-from stepwell.api.http.replies import EventStream, JsonReply, LongReply, frames, outcome
+from stepwell.api.http.replies import EventStream, JsonReply, LongReply, frames, list_reply, outcome
 from stepwell.api.routes.run_options import BatchRun, RunCreate
 from stepwell.runs.access.rules import Refused
 from stepwell.runs.errors import Conflict, NotFound
@@ -113,8 +113,8 @@ async def list_runs(
 ) -> Response:
     """List a thread's runs, newest first."""
     page = Page(limit, offset)
-    runs = await caller.engine.runs.list(caller.owner, thread_id, page, status=status)
-    return JsonReply(selected(runs, select))
+    runs = caller.engine.runs.stream_list(caller.owner, thread_id, page, status=status)
+    return await list_reply(selected([run], select)[0] async for run in runs)
 
 
 @router.get("/threads/{thread_id}/runs/{run_id}", response_model=Run)

@@ -20,7 +20,7 @@ from stepwell.api.http.fields import (
     examples,
     selected,
 )
-from stepwell.api.http.replies import JsonReply
+from stepwell.api.http.replies import JsonReply, list_reply
 from stepwell.runs.records import Json, ThreadState
 from stepwell.runs.storage.outline import CheckpointLink
 
@@ -117,7 +117,7 @@ async def update_state(thread_id: Id, body: StateUpdate, caller: Caller) -> Stat
 @router.post("/history", response_model=list[ThreadState])
 async def search_history(thread_id: Id, body: HistoryQuery, caller: Caller) -> Response:
     """List past states, newest first."""
-    states = await caller.engine.states.history(
+    states = caller.engine.states.stream_history(
         caller.owner,
         thread_id,
         limit=body.limit,
@@ -125,7 +125,7 @@ async def search_history(thread_id: Id, body: HistoryQuery, caller: Caller) -> R
         metadata=body.metadata,
         checkpoint=body.checkpoint.given() if body.checkpoint else None,
     )
-    return JsonReply([_narrowed(state, body.select) for state in states])
+    return await list_reply(_narrowed(state, body.select) async for state in states)
 
 
 @router.get("/history", response_model=list[ThreadState])
@@ -134,7 +134,9 @@ async def get_history(
 ) -> Response:
     """List past states, newest first."""
     states = caller.engine.states
-    return JsonReply(await states.history(caller.owner, thread_id, limit=limit, before=before))
+    return await list_reply(
+        states.stream_history(caller.owner, thread_id, limit=limit, before=before)
+    )
 
 
 @router.get("/branches", response_model=list[CheckpointLink])

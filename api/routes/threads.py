@@ -21,9 +21,9 @@ from stepwell.api.http.fields import (
     examples,
     selected,
 )
-from stepwell.api.http.replies import EventStream, JsonReply, frames, page_reply
+from stepwell.api.http.replies import EventStream, JsonReply, frames, list_reply, next_page
 from stepwell.api.routes.runs import LastEventId
-from stepwell.runs.records import IfExists, Thread, ThreadStatus, TtlStrategy
+from stepwell.runs.records import IfExists, Json, Thread, ThreadStatus, TtlStrategy
 from stepwell.runs.to_json import jsonable
 
 router = APIRouter(prefix="/threads", tags=["Threads"])
@@ -145,18 +145,17 @@ async def create_thread(body: ThreadCreate, caller: Caller) -> Response:
 async def search_threads(body: ThreadSearch, caller: Caller) -> Response:
     """Find threads. `X-Pagination-Next` holds the next page's offset, if there is one."""
     wanted = [*(body.select or ["values"]), *body.extract.values()]
-    threads = await caller.engine.threads.search(
+    rows = await caller.engine.threads.find(
         caller.owner,
         body.page(body.sort_by, body.sort_order),
-        with_values=any(path.startswith("values") for path in wanted),
-        with_titles="title" in body.select,
         **body.model_dump(include={"ids", "title", *ThreadFilter.model_fields}),
     )
-    rows = selected(threads, body.select)
-    if body.extract:
-        for row, thread in zip(rows, jsonable(threads), strict=True):
-            row["extracted"] = {name: _follow(thread, path) for name, path in body.extract.items()}
-    return page_reply(rows, body.limit, body.offset)
+    with_values = any(path.startswith("values") for path in wanted)
+    threads = caller.engine.threads.records(
+        rows[: body.limit], with_values=with_values, with_titles="title" in body.select
+    )
+    shown = (_shown(thread, body) async for thread in threads)
+    return await list_reply(shown, next_page(len(rows), body.limit, body.offset))
 
 
 @router.post("/count")
@@ -217,6 +216,14 @@ async def stream_thread(
     streams = caller.engine.thread_streams
     batches = streams.follow(caller.owner, thread_id, after=last_event_id or None, modes=modes)
     return EventStream(frames(batches))
+
+
+def _shown(thread: Thread, search: ThreadSearch) -> Json:
+    [row] = selected([thread], search.select)
+    if search.extract:
+        plain = jsonable(thread)
+        row["extracted"] = {name: _follow(plain, path) for name, path in search.extract.items()}
+    return row
 
 
 def _follow(value: object, path: str) -> object:

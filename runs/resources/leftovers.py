@@ -14,6 +14,7 @@ from stepwell.runs.records import Run, RunSpec, StreamMode
 from stepwell.runs.requests import specs
 from stepwell.runs.storage.database import Transaction
 from stepwell.runs.storage.thread_rows import find_thread, lock_thread, permitted_thread
+from stepwell.runs.storage.values.requests import with_whole_spec
 
 
 async def check_not_stuck(
@@ -66,7 +67,7 @@ async def _adopt(
     spec = dataclasses.replace(spec, stream_mode=sorted({*spec.stream_mode, *stream_mode}))
     await sql.update("runs", run["id"], spec=specs.dump_spec(spec))
     await queue.release(sql, run, queue.tied_to)
-    return specs.run_record(run, spec)
+    return specs.run_record(await with_whole_spec(sql, {**run, "spec": specs.dump_spec(spec)}))
 
 
 async def continuation(
@@ -79,7 +80,7 @@ async def continuation(
     last = await sql.one(query, thread["id"])
     if last is None or (last["status"] == "success" and thread["end_status"] != "interrupted"):
         return None
-    spec = specs.load_spec(last["spec"])
+    spec = specs.load_spec((await with_whole_spec(sql, last))["spec"])
     if spec.command is not None or await has_started(services, last):
         spec = dataclasses.replace(spec, input=None, command=None, checkpoint=None)
     spec = dataclasses.replace(

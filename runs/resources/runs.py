@@ -30,9 +30,16 @@ from stepwell.runs.requests import specs
 from stepwell.runs.resources import leftovers
 from stepwell.runs.resources.assistants import Assistants
 from stepwell.runs.resources.webhooks.sender import Webhooks
-from stepwell.runs.storage.database import Row, Transaction
+from stepwell.runs.storage.database import LightRows, Row, Transaction
 from stepwell.runs.storage.thread_rows import is_permitted, lock_thread, permitted_thread
+from stepwell.runs.storage.values.requests import with_whole_spec
 from stepwell.runs.streaming.feeds import RunFeed, wait_for_outcome
+
+_LISTING = LightRows(
+    "runs",
+    "id, thread, run_id, thread_id, created_at, updated_at, status, cancel_reason, bulk",
+    "spec",
+)
 
 
 def _reaches(permit: Permit, thread: Row, run: Row) -> bool:
@@ -112,7 +119,7 @@ class Runs:
 
     async def get(self, who: Who, thread_id: str | None, run_id: str) -> Run:
         _, row = await self._find(who, "read", thread_id, run_id, "runs.*")
-        return specs.run_record(row)
+        return specs.run_record(await with_whole_spec(self._database.reader, row))
 
     async def delete(self, who: Who, thread_id: str | None, run_id: str) -> None:
         """Delete an ended run and its events. Its thread keeps the state."""
@@ -127,7 +134,7 @@ class Runs:
                 await self._queue.erase(sql, run)
                 await self._queue.advance(sql, thread)
 
-        await self._database.write(work)
+        await self._database.erase(work)
 
     async def cancel(
         self,
@@ -275,21 +282,24 @@ class Runs:
         return (await self._place([new_run]))[0] if new_run else None
 
     async def list(
-        self,
-        who: Who,
-        thread_id: str,
-        page: Page = FIRST_PAGE,
-        *,
-        status: RunStatus | None = None,
+        self, who: Who, thread_id: str, page: Page = FIRST_PAGE, *, status: RunStatus | None = None
     ) -> Sequence[Run]:
+        return [run async for run in self.stream_list(who, thread_id, page, status=status)]
+
+    async def stream_list(
+        self, who: Who, thread_id: str, page: Page, *, status: RunStatus | None = None
+    ) -> AsyncGenerator[Run]:
         """The thread's runs, newest first."""
         sql = self._database.reader
         asked = {"thread_id": thread_id, "limit": page.limit, "offset": page.offset}
         permit = await self._gate.permit(who, "threads", "search", metadata={}, **asked)
         thread = await permitted_thread(sql, permit, thread_id)
         rows = await sql.all(
-            "SELECT * FROM runs WHERE thread = ? AND status = coalesce(?, status)"
+            f"SELECT {_LISTING.columns} FROM runs WHERE thread = ? AND status = coalesce(?, status)"
             " ORDER BY id DESC LIMIT ? OFFSET ?",
             *(thread["id"], status, page.limit, page.offset),
         )
-        return [specs.run_record(row) for row in rows]
+        for found in rows:
+            with suppress(NotFound):
+                if row := await _LISTING.whole(sql, found):
+                    yield specs.run_record(await with_whole_spec(sql, row))

@@ -2,10 +2,11 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Sequence
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict, Unpack
 from weakref import WeakValueDictionary
 
 from langchain_core.runnables import RunnableConfig
@@ -37,6 +38,17 @@ from stepwell.runs.storage.thread_rows import (
 from stepwell.runs.streaming.modes import checkpoint_of
 
 _EMPTY = StateSnapshot({}, (), {"configurable": {}}, None, None, None, (), ())
+_PAGE_BYTES = 4 * 2**20
+_PAGE_STATES = 25
+
+
+class _Past(TypedDict, total=False):
+    """Which of a thread's states are wanted. `before` is a checkpoint's id."""
+
+    limit: int
+    before: str | None
+    metadata: Json | None
+    checkpoint: Json | None
 
 
 def _describe(state: StateSnapshot) -> ThreadState:
@@ -145,29 +157,34 @@ class States:
         thread = await permitted_thread(self._database.reader, permit, thread_id)
         return await checkpoint_links(self._database.reader, thread["id"])
 
-    async def history(
-        self,
-        who: Who,
-        thread_id: str,
-        *,
-        limit: int = 10,
-        before: str | None = None,
-        metadata: Json | None = None,
-        checkpoint: Json | None = None,
-    ) -> list[ThreadState]:
-        """States, newest first. `before` is a checkpoint's id."""
+    async def history(self, who: Who, thread_id: str, **query: Unpack[_Past]) -> list[ThreadState]:
+        return [state async for state in self.stream_history(who, thread_id, **query)]
+
+    async def stream_history(
+        self, who: Who, thread_id: str, **query: Unpack[_Past]
+    ) -> AsyncGenerator[ThreadState]:
+        """States, newest first. LangGraph loads all that it is asked for, so ask for few."""
         permit = await self._gate.permit(who, "threads", "read", thread_id=thread_id)
         thread = await permitted_thread(self._database.reader, permit, thread_id)
-        if not thread["revision"]:
-            return []
-        async with self._graph(permit, thread) as graph:
-            states = unvalidated(graph).aget_state_history(
-                _config(thread, checkpoint),
-                filter=metadata,
-                before=_config(thread, {"checkpoint_id": before}),
-                limit=limit,
-            )
-            return [_describe(state) async for state in states]
+        left, before, size = query.get("limit", 10), query.get("before"), 2
+        while thread["revision"] and (size := min(size, left)) > 0:
+            async with self._graph(permit, thread) as graph:
+                states = unvalidated(graph).aget_state_history(
+                    _config(thread, query.get("checkpoint")),
+                    filter=query.get("metadata"),
+                    before=_config(thread, {"checkpoint_id": before}),
+                    limit=size,
+                )
+                page = deque([_describe(state) async for state in states])
+            if len(page) == size:
+                assert isinstance(graph.checkpointer, Checkpointer)
+                fitting = size * _PAGE_BYTES // (graph.checkpointer.decoded_bytes + 1)
+                left, before = left - size, page[-1]["checkpoint_id"]
+                size = max(1, min(fitting, _PAGE_STATES))
+            else:
+                left = 0
+            while page:
+                yield page.popleft()
 
     async def update(
         self,

@@ -4,6 +4,7 @@ import json
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import replace
+from typing import TypedDict, Unpack
 
 from stepwell.runs.access.filters import EVERYTHING
 from stepwell.runs.access.gate import Permit, Who
@@ -26,8 +27,9 @@ from stepwell.runs.records import (
 )
 from stepwell.runs.resources.states import States
 from stepwell.runs.storage import history, thread_rows, thread_search
-from stepwell.runs.storage.database import Row, Transaction
+from stepwell.runs.storage.database import LightRows, Row, Transaction
 from stepwell.runs.storage.outline import opening_words
+from stepwell.runs.storage.room.erasing import finish_deletions
 from stepwell.runs.storage.thread_rows import (
     ThreadRow,
     add_thread,
@@ -39,7 +41,21 @@ from stepwell.runs.storage.values.codec import Decoder
 from stepwell.runs.to_json import jsonable
 
 _SORT_FIELDS = ("thread_id", "status", "created_at", "updated_at", "state_updated_at")
-_MAX_SCAN_ROWS = 5000
+_MAX_SCAN_ROWS = 2000
+_LISTING = LightRows(
+    "threads",
+    "id, thread_id, status, created_at, updated_at, state_updated_at, ttl_minutes, ttl_strategy,"
+    " expires_at, output",
+    *("metadata", "config", "interrupts", "error"),
+)
+
+
+class _Criteria(TypedDict, total=False):
+    ids: Sequence[str] | None
+    metadata: Json | None
+    values: Json | None
+    status: ThreadStatus | None
+    title: str
 
 
 class Threads:
@@ -157,13 +173,14 @@ class Threads:
         await self._delete(permit, thread_id)
 
     async def _delete(self, permit: Permit, thread_id: str) -> None:
-        async def work(sql: Transaction) -> None:
+        async def work(sql: Transaction) -> int:
             thread = await permitted_thread(sql, permit, thread_id, lock=True)
             await record_deletion(sql, thread["id"])
             await thread_rows.remove_thread(sql, thread)
             sql.after_commit(self._services.forget_prompts)
+            return thread["id"]
 
-        await self._database.write(work, slow=await self._is_long(permit, thread_id))
+        await finish_deletions(self._database, await self._database.erase(work))
 
     async def _is_long(self, permit: Permit, thread_id: str) -> bool:
         return (await permitted_thread(self._database.reader, permit, thread_id))["revision"] > 20
@@ -218,21 +235,37 @@ class Threads:
             check_not_busy(thread)
             await thread_rows.prune_thread(sql, thread)
 
-        await self._database.write(work, slow=await self._is_long(permit, thread_id))
+        await self._database.erase(work, slow=await self._is_long(permit, thread_id))
 
     async def search(
         self,
         who: Who,
         page: Page = FIRST_PAGE,
         *,
-        ids: Sequence[str] | None = None,
-        metadata: Json | None = None,
-        values: Json | None = None,
-        status: ThreadStatus | None = None,
-        title: str = "",
         with_values: bool = True,
         with_titles: bool = False,
+        **criteria: Unpack[_Criteria],
     ) -> list[Thread]:
+        rows = await self.find(who, page, **criteria)
+        threads = self.records(rows, with_values=with_values, with_titles=with_titles)
+        return [thread async for thread in threads]
+
+    async def records(
+        self, rows: list[Row], *, with_values: bool, with_titles: bool
+    ) -> AsyncGenerator[Thread]:
+        """The threads that `find` found, each read when its turn comes."""
+        sql = self._database.reader
+        for found in rows:
+            with suppress(NotFound):
+                if row := await _LISTING.whole(sql, found):
+                    thread = await self._record(row, with_values=with_values)
+                    if with_titles:
+                        thread["title"] = _given_title(row) or await opening_words(sql, row["id"])
+                    yield thread
+
+    async def find(self, who: Who, page: Page, **criteria: Unpack[_Criteria]) -> list[Row]:
+        ids, status, title = criteria.get("ids"), criteria.get("status"), criteria.get("title", "")
+        metadata, values = criteria.get("metadata"), criteria.get("values")
         check_sort(page, _SORT_FIELDS)
         asked = {"ids": ids, "limit": page.limit - page.spare, "offset": page.offset}
         permit = await self._permit_search(who, metadata, values, status, **asked)
@@ -241,27 +274,17 @@ class Threads:
         order = f"{page.sort_by} {page.sort_order}"
         if page.sort_by == "status":
             order += f", created_at {page.sort_order}"
-        query = f"SELECT * FROM threads WHERE {where} ORDER BY {order} LIMIT ? OFFSET ?"
+        query = _listing(where, order)
         if _is_indexed(metadata, values) and not title:
-            rows = await self._database.scanner.all(query, *given, page.limit, page.offset)
-        else:
-            rows = []
-            async with aclosing(self._scan(query, given, metadata, values)) as found:
-                async for row in found:
-                    if not title or title.casefold() in _given_title(row).casefold():
-                        rows.append(row)
-                    if len(rows) >= page.offset + page.limit:
-                        break
-            rows = rows[page.offset : page.offset + page.limit]
-        threads = []
-        for row in rows:
-            with suppress(NotFound):
-                thread = await self._record(row, with_values=with_values)
-                if with_titles:
-                    sql = self._database.reader
-                    thread["title"] = _given_title(row) or await opening_words(sql, row["id"])
-                threads.append(thread)
-        return threads
+            return await self._database.scanner.all(query, *given, page.limit, page.offset)
+        rows, skip = list[Row](), page.offset
+        async with aclosing(self._scan(query, given, metadata, values, title)) as found:
+            async for row in found:
+                if (skip := skip - 1) < 0:
+                    rows.append(row)
+                if len(rows) >= page.limit:
+                    break
+        return rows[: page.limit]
 
     async def count(
         self,
@@ -279,7 +302,7 @@ class Threads:
         if _is_indexed(metadata, values):
             query = f"SELECT count(*) AS value FROM threads WHERE {where}"
             return int(await self._database.scanner.value(query, *given))
-        query = f"SELECT * FROM threads WHERE {where} ORDER BY created_at LIMIT ? OFFSET ?"
+        query = _listing(where, "created_at")
         return sum([1 async for _ in self._scan(query, given, metadata, values)])
 
     async def _permit_search(
@@ -294,22 +317,35 @@ class Threads:
         return await self._gate.permit(who, "threads", "search", **asked, **more)
 
     async def _scan(
-        self, query: str, given: list[object], metadata: Json | None, values: Json | None
-    ) -> AsyncGenerator[ThreadRow]:
+        self,
+        query: str,
+        given: list[object],
+        metadata: Json | None,
+        values: Json | None,
+        title: str = "",
+    ) -> AsyncGenerator[Row]:
         """The rows that pass the filters for which there is no index."""
         start, size = 0, 50
         while rows := await self._database.scanner.all(query, *given, size, start):
-            for row in rows:
+            for found in rows:
                 with suppress(NotFound):
-                    if contains(json.loads(row["metadata"]), metadata or {}) and (
-                        not values or contains(jsonable(await self._values(row)), values)
+                    row = await _LISTING.whole(self._database.reader, found)
+                    if (
+                        row
+                        and (not title or title.casefold() in _given_title(row).casefold())
+                        and contains(json.loads(row["metadata"]), metadata or {})
+                        and (not values or contains(jsonable(await self._values(row)), values))
                     ):
-                        yield row
+                        yield found
             start, size = start + size, min(size * 2, _MAX_SCAN_ROWS)
 
 
 def _given_title(row: ThreadRow) -> str:
     return str(json.loads(row["metadata"]).get("title") or "")
+
+
+def _listing(where: str, order: str) -> str:
+    return f"SELECT {_LISTING.columns} FROM threads WHERE {where} ORDER BY {order} LIMIT ? OFFSET ?"
 
 
 def _ttl(minutes: float | None, strategy: TtlStrategy) -> Json:

@@ -86,6 +86,9 @@ class Checkpointer(BaseCheckpointSaver[int]):
         self.head: str | None = None
         """Set it to take this checkpoint for the root graph's latest."""
 
+        self.decoded_bytes = 0
+        """The size of all that has been read, with each mention of a part counted."""
+
         self._sql = sql
         self._thread = thread
         self._writer = writer
@@ -152,7 +155,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
         await decoder.fetch(encoded + [row["data"] for found in writes.values() for row in found])
         if self._writer:
             self._writer.encoder.known.update(decoder.parts)
-        loaded = []
+        loaded, began = [], decoder.decoded_bytes
         for row, (header, metadata, values) in zip(rows, bodies, strict=True):
             ns, checkpoint_id = row["ns"], row["checkpoint_id"]
             self._last[ns] = (checkpoint_id, dict(header["channel_versions"]), values)
@@ -167,6 +170,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
             here = _address(thread_id, ns, checkpoint_id)
             described = decoder.decode(metadata)
             loaded.append(CheckpointTuple(here, checkpoint, described, parent, pending))
+        self.decoded_bytes += decoder.decoded_bytes - began
         return loaded
 
     async def _read_writes(self, checkpoints: list[Row]) -> dict[tuple[str, str], list[Row]]:

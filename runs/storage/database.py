@@ -20,6 +20,8 @@ T = TypeVar("T")
 Row = Any
 """The driver's own row, which gives each column by name. Its columns depend on the query."""
 
+_LISTED_LENGTH = 8192
+
 
 class Reader(ABC):
     project: Project
@@ -36,6 +38,21 @@ class Reader(ABC):
         """The column named `value` of the first row, or None."""
         row = await self.one(query, *values)
         return None if row is None else row["value"]
+
+
+class LightRows:
+    """The columns for a query of many rows, with each large text left out until it is wanted."""
+
+    def __init__(self, table: str, small: str, *large: str) -> None:
+        cut = [f"CASE WHEN length({name}) <= {_LISTED_LENGTH} THEN {name} END" for name in large]
+        size = " + ".join(f"coalesce(length({name}), 0)" for name in large)
+        named = [f"{text} AS {name}" for text, name in zip(cut, large, strict=True)]
+        self.columns = ", ".join([small, *named, f"{size} > {_LISTED_LENGTH} AS is_cut"])
+        self._query = f"SELECT *, 0 AS is_cut FROM {table} WHERE id = ?"
+
+    async def whole(self, sql: Reader, row: Row) -> Row | None:
+        """The row with nothing left out, or None if it has been deleted since."""
+        return await sql.one(self._query, row["id"]) if row["is_cut"] else row
 
 
 class Transaction(Reader):
@@ -113,6 +130,14 @@ class Database(ABC):
         It goes ahead even if the caller is cancelled. It awaits nothing but its transaction, and
         may be run again after a lost connection, when its first commit may have gone through.
         """
+
+    async def erase(self, work: Work[T], *, slow: bool = False) -> T:
+        """Like `write`, for work that makes room. It may use what is held back from the others."""
+        return await self.write(work, slow=slow)
+
+    @abstractmethod
+    async def check_room(self) -> None:
+        """Raise `Unavailable` if the disk is too full for new work."""
 
     async def write_patiently(self, work: Work[T]) -> T:
         """Like `write`, but wait as long as it takes for the database to come back."""

@@ -11,7 +11,8 @@ from stepwell.runs.storage.checkpointer import (
     unpack_checkpoint,
 )
 from stepwell.runs.storage.database import Reader, Row, Transaction
-from stepwell.runs.storage.values.codec import Decoder
+from stepwell.runs.storage.values.codec import DIGESTS_A_QUERY, Decoder
+from stepwell.runs.storage.values.holds import LOOSE, drop_from_state
 
 _COLUMNS = {
     "checkpoints": "ns, checkpoint_id, parent_id, revision, data",
@@ -24,16 +25,12 @@ _AT_HEAD = (
 )
 
 
-async def delete_history(sql: Transaction, thread: int) -> None:
-    for table in _COLUMNS:
-        await sql.run(f"DELETE FROM {table} WHERE thread = ?", thread)
-
-
 async def copy_history(sql: Transaction, source: int, target: int) -> None:
     for table, columns in _COLUMNS.items():
         await sql.run(
             f"INSERT INTO {table} (thread, {columns})"
-            f" SELECT CAST(? AS BIGINT), {columns} FROM {table} WHERE thread = ?",
+            f" SELECT CAST(? AS BIGINT), {columns} FROM {table}"
+            f" WHERE thread = ? AND revision <> {LOOSE}",
             target,
             source,
         )
@@ -41,8 +38,10 @@ async def copy_history(sql: Transaction, source: int, target: int) -> None:
 
 async def undo_revision(sql: Transaction, thread: int, revision: int) -> None:
     """Delete all that the latest revision wrote. No earlier one refers to a part that it added."""
-    for table in _COLUMNS:
-        await sql.run(f"DELETE FROM {table} WHERE thread = ? AND revision = ?", thread, revision)
+    test = "thread = ? AND revision = ?"
+    for table in ("checkpoints", "writes"):
+        await sql.run(f"DELETE FROM {table} WHERE {test}", thread, revision)
+    await drop_from_state(sql, test, thread, revision)
 
 
 async def undo_command(sql: Transaction, thread: int, revision: int) -> None:
@@ -171,11 +170,12 @@ async def keep_latest(sql: Transaction, thread: int, outputs: list[bytes]) -> No
             await sql.run(query, thread, row["ns"], row["checkpoint_id"])
     writes = await sql.all("SELECT data FROM writes WHERE thread = ?", thread)
     await decoder.fetch(outputs + [row["data"] for row in writes])
-    parts = await sql.all("SELECT digest FROM parts WHERE thread = ?", thread)
+    query = f"SELECT digest FROM parts WHERE thread = ? AND revision <> {LOOSE}"
+    parts = await sql.all(query, thread)
     unused = [row["digest"] for row in parts if row["digest"] not in decoder.parts]
-    for start in range(0, len(unused), 512):
-        query = "DELETE FROM parts WHERE thread = ? AND digest IN ?"
-        await sql.run(query, thread, unused[start : start + 512])
+    for start in range(0, len(unused), DIGESTS_A_QUERY):
+        some = unused[start : start + DIGESTS_A_QUERY]
+        await drop_from_state(sql, "thread = ? AND digest IN ?", thread, some)
 
 
 async def _fetch_parts(row: Row, decoder: Decoder) -> str | None:

@@ -7,15 +7,22 @@ can write nothing more. Readers hear of an event only once it is durable.
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
-
-import ormsgpack
 
 from stepwell.runs.errors import Conflict
 from stepwell.runs.storage.database import Database, Transaction, spawn
 from stepwell.runs.storage.values.codec import Encoder
+from stepwell.runs.storage.values.event_rows import (
+    Entries,
+    Entry,
+    EventPacker,
+    pack_plainly,
+    rows_of,
+)
+from stepwell.runs.storage.values.holds import FOR_EVENTS, LOOSE, hold
+from stepwell.runs.storage.values.texts import Mentions
 from stepwell.runs.streaming.signals import run_topic
 
 # A step's last result, its events and its checkpoint come a pass or two of the event loop apart.
@@ -27,8 +34,8 @@ BURST_SECONDS = 0.02
 # Tokens alone cause a commit no more often than this.
 TOKEN_SECONDS = 0.004
 
-Entry = tuple[str, bytes]
-"""An event's name and JSON."""
+# Readers in this process are handed a commit's events up to this size. They look up any more.
+NEWS_BYTES = 2 * 2**20
 
 
 class Superseded(Conflict):
@@ -46,13 +53,6 @@ class Claim(NamedTuple):
     token: str
 
 
-class Entries(NamedTuple):
-    """Events that follow each other in a run's log. `last` numbers the last of them."""
-
-    last: int
-    entries: list[Entry]
-
-
 @dataclass
 class Batch:
     claim: Claim
@@ -62,8 +62,19 @@ class Batch:
     checkpoints: dict[tuple[str, str], tuple[str | None, bytes]] = field(default_factory=dict)
     writes: dict[tuple[str, str, str, int], tuple[str, bytes]] = field(default_factory=dict)
     events: list[Entry] = field(default_factory=list)
+    """The events as readers get them, up to `NEWS_BYTES`. `packed` has them all."""
+
+    packed: list[bytes] = field(default_factory=list)
+    event_bytes: int = 0
+    mentions: Mentions | None = None
     done: asyncio.Event = field(default_factory=asyncio.Event)
     error: Exception | None = None
+
+    def add_last_event(self, name: str, data: bytes) -> None:
+        """Add an event to a batch that its writer has given up."""
+        self.events.append((name, data))
+        self.packed.append(pack_plainly(name, data))
+        self.last_event += 1
 
     async def durable(self) -> None:
         await self.done.wait()
@@ -82,11 +93,20 @@ async def insert_batches(sql: Transaction, batches: list[Batch]) -> None:
         parts += [(thread, revision, *part) for part in batch.parts.items()]
         checkpoints += [(thread, revision, *key, *rest) for key, rest in batch.checkpoints.items()]
         writes += [(thread, revision, *key, *rest) for key, rest in batch.writes.items()]
-        if batch.events:
-            data = ormsgpack.packb(batch.events)
-            events.append((batch.run, batch.last_event, data))
-            sql.signal(run_topic(batch.run), Entries(batch.last_event, batch.events), len(data))
-    await sql.insert("parts (thread, revision, digest, data)", parts, "DO NOTHING")
+        if batch.packed:
+            events += [(batch.run, *row) for row in rows_of(batch.packed, batch.last_event)]
+            news = Entries(batch.last_event, batch.events)
+            is_small = batch.event_bytes <= NEWS_BYTES
+            sql.signal(run_topic(batch.run), news if is_small else None, batch.event_bytes)
+    await sql.insert(
+        "parts (thread, revision, digest, data)",
+        parts,
+        "(thread, digest) DO UPDATE SET revision = excluded.revision"
+        f" WHERE parts.revision = {LOOSE}",
+    )
+    for batch in batches:
+        if batch.mentions:
+            await hold(sql, batch.claim.thread, batch.run, FOR_EVENTS, batch.mentions)
     await sql.insert(
         "checkpoints (thread, revision, ns, checkpoint_id, parent_id, data)",
         checkpoints,
@@ -116,10 +136,25 @@ class Writer:
         self._journal = journal
         self._sent: Batch | None = None
         self._closed = False
+        self._packer = EventPacker()
+        self._numbered = last_event
 
-    def add_event(self, name: str, data: bytes) -> None:
-        self.batch.events.append((name, data))
+    def add_event(self, name: str, data: bytes, series: Hashable = None) -> None:
+        """Each event of a `series` is much like the one before it."""
+        if self.error:
+            return
+        batch = self.batch
+        self._numbered += 1
+        batch.packed.append(self._packer.pack(self._numbered, name, data, series))
+        batch.event_bytes += len(data)
+        if batch.event_bytes <= NEWS_BYTES:
+            batch.events.append((name, data))
         self.submit(urgent=False)
+
+    @property
+    def backlog_bytes(self) -> int:
+        """What the events that wait for a commit hold in memory."""
+        return self._packer.waiting_bytes
 
     def submit(self, *, urgent: bool = True) -> Batch:
         """Ask for a commit of the open batch, and return it."""
@@ -137,7 +172,7 @@ class Writer:
         self._journal.forget(self)
         batch, self.batch = self.batch, Batch(self.claim, self.batch.run)
         batch.parts, self.encoder.fresh = self.encoder.fresh, {}
-        batch.last_event = self.last_event + len(batch.events)
+        batch.last_event, batch.mentions = self._numbered, self._packer.take()
         self._sent = batch
         return batch
 

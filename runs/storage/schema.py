@@ -219,6 +219,16 @@ CREATE INDEX crons_by_asker ON crons (owner, asker) WHERE asker IS NOT NULL;
 ALTER TABLE runs ADD COLUMN errand TEXT
 """
 
+_LARGE_VALUES = """
+ALTER TABLE runs ADD COLUMN bulk {bytes};
+CREATE TABLE holds (
+    thread BIGINT NOT NULL, digest {bytes} NOT NULL, run BIGINT NOT NULL, purpose INTEGER NOT NULL,
+    PRIMARY KEY (thread, digest, run, purpose)
+) {narrow};
+CREATE INDEX holds_by_run ON holds (run);
+CREATE TABLE deletions (thread BIGINT PRIMARY KEY)
+"""
+
 MIGRATIONS: tuple[list[str | Work[None]], ...] = (
     [_FIRST],
     [
@@ -232,6 +242,7 @@ MIGRATIONS: tuple[list[str | Work[None]], ...] = (
         _CRON_SEARCH,
         index_crons,
         _ERRANDS,
+        _LARGE_VALUES,
     ],
 )
 
@@ -243,6 +254,8 @@ TABLES = {
     "checkpoints": "thread, ns, checkpoint_id",
     "writes": "thread, ns, checkpoint_id, task_id, slot, revision",
     "parts": "thread, digest",
+    "holds": "thread, digest, run, purpose",
+    "deletions": "thread",
     "assistants": "owner, assistant_id, project",
     "assistant_versions": "owner, assistant_id, version, project",
     "crons": "owner, cron_id",

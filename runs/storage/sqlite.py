@@ -23,6 +23,7 @@ from stepwell.runs.errors import Invalid, Unavailable
 from stepwell.runs.storage import schema
 from stepwell.runs.storage.database import Database, Reader, Row, T, Transaction, Work, spawn, stop
 from stepwell.runs.storage.project import Project
+from stepwell.runs.storage.room.disk import Disk
 from stepwell.runs.streaming.bell import Bell
 from stepwell.runs.streaming.signals import Signals
 
@@ -34,10 +35,15 @@ DIALECT = {
     "drop_jobs": "",
 }
 LOCK_WAIT_SECONDS = 30
-SHRINK_PAGES = 128
+SHRINK_PAGES = 64
 QUICK_COMMIT_SECONDS = 0.001
 # Where there is no bell, as on Windows, each process looks for the others' commits this often.
 LOOK_SECONDS = 0.05
+_NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE)
+
+
+class _NoRoom(Unavailable):
+    """Nothing was committed. It never leaves this module."""
 
 
 class _Connection(Reader):
@@ -66,7 +72,8 @@ class _Connection(Reader):
         except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
             raise
         except sqlite3.DatabaseError as error:
-            raise Unavailable(f"The database {self._path.name} failed: {error}.") from error
+            kind = _NoRoom if getattr(error, "sqlite_errorcode", 0) in _NO_ROOM else Unavailable
+            raise kind(f"The database {self._path.name} failed: {error}.") from error
 
     async def all(self, query: str, *values: object) -> list[Row]:
         return await self.call(self._fetch, query, values, threaded=self.threaded)
@@ -122,6 +129,7 @@ class _Transaction(Transaction):
 class _Job(NamedTuple):
     work: Work[object]
     slow: bool
+    makes_room: bool
     done: asyncio.Future[Any]
 
 
@@ -137,6 +145,8 @@ class Sqlite(Database):
         self._version: int | None = None
         self._closed = False
         self._stack = AsyncExitStack()
+        self._disk = Disk(path, keeps_reserve=role != "command")
+        self._stack.callback(self._disk.release_reserve)
 
     async def open(self) -> None:
         try:
@@ -155,6 +165,7 @@ class Sqlite(Database):
                 " set STEPWELL_HOME to a folder that you can write in."
             ) from error
         await self._prepare()
+        self._disk.take_reserve(self._pages("page_count"))
         self._stack.callback(self._bell.close)
         hearing = self._bell.keep_checking() if self._bell.open() else self._look_for_others()
         self._stack.push_async_callback(stop, spawn(hearing))
@@ -190,10 +201,21 @@ class Sqlite(Database):
         await self._stack.aclose()
 
     async def write(self, work: Work[T], *, slow: bool = False) -> T:
+        return await self._submit(work, slow=slow, makes_room=False)
+
+    async def erase(self, work: Work[T], *, slow: bool = False) -> T:
+        result = await self._submit(work, slow=slow, makes_room=True)
+        if self._disk.is_tight(self._pages("page_count")):
+            await self.reclaim_space()
+        else:
+            await asyncio.sleep(0)
+        return result
+
+    async def _submit(self, work: Work[T], *, slow: bool, makes_room: bool) -> T:
         if self._closed:
             raise Unavailable("The database is closed.")
         done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._jobs.append(_Job(work, slow, done))
+        self._jobs.append(_Job(work, slow, makes_room, done))
         self._writing = self._writing or spawn(self._write_groups())
         return await done
 
@@ -201,15 +223,52 @@ class Sqlite(Database):
         try:
             while self._jobs:
                 jobs, self._jobs = self._jobs, []
-                try:
-                    await self._write_group(jobs)
-                except Exception as error:
-                    self._writer.raw.rollback()
-                    for job in jobs:
-                        if not job.done.done():
-                            job.done.set_exception(error)
+                error = await self._attempt(jobs)
+                for job in jobs if error else ():
+                    is_full = isinstance(error, _NoRoom) and not job.done.done()
+                    failure = await self._write_when_full(job) if is_full else error
+                    if failure and not job.done.done():
+                        job.done.set_exception(_public(failure))
         finally:
             self._writing = None
+
+    async def _attempt(self, jobs: list[_Job]) -> Exception | None:
+        try:
+            await self._write_group(jobs)
+        except Exception as error:
+            self._writer.raw.rollback()
+            return error
+        return None
+
+    async def _write_when_full(self, job: _Job) -> Exception | None:
+        """Try again alone, in the room that the log took. A deletion also gets the reserve."""
+        if job.makes_room:
+            self._disk.release_reserve()
+        await self._empty_log()
+        error = await self._attempt([job])
+        if isinstance(error, _NoRoom) and job.makes_room:
+            # There is no room to overwrite it all. `erase` then cuts the freed pages off the file.
+            await self._empty_log()
+            self._writer.raw.execute("PRAGMA secure_delete = FAST")
+            error = await self._attempt([job])
+            self._writer.raw.execute("PRAGMA secure_delete = ON")
+        if error:
+            await self._empty_log()
+        return error
+
+    def _pages(self, counter: str) -> int:
+        """`page_count` or `freelist_count`, as last committed."""
+        assert isinstance(self.reader, _Connection)
+        return int(self.reader.raw.execute(f"PRAGMA {counter}").fetchone()[0])
+
+    def _full(self) -> _NoRoom:
+        return _NoRoom(
+            f"The disk of the database {self._path.name} is full: delete threads, or make room."
+        )
+
+    async def check_room(self) -> None:
+        if not self._disk.is_ready(self._pages("page_count"), self._pages("freelist_count")):
+            raise _public(self._full())
 
     async def _write_group(self, jobs: list[_Job]) -> None:
         await self._writer.wait_for_lock("BEGIN IMMEDIATE")
@@ -220,11 +279,18 @@ class Sqlite(Database):
                 finished.append((job, sql, await self._try(job, sql, alone=len(jobs) == 1)))
             except Exception as error:
                 # After some faults, a full disk among them, SQLite rolls back the whole group.
-                if len(jobs) == 1 or not self._writer.raw.in_transaction:
+                if (
+                    len(jobs) == 1
+                    or isinstance(error, _NoRoom)
+                    or not self._writer.raw.in_transaction
+                ):
                     raise
                 await sql.run("ROLLBACK TO job")
                 if not job.done.done():
                     job.done.set_exception(error)
+        [(pages,)] = self._writer.raw.execute("PRAGMA page_count")
+        if not (all(job.makes_room for job in jobs) or self._disk.admits(pages)):
+            raise self._full()
         threaded = self._slow_commits > 1 or any(job.slow for job in jobs)
         await self._writer.call(self._commit, threaded=threaded)
         self._bell.ring({topic for _, sql, _ in finished for topic in sql.topics})
@@ -277,11 +343,11 @@ class Sqlite(Database):
             for _ in range(SHRINK_PAGES):
                 await sql.run("PRAGMA incremental_vacuum(1)")
 
-        free = (await self.reader.all("PRAGMA freelist_count"))[0][0]
+        free = self._pages("freelist_count")
         for _ in range(0, free, SHRINK_PAGES):
-            await self.write(shrink)
+            await self._submit(shrink, slow=False, makes_room=True)
         if free and not self._writing:
-            self._writing = spawn(self._empty_log())
+            self._writing = spawn(self._empty_log_and_go_on())
             await asyncio.shield(self._writing)
 
     async def _empty_log(self) -> None:
@@ -289,7 +355,15 @@ class Sqlite(Database):
             await self._writer.call(
                 self._writer.raw.executescript, "PRAGMA wal_checkpoint(TRUNCATE)", threaded=True
             )
+
+    async def _empty_log_and_go_on(self) -> None:
+        await self._empty_log()
         await self._write_groups()
+
+
+def _public(error: Exception) -> Exception:
+    """A failed run is named after its error's class."""
+    return Unavailable(str(error)) if isinstance(error, _NoRoom) else error
 
 
 def _is_held(path: Path) -> bool:

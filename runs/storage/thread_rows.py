@@ -13,7 +13,7 @@ from stepwell.runs.errors import Conflict, NotFound
 from stepwell.runs.matching import check_name
 from stepwell.runs.records import Json, ThreadStatus, TtlStrategy, expiry, timestamp
 from stepwell.runs.storage.database import Reader, Transaction
-from stepwell.runs.storage.history import delete_history, keep_latest
+from stepwell.runs.storage.history import keep_latest
 from stepwell.runs.streaming.signals import STOP, run_topic, thread_topic
 from stepwell.runs.to_json import as_text, dumps
 
@@ -183,15 +183,17 @@ async def prune_thread(sql: Transaction, thread: ThreadRow) -> None:
 
 
 async def remove_thread(sql: Transaction, thread: ThreadRow) -> None:
-    """Delete a locked thread with all its data. Its claim goes too, which stops its run."""
+    """Delete a locked thread, and leave its bulk to `finish_deletions`. Its run stops."""
     key = thread["id"]
-    await sql.run("DELETE FROM events WHERE run IN (SELECT id FROM runs WHERE thread = ?)", key)
-    for run in await sql.all("DELETE FROM runs WHERE thread = ? RETURNING id, stage", key):
-        if run["stage"]:
-            sql.signal(run_topic(run["id"]))
-            sql.signal(STOP)
+    for run in await sql.all(
+        "UPDATE runs SET stage = NULL, status = 'interrupted', worker = NULL, user_record = NULL"
+        " WHERE thread = ? AND stage IS NOT NULL RETURNING id",
+        key,
+    ):
+        sql.signal(run_topic(run["id"]))
+        sql.signal(STOP)
     await sql.run("DELETE FROM crons WHERE thread = ?", key)
-    await delete_history(sql, key)
+    await sql.insert("deletions (thread)", [(key,)], "DO NOTHING")
     await _relabel(sql, thread, json.loads(thread["metadata"]), {})
     await sql.run("DELETE FROM threads WHERE id = ?", key)
     sql.signal(thread_topic(key))

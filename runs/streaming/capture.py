@@ -7,7 +7,7 @@ each event into the same commit as the write that it announces.
 
 import asyncio
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -172,12 +172,12 @@ class Capture:
         if "messages" in self._modes:
             self._whole.add(message, metadata)
 
-    def emit(self, kind: str, ns: Namespace, data: object) -> None:
+    def emit(self, kind: str, ns: Namespace, data: object, series: Hashable = None) -> None:
         """Add an event to the run's log."""
         self._release_text()
         name, text = "|".join((kind, *ns)), dumps(data, self._simplify)
         if not (self.repeats and self.repeats.is_repeat(name, text)):
-            self._writer.add_event(name, text)
+            self._writer.add_event(name, text, series)
 
     def _simplify(self, value: object) -> object:
         if isinstance(value, BaseException):

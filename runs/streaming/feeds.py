@@ -4,24 +4,21 @@ A reader that keeps up is handed each batch as it is committed. One that falls b
 sits in another process reads the log, so it holds up no run and no memory.
 """
 
+import asyncio
 import json
 import re
-from collections.abc import AsyncGenerator, Awaitable, Callable, Collection
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Iterator
 from contextlib import aclosing
 from typing import NamedTuple
 
-import ormsgpack
-
 from stepwell.runs.records import Event, Outcome
 from stepwell.runs.storage.database import Database, Reader, Row
-from stepwell.runs.storage.journal import Entries
 from stepwell.runs.storage.thread_rows import ThreadRow
 from stepwell.runs.storage.values.codec import Decoder
+from stepwell.runs.storage.values.event_rows import PAGE_BYTES, Entries, LogReader
 from stepwell.runs.streaming.modes import mode_of
 from stepwell.runs.streaming.signals import run_topic, thread_topic
 from stepwell.runs.to_json import dumps
-
-PAGE_BATCHES = 16
 
 _ROLLED_BACK = Outcome("interrupted", {}, None)
 
@@ -37,10 +34,14 @@ def _gap(reason: str) -> list[Event]:
     return [Event(None, "gap", dumps({"reason": reason}))]
 
 
-async def read_log(sql: Reader, run: int, after: int) -> list[Entries]:
-    query = "SELECT last, data FROM events WHERE run = ? AND last > ? ORDER BY last LIMIT ?"
-    rows = await sql.all(query, run, after, PAGE_BATCHES)
-    return [Entries(row["last"], ormsgpack.unpackb(row["data"])) for row in rows]
+def _pages(events: list[Event]) -> Iterator[list[Event]]:
+    """Each reader makes its own copy of what it is given, and may then stall."""
+    start = size = 0
+    for end, event in enumerate(events, 1):
+        size += len(event.data)
+        if size >= PAGE_BYTES or end == len(events):
+            yield events[start:end]
+            start, size = end, 0
 
 
 async def last_logged(sql: Reader, run: int) -> int:
@@ -77,6 +78,8 @@ class RunFeed:
         self._prefix = prefix
         self._cursor = 0
         self._ended = False
+        self._log = LogReader(database.reader, run)
+        self._row: Row | None = None
 
     async def follow(self, after: str | None = None) -> AsyncGenerator[list[Event]]:
         if after not in (None, "", "-", "-1") and not await self._seek(after or ""):
@@ -95,8 +98,8 @@ class RunFeed:
                 if watch.stale:
                     watch.stale = False
                     events += await self._catch_up(watch.wake)
-                if events:
-                    yield events
+                for page in _pages(events):
+                    yield page
 
     async def _seek(self, after: str) -> bool:
         sql = self._database.reader
@@ -109,15 +112,20 @@ class RunFeed:
     async def _catch_up(self, come_again: Callable[[], None]) -> list[Event]:
         sql = self._database.reader
         # The row first: if it says that the run has ended, the log that is read next is whole.
-        run = await sql.one("SELECT stage, last_event FROM runs WHERE id = ?", self._run)
-        page = await read_log(sql, self._run, self._cursor)
-        events = [event for batch in page for event in self._advance(batch)]
-        if len(page) == PAGE_BATCHES:
+        if not self._log.is_under_way(self._cursor):
+            self._row = await sql.one("SELECT stage, last_event FROM runs WHERE id = ?", self._run)
+        is_late = self._log.is_under_way(self._cursor)
+        run, events = self._row, self._advance(await self._log.page(self._cursor))
+        if self._log.is_under_way(self._cursor):
             come_again()
+            # A page that the reader's modes leave empty would not let others run.
+            await asyncio.sleep(0)
         elif run is None or run["stage"] is None:
             self._ended = True
             if run is not None and self._cursor < run["last_event"]:
                 events += _gap("expired")
+        elif is_late:
+            come_again()  # Whatever has happened since the row was read.
         return events
 
     def _advance(self, batch: Entries) -> list[Event]:

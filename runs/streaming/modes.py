@@ -8,7 +8,7 @@ from langchain_core.runnables import RunnableConfig
 
 from stepwell.runs.records import Json
 from stepwell.runs.requests.specs import ADDRESS_KEYS
-from stepwell.runs.storage.journal import Entry
+from stepwell.runs.storage.values.event_rows import Entry
 
 Namespace = tuple[str, ...]
 Emit = Callable[[str, Namespace, object], None]
@@ -62,20 +62,20 @@ def shape_debug(event: Json) -> Json:
 class WholeMessages:
     """Mode `messages`: each message so far, where `messages-tuple` has only what is new."""
 
-    def __init__(self, emit: Emit) -> None:
+    def __init__(self, emit: Callable[[str, Namespace, object, Hashable], None]) -> None:
         self._emit = emit
         self._so_far: dict[str | None, BaseMessageChunk | None] = {}
 
     def add(self, message: BaseMessage | Json, metadata: Json) -> None:
         key = message.get("id") if isinstance(message, dict) else message.id
         if key not in self._so_far:
-            self._emit("messages/metadata", (), {key: {"metadata": metadata}})
+            self._emit("messages/metadata", (), {key: {"metadata": metadata}}, None)
         earlier = self._so_far.setdefault(key, None)
         if isinstance(message, BaseMessageChunk):
             total = self._so_far[key] = message if earlier is None else earlier + message
-            self._emit("messages/partial", (), [message_chunk_to_message(total)])
+            self._emit("messages/partial", (), [message_chunk_to_message(total)], (key,))
         else:
-            self._emit("messages/complete", (), [message])
+            self._emit("messages/complete", (), [message], None)
 
 
 class ToolEvents:

@@ -33,6 +33,7 @@ from stepwell.runs.storage import history
 from stepwell.runs.storage.checkpointer import Checkpointer
 from stepwell.runs.storage.connect import choose_database
 from stepwell.runs.storage.journal import Claim, Journal, Writer
+from stepwell.runs.storage.room.erasing import finish_deletions
 from stepwell.runs.storage.thread_rows import add_thread
 from stepwell.runs.storage.values import codec
 from stepwell.runs.to_json import jsonable
@@ -83,7 +84,8 @@ class AnyThread(BaseCheckpointSaver):
         await self.database.write(lambda sql: how(sql, *(self.keys[name] for name in names)))
 
     async def adelete_thread(self, thread_id):
-        await self.change(history.delete_history, thread_id)
+        await self.change(lambda sql, key: sql.insert("deletions (thread)", [(key,)]), thread_id)
+        await finish_deletions(self.database)
 
     async def acopy_thread(self, source, target):
         await self.change(history.copy_history, source, target)

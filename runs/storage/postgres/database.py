@@ -33,6 +33,7 @@ DIALECT = {
 }
 POOL_SIZE = 8
 RECONNECT_SECONDS = 15
+FULL_SECONDS = 10
 _CHANNEL = "stepwell"
 _MIGRATION_LOCK = int.from_bytes(b"stepwell")
 # A notification holds under 8,000 bytes.
@@ -91,11 +92,14 @@ class PostgresTransaction(Transaction):
         return await self._cursor.fetchall()
 
     async def insert(self, into: str, rows: Sequence[Sequence[object]], conflict: str = "") -> None:
-        if rows:
-            marks = b"(%s)" % b",".join([b"%s"] * len(rows[0]))
-            values = b",".join(self._bind(marks, row) for row in rows)
-            ending = conflict and f" ON CONFLICT {conflict}"
-            await self._hold(f"INSERT INTO {into} VALUES ".encode() + values + ending.encode())
+        ending, bound, size = (conflict and f" ON CONFLICT {conflict}").encode(), [], 0
+        marks = b"(%s)" % b",".join([b"%s"] * len(rows[0])) if rows else b""
+        for count, row in enumerate(rows, 1):
+            bound.append(self._bind(marks, row))
+            size += len(bound[-1])
+            if size > _MAX_HELD_BYTES or count == len(rows):
+                await self._hold(f"INSERT INTO {into} VALUES ".encode() + b",".join(bound) + ending)
+                bound, size = [], 0
 
     async def commit(self, sender: str) -> None:
         topics = sorted(self.topics)
@@ -134,6 +138,7 @@ class Postgres(Database, Reader):
             open=False,
         )
         self._writing: set[asyncio.Task[object]] = set()
+        self._full_until = 0.0
         self._stack = AsyncExitStack()
 
     async def _configure(self, connection: Connection) -> None:
@@ -219,6 +224,11 @@ class Postgres(Database, Reader):
     async def reclaim_space(self) -> None:
         """Autovacuum does it."""
 
+    async def check_room(self) -> None:
+        # No query tells how much room the server has, so this goes by what it last refused.
+        if time.monotonic() < self._full_until:
+            raise Unavailable("PostgreSQL's disk is full.")
+
     async def all(self, query: str, *values: object) -> list[Row]:
         return await self._retrying(lambda connection: _fetch(connection, query, values))
 
@@ -262,6 +272,8 @@ class Postgres(Database, Reader):
                     raise asyncio.CancelledError  # The pool's wait swallowed it.
                 return await use(connection)
             except (psycopg.Error, UnicodeEncodeError) as error:
+                if isinstance(error, errors.DiskFull):
+                    self._full_until = time.monotonic() + FULL_SECONDS
                 if not (connection.broken or isinstance(error, _RETRIED_ERRORS)):
                     raise _translate(error) from error
             finally:

@@ -5,7 +5,8 @@ digest, and values refer to it. So a checkpoint costs what changed, whatever the
 Reading imports nothing and unpickles nothing. docs/storage.md specifies the format.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from hashlib import sha256
 from typing import Any
@@ -24,8 +25,16 @@ from stepwell.runs.to_json import jsonable
 
 # OBJECT is written no more. The codes after FOREIGN belong to format 2.
 PART, MESSAGE, BLOCKS, OBJECT, FOREIGN, TUPLE, PAIRS, INSTANCE = range(1, 9)
+LONG_MESSAGE, SLICES, MERGED = range(9, 12)
 BLOCK_ITEMS = 16
 INLINE_BYTES = 256
+LONG_BYTES = 4096
+"""A string this long is a part even inside a message, and so is a dict this large."""
+
+SLICE_LENGTH = 64 * 1024
+BLOCK_KEYS = 128
+DIGEST_BYTES = 16
+DIGESTS_A_QUERY = 512
 
 _MESSAGES: dict[str, type[messages.BaseMessage]] = {
     "human": messages.HumanMessage,
@@ -194,24 +203,59 @@ class Encoder(_Packer):
                 " and pass clients, files and functions in the context."
             ) from error
 
-    def _keep(self, code: int, data: bytes) -> Ext:
-        digest = sha256(data).digest()[:16]
+    def keep_string(self, text: str) -> bytes:
+        """The digest of the part that stands for a long string."""
+        return self._add(self._pack(self._sliced(text)))
+
+    def _add(self, data: bytes) -> bytes:
+        digest = sha256(data).digest()[:DIGEST_BYTES]
         if digest not in self.known:
             self.known.add(digest)
             self.fresh[digest] = data
-        return Ext(code, digest)
+        return digest
+
+    def _keep(self, code: int, data: bytes) -> Ext:
+        return Ext(code, self._add(data))
+
+    def _sliced(self, whole: str | bytes) -> object:
+        """No row is large, and appending leaves the earlier slices as they are."""
+        if len(whole) <= SLICE_LENGTH:
+            return whole
+        slices = (whole[at : at + SLICE_LENGTH] for at in range(0, len(whole), SLICE_LENGTH))
+        return Ext(SLICES, self._pack([self._keep(PART, self._pack(each)) for each in slices]))
 
     def _shape(self, value: Any) -> object:
         kind = type(value)
         if kind in _MESSAGE_TYPES:
             # Packed afresh each time: a node may change a message in place.
             fields = [value.__dict__, value.__pydantic_extra__ or None]
-            return self._keep(MESSAGE, self._pack_whole(fields))
-        if kind is str:
-            if not (value.isascii() or _is_unicode(value)):
+            if len(data := self._pack_whole(fields)) <= LONG_BYTES:
+                return self._keep(MESSAGE, data)
+            return self._long_message(data)
+        if kind is str or kind is bytes:
+            if kind is str and not (value.isascii() or _is_unicode(value)):
                 return self._shape_object(value)
-            return value if len(value) <= INLINE_BYTES else self._keep(PART, self._pack(value))
+            if len(value) <= INLINE_BYTES:
+                return value
+            return self._keep(PART, self._pack(self._sliced(value)))
         return super()._shape(value)
+
+    def _long_message(self, data: bytes) -> Ext:
+        """Its long strings are parts of their own, which the request and the events share."""
+        digest = sha256(data).digest()
+        if digest not in self._blocks:
+            fields = self.encode(_unpack(data, ext_hook=Ext))
+            self._blocks[digest] = self._keep(PART, self._pack(Ext(LONG_MESSAGE, fields)))
+        return self._blocks[digest]
+
+    def _shape_dict(self, value: dict[object, object]) -> object:
+        if len(value) > 4 * BLOCK_KEYS:
+            blocks = [_Packer._shape_dict(self, block) for block in _blocks_of(value)]
+            parts = [self._keep(PART, self._pack(block)) for block in blocks]
+            shaped: object = Ext(MERGED, self._pack(self._shape_list(parts)))
+        else:
+            shaped = super()._shape_dict(value)
+        return shaped if len(data := self._pack(shaped)) <= LONG_BYTES else self._keep(PART, data)
 
     def _shape_item(self, item: object) -> object:
         shaped = self._shape(item)
@@ -240,6 +284,17 @@ class Encoder(_Packer):
         return self._blocks[digest]
 
 
+def _blocks_of(whole: dict[object, object]) -> Iterator[dict[object, object]]:
+    """The keys choose where a block ends, so a dict that is merged into another keeps its own."""
+    block: dict[object, object] = {}
+    for key, item in whole.items():
+        block[key] = item
+        if zlib.crc32(ascii(key).encode()) % BLOCK_KEYS == 0 or len(block) >= 8 * BLOCK_KEYS:
+            yield block
+            block = {}
+    yield block
+
+
 def _message(fields: forms.Fields, extra: forms.Fields | None) -> messages.BaseMessage:
     kind = _MESSAGES[fields["type"]]
     if fields.keys() != kind.__pydantic_fields__.keys():
@@ -256,6 +311,7 @@ class Decoder:
 
     def __init__(self, sql: Reader, thread: int, classes: Classes | None = None) -> None:
         self.parts: dict[bytes, bytes] = {}
+        self.decoded_bytes = 0
         self._classes = classes or Classes()
         self._sql = sql
         self._thread = thread
@@ -275,20 +331,21 @@ class Decoder:
             missing = [digest for digest in wanted if digest not in self.parts]
             if not missing:
                 return
-            await self._read(missing)
+            await self.read(missing)
             values = [self.parts[digest] for digest in missing if wanted[digest] == PART]
             wanted.clear()
 
-    async def _read(self, digests: list[bytes]) -> None:
+    async def read(self, digests: list[bytes]) -> None:
         query = "SELECT digest, data FROM parts WHERE thread = ? AND digest IN ?"
-        for start in range(0, len(digests), 512):
-            some = digests[start : start + 512]
+        for start in range(0, len(digests), DIGESTS_A_QUERY):
+            some = digests[start : start + DIGESTS_A_QUERY]
             rows = await self._sql.all(query, self._thread, some)
             if len(rows) < len(some):
                 raise NotFound("That state has been deleted.")
             self.parts.update((row["digest"], row["data"]) for row in rows)
 
     def decode(self, data: bytes) -> Any:
+        self.decoded_bytes += len(data)
         return _unpack(data, ext_hook=self._expand)
 
     async def load(self, data: bytes | None) -> Any:
@@ -296,6 +353,9 @@ class Decoder:
             return None
         await self.fetch([data])
         return self.decode(data)
+
+    async def load_part(self, digest: bytes) -> Any:
+        return await self.load(ormsgpack.packb(Ext(PART, digest)))
 
     def _expand(self, code: int, data: bytes) -> object:
         if code == MESSAGE:
@@ -305,6 +365,16 @@ class Decoder:
         if code == BLOCKS:
             blocks, rest = self.decode(data)
             return [item for block in blocks for item in block] + rest
+        if code == LONG_MESSAGE:
+            return _message(*self.decode(data))
+        if code == SLICES:
+            slices = self.decode(data)
+            return slices[0][:0].join(slices)
+        if code == MERGED:
+            return {key: item for block in self.decode(data) for key, item in block.items()}
+        return self._expand_object(code, data)
+
+    def _expand_object(self, code: int, data: bytes) -> object:
         if code == TUPLE:
             return tuple(self.decode(data))
         if code == PAIRS:

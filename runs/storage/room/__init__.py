@@ -1,0 +1,1 @@
+"""Keeping room on the disk, and making it."""
