@@ -43,6 +43,7 @@ async def test_the_result_has_the_total_the_filters_and_a_link_for_each_species(
         "found": True,
         "filters": "found in Thailand; freshwater",
         "total": 3,
+        "next_offset": 1,
         "order": "longest first",
         "release": "FishBase 26.06",
         "species": [
@@ -92,3 +93,15 @@ async def test_a_species_that_is_gone_or_only_possible_does_not_count(fish, coun
 async def test_with_no_index_it_says_to_sync(unsynced):
     with pytest.raises(ToolError, match="stepwell fishbase sync"):
         await unsynced.find(country="Thailand")
+
+
+@pytest.mark.parametrize("sort", ["longest", "oldest", "name"])
+async def test_pages_give_each_species_once_and_in_order(fish, sort):
+    pages = [await fish.find(sort=sort, limit=2)]
+    while "next_offset" in pages[-1]:
+        pages.append(await fish.find(sort=sort, limit=2, offset=pages[-1]["next_offset"]))
+    whole = await fish.find(sort=sort, limit=50)
+    assert len(pages) == 3
+    assert [row for page in pages for row in page["species"]] == whole["species"]
+    with pytest.raises(ToolError, match="past the end: 5 species"):
+        await fish.find(offset=5)

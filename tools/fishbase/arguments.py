@@ -46,6 +46,7 @@ class FindArguments(Arguments):
     max_length_cm: float = Field(default=0, ge=0)
     sort: Annotated[Sort, BeforeValidator(_read_sort)] = "longest"
     limit: int = 5
+    offset: int = Field(default=0, ge=0)
 
     @model_validator(mode="before")
     @classmethod

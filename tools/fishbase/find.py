@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from stepwell.errors import ToolError
 from stepwell.tools.contract import Result
 from stepwell.tools.fishbase import record
 from stepwell.tools.fishbase.arguments import FindArguments
@@ -72,8 +73,9 @@ def find(index: Index, asked: FindArguments) -> Result:
         return not_found(str(unknown), release, unknown.candidates)
     words = "; ".join(each.words for each in filters) or "all species"
     where = " AND ".join(each.sql for each in filters) or "1"
+    order = f"{_ORDERS[asked.sort]} NULLS LAST, name, id"
     codes = index.column(
-        f"SELECT id FROM species WHERE {where} ORDER BY {_ORDERS[asked.sort]} NULLS LAST, name",
+        f"SELECT id FROM species WHERE {where} ORDER BY {order}",
         *(value for each in filters for value in each.values),
     )
     if not codes:
@@ -82,11 +84,15 @@ def find(index: Index, asked: FindArguments) -> Result:
             note += f" It lacks the tables {', '.join(lacked)}."
         return not_found(note, release) | {"total": 0}
     limit = min(asked.limit, MOST_SPECIES) if asked.limit > 0 else FindArguments().limit
-    fishes = [index.facts(code) for code in codes[:limit]]
+    if asked.offset >= len(codes):
+        raise ToolError(f"The offset is past the end: {len(codes)} species match.")
+    end = asked.offset + limit
+    fishes = [index.facts(code) for code in codes[asked.offset : end]]
     return {
         "found": True,
         "filters": words,
         "total": len(codes),
+        **({"next_offset": end} if end < len(codes) else {}),
         "order": "by name" if asked.sort == "name" else f"{asked.sort} first",
         "release": release,
         "species": [_row(fish, asked) for fish in fishes],
