@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, model_validator
 
+from stepwell.clock import user_now
 from stepwell.errors import ToolError
 from stepwell.per_loop import PerLoop
 from stepwell.settings import Settings
@@ -94,7 +95,8 @@ class Forecast(Arguments):
 def make_tool(settings: Settings) -> Tool:
     async def get_weather(city: str, days: int = 3, date: str = "") -> Result:
         place = await find_place(settings.geocoding_url, city)
-        today = datetime.now(ZoneInfo(place["timezone"]) if "timezone" in place else None).date()
+        zone = place.get("timezone")
+        today = (datetime.now(ZoneInfo(zone)) if zone else user_now()).date()
         first = today if date.strip().lower() in ("", "now") else read_date(date, today)
         if first == today:
             found = await _from_now(settings.weather_url, place, days)
