@@ -16,7 +16,8 @@ from stepwell.runs.access.store import GatedStore
 from stepwell.runs.catalog import Catalog, GraphConfig, Source, load_graphs
 from stepwell.runs.errors import Unavailable
 from stepwell.runs.execution import upkeep
-from stepwell.runs.execution.dispatch import Dispatcher, LocalDispatcher
+from stepwell.runs.execution.delivery.dispatch import Dispatcher
+from stepwell.runs.execution.delivery.slots import Slots
 from stepwell.runs.execution.executor import Executor
 from stepwell.runs.execution.host import Host
 from stepwell.runs.execution.outbox import WEBHOOKS
@@ -130,7 +131,7 @@ class Engine:
         if self._role != "command":
             from stepwell.runs.execution.metrics import Metrics
 
-            self._metrics = Metrics()
+            self._metrics = Metrics(self._host.workers)
         dispatcher = self._choose_dispatcher(database)
         self._stores = store = Stores(database)
         if self.config:
@@ -158,15 +159,17 @@ class Engine:
 
     def _choose_dispatcher(self, database: Database) -> Dispatcher:
         served = self.graph_ids if self._role == "server" else []
+        has_callers = self.settings.api_keys or (self.config and self.config.sections.get("auth"))
+        slots = Slots(self.settings.concurrent_runs, is_shared=bool(has_callers))
         if not isinstance(database, Sqlite):
-            from stepwell.runs.execution.postgres_dispatch import JobDispatcher
+            from stepwell.runs.execution.delivery.jobs import JobDispatcher
 
-            return JobDispatcher(database, served, self.settings)
+            return JobDispatcher(database, served, slots, self.settings)
         if self._role == "gateway":
             raise SettingsError(
                 "A server without a worker needs PostgreSQL: set STEPWELL_DATABASE_URL."
             )
-        return LocalDispatcher(database, served, self.settings.concurrent_runs)
+        return Dispatcher(database, served, slots)
 
     def _start_chores(self) -> list[asyncio.Task[None]]:
         services = self._services

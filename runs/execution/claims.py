@@ -126,7 +126,10 @@ async def _count_attempts(sql: Transaction, run: Row) -> Json:
 async def _lock_claimed(sql: Transaction, attempt: Attempt) -> tuple[Row, Row] | None:
     """The attempt's thread and run, if its claim still holds."""
     key = attempt.run["id"]
-    of_run = "runs.id, thread, graph_id, stage, runs.revision, cancel, webhook, errand"
+    of_run = (
+        "runs.id, thread, graph_id, runs.owner, user_id, stage, runs.revision, cancel, webhook,"
+        " errand"
+    )
     row = await sql.one(f"SELECT {of_run}, claim, hidden, end_status, ttl_minutes {_LOCKED}", key)
     if row is None or row["claim"] != attempt.writer.claim.token:
         sql.signal(run_topic(key))

@@ -1,6 +1,7 @@
 """The web app that an engine lives in, as far as its runs need to know it."""
 
 import asyncio
+from collections.abc import Callable
 from contextvars import ContextVar
 
 
@@ -10,6 +11,8 @@ class Host:
         """No run starts while this is clear: a graph may need what a lifespan sets up."""
 
         self.is_ready.set()
+        self.workers: Callable[[], list[int]] | None = None
+        """Gives the process ids of the workers behind the port, if there are several."""
 
 
 current_host: ContextVar[Host | None] = ContextVar("current_host", default=None)

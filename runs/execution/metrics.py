@@ -1,16 +1,19 @@
-"""What an operator's Prometheus reads. Each process counts what it executes itself."""
+"""What an operator's Prometheus reads. A server counts what its own workers execute."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from langchain_core.messages import AIMessage, ToolMessage
 from prometheus_client import (
     CollectorRegistry,
     Counter,
-    Gauge,
     Histogram,
+    Metric,
     ProcessCollector,
     generate_latest,
 )
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.multiprocess import MultiProcessCollector
 
 from stepwell.notes import details_of, notes_of
 from stepwell.runs.records import Json
@@ -21,8 +24,28 @@ _SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 
 _STAGES = ("delayed", "queued", "ready", "claimed")
 
 
+def _of_all_workers(pids: list[int]) -> Iterator[Metric]:
+    """The counts added up, those of dead workers too, and each worker's own CPU and memory."""
+    counted = MultiProcessCollector(None).collect()  # type: ignore[no-untyped-call]
+    # The project's own metrics are in the same files.
+    yield from (metric for metric in counted if metric.name.startswith("stepwell_"))
+    merged: dict[str, Metric] = {}
+    for number, pid in enumerate(pids):
+        for metric in ProcessCollector(pid=partial(int, pid), registry=None).collect():
+            samples, metric.samples = metric.samples, []
+            labelled = [sample._replace(labels={"worker": str(number)}) for sample in samples]
+            merged.setdefault(metric.name, metric).samples += labelled
+    yield from merged.values()
+
+
+class _Listed(list[Metric]):
+    def collect(self) -> list[Metric]:
+        return self
+
+
 class Metrics:
-    def __init__(self) -> None:
+    def __init__(self, workers: Callable[[], list[int]] | None) -> None:
+        self._workers = workers
         # A registry of its own, so that an application can mount the server beside its metrics.
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
@@ -34,12 +57,6 @@ class Metrics:
         self._models = seconds("stepwell_model_seconds", "Time for a model's reply.")
         self._tools = seconds("stepwell_tool_seconds", "Time for a tool call.", "tool", "status")
         self._tokens = Counter("stepwell_tokens", "Model tokens.", ["kind"], registry=registry)
-        self._depth = Gauge(
-            "stepwell_queue_depth",
-            "Unfinished runs of all the project's processes.",
-            ["stage"],
-            registry=registry,
-        )
 
     async def render(self, sql: Reader) -> bytes:
         query = (
@@ -47,9 +64,12 @@ class Metrics:
             f" WHERE stage IS NOT NULL AND {sql.project.owns} GROUP BY stage"
         )
         counts = {row["stage"]: row["runs"] for row in await sql.all(query)}
+        meaning = "Unfinished runs of all the project's processes."
+        depth = GaugeMetricFamily("stepwell_queue_depth", meaning, labels=["stage"])
         for stage in _STAGES:
-            self._depth.labels(stage).set(counts.get(stage, 0))
-        return generate_latest(self._registry)
+            depth.add_metric([stage], counts.get(stage, 0))
+        counted = _of_all_workers(self._workers()) if self._workers else self._registry.collect()
+        return generate_latest(_Listed([*counted, depth]))
 
     def count_run(self, graph_id: str, status: str, seconds: float) -> None:
         self._runs.labels(graph_id, status).observe(seconds)

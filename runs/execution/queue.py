@@ -28,7 +28,9 @@ from stepwell.runs.streaming.feeds import Ending, last_logged
 from stepwell.runs.streaming.signals import CLOCK, STOP, run_topic, thread_topic
 from stepwell.runs.to_json import as_text
 
-QUEUE_COLUMNS = "id, thread, graph_id, status, stage, worker, revision, cancel, webhook, errand"
+QUEUE_COLUMNS = (
+    "id, thread, graph_id, owner, user_id, status, stage, worker, revision, cancel, webhook, errand"
+)
 """The columns of a run that are enough to move it on."""
 
 

@@ -5,13 +5,25 @@ asyncio lets `SystemExit` and `KeyboardInterrupt` out of any task and through th
 """
 
 import asyncio
+import os
+import threading
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 
+from stepwell.runs.execution.delivery.shares import Shares
+from stepwell.scope import current_owner
+
 T = TypeVar("T")
+Job = tuple[Future[None], Callable[[], None]]
+Lane = tuple[str, bool]
+"""A key or a user, and whether the work is a run's."""
+
+# What asyncio gives a whole process. A thread is made only when it is needed.
+THREADS_A_LANE = min(32, (os.cpu_count() or 1) + 4)
+MOST_THREADS = 32 * THREADS_A_LANE
 
 _current: ContextVar["RunTasks | None"] = ContextVar("run_tasks", default=None)
 _uses_spares = ContextVar("uses_spare_threads", default=False)
@@ -76,12 +88,18 @@ def spare_threads() -> Iterator[None]:
 
 
 class _Threads(ThreadPoolExecutor):
+    """Each caller has threads of its own, so one's slow nodes hold up no other's, nor a request."""
+
+    def __init__(self) -> None:
+        super().__init__(MOST_THREADS, "asyncio")
+        self._shares: Shares[Lane, Job] = Shares(
+            MOST_THREADS, reserve=MOST_THREADS, least=THREADS_A_LANE
+        )
+        self._sharing = threading.Lock()
+
     def submit(self, call: Callable[..., T], /, *arguments: object, **named: object) -> Future[T]:
         if _uses_spares.get():
             return _SPARES.submit(call, *arguments, **named)
-        run_tasks = _current.get()
-        if run_tasks is None:
-            return super().submit(call, *arguments, **named)
         # Apart from the job, so that holding a job back does not fail the step that waits for it.
         result: Future[T] = Future()
 
@@ -92,10 +110,28 @@ class _Threads(ThreadPoolExecutor):
                 except BaseException as error:
                     result.set_exception(error)
 
-        job = super().submit(work)
-        run_tasks.jobs.add(job)
-        job.add_done_callback(run_tasks.jobs.discard)
+        job: Future[None] = Future()
+        if run_tasks := _current.get():
+            run_tasks.jobs.add(job)
+            job.add_done_callback(run_tasks.jobs.discard)
+        with self._sharing:
+            self._shares.add((current_owner.get(), run_tasks is not None), (job, work))
+            taken = self._shares.take()
+        if taken:
+            super().submit(self._work_through, [taken])
         return result
+
+    def _work_through(self, given: list[tuple[Lane, Job]]) -> None:
+        # Taken out of a list, or the pool would keep the first job's data until the last has ended.
+        taken: tuple[Lane, Job] | None = given.pop()
+        while taken:
+            lane, (job, work) = taken
+            if job.set_running_or_notify_cancel():
+                work()
+                job.set_result(None)
+            with self._sharing:
+                self._shares.release(lane)
+                taken = self._shares.take()
 
 
 def prepare_loop() -> None:
@@ -103,4 +139,4 @@ def prepare_loop() -> None:
     loop = asyncio.get_running_loop()
     if not isinstance(loop.get_task_factory(), _Tasks):
         loop.set_task_factory(_Tasks(loop.get_task_factory()))
-        loop.set_default_executor(_Threads(thread_name_prefix="asyncio"))
+        loop.set_default_executor(_Threads())

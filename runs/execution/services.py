@@ -11,7 +11,7 @@ from langgraph.store.base import BaseStore
 from stepwell.runs.access.gate import Gate, Who
 from stepwell.runs.access.rules import load_rules
 from stepwell.runs.catalog import Catalog, Graph, GraphConfig
-from stepwell.runs.execution.dispatch import Dispatcher
+from stepwell.runs.execution.delivery.dispatch import Dispatcher
 from stepwell.runs.execution.host import Host
 from stepwell.runs.records import RunSpec
 from stepwell.runs.storage.checkpointer import Checkpointer

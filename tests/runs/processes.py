@@ -17,10 +17,11 @@ _PRELOAD = [
     "pytest",
     "langgraph.prebuilt",
     "langchain_core.language_models.fake_chat_models",
+    "stepwell.api.app",
     "stepwell.api.server",
     "stepwell.runs.engine",
     "stepwell.runs.execution.metrics",
-    "stepwell.runs.execution.postgres_dispatch",
+    "stepwell.runs.execution.delivery.jobs",
 ]
 
 needs_signals = pytest.mark.skipif(not hasattr(signal, "SIGSTOP"), reason="needs POSIX signals")

@@ -90,19 +90,14 @@ async def test_a_frozen_worker_that_wakes_late_writes_nothing_and_frees_nothing(
     assert (await join(gateway, runs[-1])).values["log"][::2] == list(names)
 
 
-async def test_the_next_run_of_a_thread_gets_its_job_as_the_last_one_ends(gateway, children):
+async def test_only_a_run_that_must_reach_another_process_gets_a_job(gateway, children):
     for name in ("a", "hold", "c"):
         await gateway.runs.create("", "t", work(name))
     jobs = "SELECT runs.spec FROM procrastinate_jobs JOIN runs ON runs.id = (args ->> 'run')::int"
     assert ['"a"' in spec for (spec,) in select(jobs)] == [True]
     await start_worker(children)
     await started("hold")
-    # Only a job's insert wakes the workers; a lock that is freed would wait for their next poll.
-    together = (
-        "SELECT runs.status FROM procrastinate_events AS job JOIN runs ON job.xmin = runs.xmin"
-        " WHERE job.type = 'deferred'"
-    )
-    assert select(together) == [("success",)]
+    await until(lambda: not select(jobs))
 
 
 async def test_a_worker_with_every_slot_busy_still_rescues_runs(gateway, open_engine, children):

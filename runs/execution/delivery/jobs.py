@@ -1,8 +1,8 @@
-"""Delivery by Procrastinate. A job carries a run's key and nothing else.
+"""Delivery by Procrastinate, of the runs that the process which made them ready cannot execute.
 
-A run gets its job in the transaction that makes it ready: the one that creates it, or the one that
-ends the run before it. So jobs need no lock to keep a thread in order, a late worker has none to
-free, and the insert wakes the workers. A job that is lost or cut off is replaced by `recover`.
+A job carries a run's key and nothing else, and is added in the transaction that makes the run
+ready. So jobs need no lock to keep a thread in order, and the insert wakes the workers. A job ends
+once its run is in line, so one caller's waiting runs hold up no other's job.
 """
 
 import asyncio
@@ -17,7 +17,9 @@ from procrastinate.exceptions import ConnectorException
 from procrastinate.jobs import Job, Notification, Status
 from procrastinate.manager import JobManager, NotificationCallback
 
-from stepwell.runs.execution.dispatch import Execute, LocalDispatcher
+from stepwell.runs.errors import Unavailable
+from stepwell.runs.execution.delivery.dispatch import Dispatcher
+from stepwell.runs.execution.delivery.slots import Execute, Slots
 from stepwell.runs.execution.upkeep import keep_doing
 from stepwell.runs.storage.database import Database, Row, Transaction, spawn, stop
 from stepwell.runs.storage.postgres.database import Postgres, PostgresTransaction
@@ -28,6 +30,7 @@ from stepwell.settings import Settings
 logger = logging.getLogger("stepwell.runs")
 
 TASK = "stepwell.execute"
+JOBS_AT_ONCE = 64
 
 
 def queue_of(project: Project, graph_id: str) -> str:
@@ -72,29 +75,30 @@ class _Manager(JobManager):
             await super().finish_job(job, status, delete_job)
 
 
-class JobDispatcher:
-    def __init__(self, database: Database, graph_ids: Sequence[str], settings: Settings) -> None:
+class JobDispatcher(Dispatcher):
+    _database: Postgres
+
+    def __init__(
+        self, database: Database, graph_ids: Sequence[str], slots: Slots, settings: Settings
+    ) -> None:
         assert isinstance(database, Postgres)
-        self._database = database
-        self._graph_ids = list(graph_ids)
+        super().__init__(database, graph_ids, slots)
         self._settings = settings
-        # For the runs that are tied to this process, and for the limit on runs at once.
-        self._local = LocalDispatcher(database, [], settings.concurrent_runs)
         self._app = App(connector=PsycopgConnector())
         self._app.job_manager = _Manager(self._app.connector)
         self._working: list[asyncio.Task[None]] = []
 
     async def start(self, execute: Execute) -> None:
-        await self._local.start(execute)
+        await super().start(execute)
         await self._app.open_async(self._database.pool)
-        self._app.task(name=TASK)(self._local.execute)
+        self._app.task(name=TASK)(self._receive)
         if self._graph_ids:
             report = partial(report_probes, self._database, self._settings.workspace)
             answer = keep_doing(self._database.signals, PROBE, report, 3600)
             self._working = [spawn(self._work()), spawn(answer)]
 
     async def stop(self) -> None:
-        await self._local.stop()
+        await super().stop()
         # With the database away, the worker's goodbye would hold up the drain.
         with suppress(TimeoutError):
             await asyncio.wait_for(stop(*self._working), 2)
@@ -108,7 +112,7 @@ class JobDispatcher:
             with suppress(ConnectorException):
                 await self._app.run_worker_async(
                     queues=queues,
-                    concurrency=self._settings.concurrent_runs,
+                    concurrency=JOBS_AT_ONCE,
                     fetch_job_polling_interval=1,
                     abort_job_polling_interval=3600,
                     update_heartbeat_interval=timeout / 5,
@@ -121,10 +125,14 @@ class JobDispatcher:
                 logger.warning("The worker lost the database, and is starting again.")
                 await asyncio.sleep(0.2)
 
-    async def submit(self, sql: Transaction, run: Row) -> None:
+    async def _receive(self, run: int) -> None:
+        with suppress(Unavailable):
+            for row in await self._ready_among([run]):
+                self._place(row)
+
+    async def _leave_to_others(self, sql: Transaction, run: Row) -> None:
         if run["worker"] is not None:
-            await self._local.submit(sql, run)
-            return
+            return await super()._leave_to_others(sql, run)
         assert isinstance(sql, PostgresTransaction)
         job = Job(
             queue=queue_of(self._database.project, run["graph_id"]),
@@ -140,7 +148,7 @@ class JobDispatcher:
             raise error.__cause__ or error from None
 
     async def recover(self) -> None:
-        await self._local.recover()
+        await super().recover()
         if not self._graph_ids:
             return
         await self._database.all(
@@ -149,16 +157,3 @@ class JobDispatcher:
             " AND last_heartbeat > now() - make_interval(secs => ?))",
             self._settings.worker_timeout_seconds,
         )
-        lost = await self._database.all(
-            "SELECT id, graph_id, worker FROM runs WHERE id IN ("
-            " SELECT id FROM runs WHERE stage = 'ready' AND worker IS NULL"
-            f" AND {self._database.project.owns}"
-            " EXCEPT SELECT CAST(args ->> 'run' AS BIGINT) FROM procrastinate_jobs) ORDER BY id"
-        )
-
-        async def work(sql: Transaction) -> None:
-            for run in lost:
-                await self.submit(sql, run)
-
-        if lost:
-            await self._database.write(work)

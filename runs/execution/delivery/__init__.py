@@ -1,0 +1,1 @@
+"""Which process executes a ready run, and when. The runs table is the truth."""
