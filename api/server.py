@@ -1,4 +1,7 @@
-"""Runs the app on a socket, and stops it without losing work."""
+"""Runs the app on a socket, and stops it without losing work.
+
+A supervisor binds its socket here, so importing this loads neither the app nor LangGraph.
+"""
 
 import asyncio
 import contextlib
@@ -11,21 +14,27 @@ import socket
 import sys
 import threading
 from collections.abc import Callable, Generator
+from functools import partial
+from typing import TYPE_CHECKING
 
 import uvicorn
 from uvicorn.server import HANDLED_SIGNALS
 
-from stepwell.api.app import App
-from stepwell.api.http.errors import error_response
-from stepwell.api.http.guard import is_loopback
+from stepwell.api.accepting import Acceptor
+from stepwell.api.supervisor import Seat
 from stepwell.errors import SettingsError
+
+if TYPE_CHECKING:
+    from stepwell.api.app import App
 
 BACKLOG = 4096
 LINGER_SECONDS = 1
 
 
-def check_host(host: str, app: App) -> None:
+def check_host(host: str, app: "App") -> None:
     """Refuse an address that would open a server with no login to other machines."""
+    from stepwell.api.http.guard import is_loopback
+
     host = host.strip("[]")
     if not (app.state.settings.api_keys or app.state.rules or is_loopback(host)):
         raise SettingsError(
@@ -54,7 +63,7 @@ def bind(host: str, port: int) -> socket.socket:
 class DrainingServer(uvicorn.Server):
     """Uvicorn, with the engine opened before the first request and drained before the last."""
 
-    def __init__(self, app: App, on_ready: Callable[[], None]) -> None:
+    def __init__(self, app: "App", on_ready: Callable[[], None]) -> None:
         config = uvicorn.Config(
             app,
             lifespan="off",
@@ -82,11 +91,14 @@ class DrainingServer(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # The socket stays open meanwhile, so that clients can follow their runs to the end.
+        await self._drain()
+        await super().shutdown(sockets)
+
+    async def _drain(self) -> None:
         was_busy = bool(self.server_state.tasks)
         await (await self._app.state.engine.get()).drain()
         # When a stream ends, the SDKs ask whether its run has too, and fail if nobody answers.
         await asyncio.sleep(LINGER_SECONDS if was_busy else 0)
-        await super().shutdown(sockets)
 
     @contextlib.contextmanager
     def capture_signals(self) -> Generator[None, None, None]:
@@ -94,15 +106,37 @@ class DrainingServer(uvicorn.Server):
         yield
 
 
+class WorkerServer(DrainingServer):
+    """One of several behind a port. It takes its share of the connections, and no more."""
+
+    def __init__(self, app: "App", on_ready: Callable[[], None], seat: Seat) -> None:
+        super().__init__(app, on_ready)
+        self._seat = seat
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        seat, state = self._seat, self.server_state
+        protocol = partial(self.config.http_protocol_class, self.config, state, {})
+        self._acceptor = Acceptor(
+            seat.listener, seat.board, seat.number, state.connections, protocol
+        )
+        await super().startup([])
+
+    async def _drain(self) -> None:
+        self._acceptor.is_draining = True
+        await super()._drain()
+        self._acceptor.close()
+
+
 def run(
-    app: App,
+    app: "App",
     listener: socket.socket,
     on_ready: Callable[[], None],
     until: Callable[[], None] | None = None,
 ) -> None:
     """Serve until SIGTERM, Ctrl-C or the return of `until`, then drain.
 
-    A second signal ends the process at once.
+    A second signal ends the process at once. A worker leaves that to its supervisor, which
+    passes on a signal that the terminal may have sent to both.
     """
 
     def ready() -> None:
@@ -113,11 +147,12 @@ def run(
         on_ready()
 
     def stop(number: int, frame: object) -> None:
-        if server.should_exit:
+        if server.should_exit and not seat:
             os._exit(128 + number)
         server.should_exit = True
 
-    server = DrainingServer(app, ready)
+    seat = Seat.own
+    server = WorkerServer(app, ready, seat) if seat else DrainingServer(app, ready)
     for number in HANDLED_SIGNALS:
         signal.signal(number, stop)
     if until:
@@ -133,6 +168,8 @@ def run(
 
 def refuse_all(listener: socket.socket, until: Callable[[], None]) -> None:
     """Stand in for a project that does not load, so that its clients are not left waiting."""
+    from stepwell.api.http.errors import error_response
+
     reply = error_response(503, "The project does not load: see the server's log.")
     config = uvicorn.Config(reply, lifespan="off", ws="none", log_config=None, access_log=False)
     _stop_after(until, server := uvicorn.Server(config))

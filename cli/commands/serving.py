@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from stepwell.cli import main
 from stepwell.cli.commands.options import Config
-from stepwell.cli.exits import report
+from stepwell.cli.exits import UsageError, report
 from stepwell.cli.terminal import tell
 from stepwell.errors import SettingsError
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from starlette.types import ASGIApp, Receive, Scope, Send
 
     from stepwell.api.app import App
+    from stepwell.api.supervisor import Seat
     from stepwell.runs.engine import Engine
 
 Host = Annotated[str, typer.Option(help="The address. Any but loopback needs keys or auth.")]
@@ -40,21 +42,63 @@ def serve(
     reload: Annotated[
         bool, typer.Option("--reload", help="Restart when the project's code changes.")
     ] = False,
-) -> None:
+    workers: Annotated[
+        int, typer.Option(min=1, max=256, help="Processes behind the port: up to one a core.")
+    ] = 1,
+) -> int | None:
     """Serve the HTTP API and the console."""
+    if workers > 1 and (reload or os.name == "nt"):
+        cure = "leave out one of them" if reload else "use WSL or a container"
+        other = "with --reload" if reload else "on Windows"
+        raise UsageError(f"--workers does not work {other}: {cure}.")
     if reload:
-        return _serve_and_reload(host, port, config, worker)
+        _serve_and_reload(host, port, config, worker)
+        return None
     # Imports make many objects and next to no garbage. `run` turns the collector on again.
     gc.disable()
     try:
-        from stepwell.api.server import bind, check_host, run
+        from stepwell.api.server import bind
+        from stepwell.api.supervisor import Seat, supervise
 
-        app = _load(config, worker)
-        check_host(host, app)
-        with bind(host, port) as listener:
-            run(app, listener, partial(_announce, listener, config, app))
+        if Seat.own:
+            _serve_in_seat(Seat.own, host, config, worker)
+        elif workers > 1:
+            gc.enable()
+            with bind(host, port) as listener:
+                # Each worker runs this same command line.
+                return supervise(listener, workers, main)
+        else:
+            _serve_alone(host, port, config, worker)
     finally:
         gc.enable()
+    return None
+
+
+def _serve_alone(host: str, port: int, config: Path | None, worker: bool) -> None:
+    from stepwell.api.server import bind, check_host, run
+
+    app = _load(config, worker)
+    check_host(host, app)
+    with bind(host, port) as listener:
+        run(app, listener, partial(_announce, listener, config, app))
+
+
+def _serve_in_seat(seat: "Seat", host: str, config: Path | None, worker: bool) -> None:
+    from stepwell.api.server import check_host, run
+    from stepwell.local.engine import start_engines_through
+
+    def ready() -> None:
+        if seat.replaces is not None:
+            facts = {"worker": seat.number, "exit_code": seat.replaces}
+            logging.getLogger("stepwell").warning("A worker was replaced.", extra={"facts": facts})
+        if seat.report_ready(app.state.settings.worker_timeout_seconds):
+            _announce(seat.listener, config, app)
+
+    start_engines_through(seat.call)
+    app = _load(config, worker)
+    app.state.host.workers = seat.processes
+    check_host(host, app)
+    run(app, seat.listener, ready)
 
 
 def _load(config: Path | None, worker: bool) -> "App":

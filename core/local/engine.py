@@ -3,12 +3,14 @@
 import atexit
 import contextlib
 import json
+import operator
 import os
 import secrets
 import subprocess
 import sys
 import tempfile
 import threading
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from stepwell.errors import SettingsError
@@ -38,8 +40,7 @@ class Endpoint:
 class ModelProcess:
     """One running model. Blocks until it is loaded, which includes the download on first use."""
 
-    def __init__(self, settings: Settings) -> None:
-        require_extra()
+    def __init__(self, settings: Settings, variables: Mapping[str, str] = os.environ) -> None:
         name, key = model_name(settings), secrets.token_urlsafe(32)
         options = {
             "path": str(prepare(settings)),
@@ -57,7 +58,7 @@ class ModelProcess:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
-                env={k: v for k, v in os.environ.items() if k.startswith(_INHERITED)},
+                env={k: v for k, v in variables.items() if k.startswith(_INHERITED)},
             )
             atexit.register(self.stop)
             if not (answer := self._exchange(json.dumps(options))):
@@ -90,16 +91,30 @@ class ModelProcess:
 
 _engines: dict[tuple[object, ...], ModelProcess] = {}
 _starting = threading.Lock()
+_call: Callable[..., Endpoint] = operator.call
 
 
 def start_engine(settings: Settings) -> Endpoint:
-    """The process's engine for these settings. Blocks to start one if none is running."""
+    """The server's engine for these settings. Blocks to start one if none is running."""
+    require_extra()
+    # Here, so that a supervisor never grows by a download and a conversion.
+    prepare(settings)
+    return _call(_start_here, settings, dict(os.environ))
+
+
+def start_engines_through(call: Callable[..., Endpoint]) -> None:
+    """Share engines with other processes: `call(function, *arguments)` calls in their owner."""
+    global _call
+    _call = call
+
+
+def _start_here(settings: Settings, variables: Mapping[str, str]) -> Endpoint:
     choice = (model_name(settings), settings.home, settings.local_threads, settings.context_tokens)
     with _starting:
         if choice in _engines and _engines[choice].process.poll() is not None:
             _engines.pop(choice).stop()
         if choice not in _engines:
-            _engines[choice] = ModelProcess(settings)
+            _engines[choice] = ModelProcess(settings, variables)
         return _engines[choice].endpoint
 
 
