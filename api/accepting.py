@@ -22,13 +22,13 @@ SILENT_SECONDS = 0.25
 OUT_OF_FILES_SECONDS = 1
 
 
-class Place(ctypes.Structure):
+class Standing(ctypes.Structure):
     _fields_ = (("pid", ctypes.c_int), ("connections", ctypes.c_double), ("beat", ctypes.c_double))
 
 
-def make_board(workers: int) -> "ctypes.Array[Place]":
-    """Memory that the workers share, with a place for each to write in."""
-    board: ctypes.Array[Place] = multiprocessing.get_context("spawn").RawArray(Place, workers)
+def make_board(workers: int) -> "ctypes.Array[Standing]":
+    """Memory that the workers share, where each writes its own standing."""
+    board: ctypes.Array[Standing] = multiprocessing.get_context("spawn").RawArray(Standing, workers)
     return board
 
 
@@ -36,7 +36,7 @@ class Acceptor:
     def __init__(
         self,
         listener: socket.socket,
-        board: "ctypes.Array[Place]",
+        board: "ctypes.Array[Standing]",
         number: int,
         connections: Sized,
         make_protocol: Callable[[], asyncio.Protocol],

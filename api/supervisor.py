@@ -24,7 +24,7 @@ import uvicorn
 from uvicorn.server import HANDLED_SIGNALS
 from uvicorn.supervisors.multiprocess import SIGNALS, Multiprocess, Process
 
-from stepwell.api.accepting import Place, make_board
+from stepwell.api.accepting import Standing, make_board
 from stepwell.errors import StepwellError
 
 METRICS_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
@@ -39,7 +39,7 @@ class Seat:
     """This process's, if it is a worker."""
 
     number: int
-    board: "ctypes.Array[Place]"
+    board: "ctypes.Array[Standing]"
     listener: socket.socket
     line: Connection
     replaces: int | None
@@ -56,7 +56,7 @@ class Seat:
         return self._ask("call", function, *arguments)
 
     def processes(self) -> list[int]:
-        return [place.pid for place in self.board]
+        return [standing.pid for standing in self.board]
 
     def _ask(self, *question: object) -> object:
         with self._asking:
