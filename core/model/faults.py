@@ -7,11 +7,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, AIMessageChunk
 
-from stepwell.errors import phrase
+from stepwell.errors import ModelError, phrase
+from stepwell.turns import values_in
 
 Kind = Literal["passing", "too_long", "moderated", "bad_call", "no_tools", "refused", "final"]
+
+MOST_REPLY_BYTES = 2**20
+"""Of text, reasoning and arguments together: about twice what any model can write at once."""
 
 
 class Refusal(Exception):
@@ -176,6 +180,8 @@ _BROKEN_LINE = re.compile("Connect|Timeout|Transport|Network|Protocol|Incomplete
 
 def diagnose(error: Exception) -> Fault | None:
     """None for an error that did not come from the request, such as a bug in a model class."""
+    if isinstance(error, ModelError):
+        return None
     if refusal := as_refusal(error):
         return classify(refusal)
     # Each provider's client has its own exception classes, but their names agree.
@@ -238,6 +244,15 @@ def early_end(reply: AIMessage, text: str) -> Fault | None:
     if _FILTERED.search(finish) and not text.strip():
         return Fault("moderated", _said("moderated", finish))
     return None
+
+
+def bytes_in(chunk: AIMessage) -> int:
+    """Of its text, reasoning and arguments, wherever its provider's package keeps them."""
+    calls = chunk.tool_call_chunks if isinstance(chunk, AIMessageChunk) else chunk.tool_calls
+    # Some packages repeat the calls there, with ids and names in each chunk.
+    extras = [value for key, value in chunk.additional_kwargs.items() if key != "tool_calls"]
+    texts = values_in([chunk.content, extras, [call["args"] for call in calls]])
+    return sum(len(text.encode(errors="replace")) for text in texts if isinstance(text, str))
 
 
 def is_cut(reply: AIMessage) -> bool:

@@ -4,10 +4,11 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
+import orjson
 from langchain_core.messages import AIMessageChunk, UsageMetadata
 from langchain_core.messages.tool import tool_call_chunk
 
-from stepwell.model.faults import Refusal
+from stepwell.model.faults import MOST_REPLY_BYTES, Refusal
 from stepwell.model.opaque import OPAQUE, REASONING, Opaque
 
 Json = dict[str, Any]
@@ -39,6 +40,15 @@ class Assembler:
         self._usage: Json | None = None
         self._facts: dict[str, object] = {}
         self._has_reasoned = False
+        self._passed_bytes = 0
+
+    @property
+    def is_too_long(self) -> bool:
+        kept = orjson.dumps([self._calls, self._fields]) if self._calls or self._fields else b""
+        return self._passed_bytes + len(kept) > MOST_REPLY_BYTES
+
+    def cut_off(self) -> None:
+        self._facts["finish_reason"], self._fields = "length", {}
 
     def add(self, events: list[Json]) -> AIMessageChunk | None:
         text, extras = "", dict[str, str]()
@@ -58,6 +68,7 @@ class Assembler:
                 if choice.get("finish_reason") or choice.get("error") or choice.get("usage"):
                     self._note(choice)
                     self._note(event)
+        self._passed_bytes += len(text.encode()) + len(extras.get(REASONING, "").encode())
         return AIMessageChunk(content=text, additional_kwargs=extras) if text or extras else None
 
     def ending(self, *, is_marked_done: bool) -> AIMessageChunk:

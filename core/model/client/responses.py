@@ -1,8 +1,9 @@
 """OpenAI's Responses API, which langchain-openai speaks for us."""
 
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from urllib.parse import SplitResult, parse_qsl
 
+import httpx2
 import openai
 from langchain_core.messages import AIMessageChunk, BaseMessage
 from langchain_openai import ChatOpenAI
@@ -10,6 +11,7 @@ from pydantic import SecretStr
 
 from stepwell.model.client.assembly import Json
 from stepwell.model.client.payload import LIMIT_NAMES
+from stepwell.model.client.transport import Meter
 from stepwell.per_loop import PerLoop
 
 # These have other names or shapes in that API, which langchain-openai knows.
@@ -17,8 +19,20 @@ _TRANSLATED = {"tools", "tool_choice", "response_format", "reasoning_effort", "v
 _OURS = ("model", "stream", "stream_options")
 
 
+async def _meter(response: httpx2.Response) -> None:
+    """The client would gather a line, or an error's body, for as long as the server sends it."""
+    read, meter = response.aiter_bytes, Meter()
+
+    async def metered(chunk_size: int | None = None) -> AsyncIterator[bytes]:
+        async for data in read(chunk_size):
+            meter.count(data)
+            yield data
+
+    response.aiter_bytes = metered  # type: ignore[method-assign]
+
+
 async def _new_client() -> openai.DefaultAsyncHttpxClient:
-    return openai.DefaultAsyncHttpxClient()
+    return openai.DefaultAsyncHttpxClient(event_hooks={"response": [_meter]})
 
 
 # By default langchain-openai shares one client between all event loops.

@@ -17,13 +17,18 @@ import orjson
 from langchain_core.messages import AIMessageChunk
 
 from stepwell import __version__
-from stepwell.errors import SettingsError
+from stepwell.errors import ModelError, SettingsError
 from stepwell.model.client.assembly import Assembler, Json
 from stepwell.model.faults import Refusal
 from stepwell.per_loop import PerLoop
 
 ERROR_BYTES = 65_536
 LOOKUP_SECONDS = 3
+MEASURE_EVERY_BYTES = 65_536
+MOST_PIECE_BYTES = 8 * 2**20
+"""Of one line, or of a body that is not streamed. JSON may spell a character with twelve bytes."""
+MOST_STREAM_BYTES = 64 * 2**20
+"""Each token comes wrapped in a few hundred bytes."""
 
 
 async def stream_chunks(
@@ -37,11 +42,17 @@ async def stream_chunks(
     try:
         async with session.post(url, data=body, headers=headers, timeout=timeout, **route) as got:
             if got.status != 200:
-                said = (await _read_start(got)).decode(errors="replace")
+                said = (await _read_start(got, ERROR_BYTES)).decode(errors="replace")
                 raise Refusal(got.status, said.removeprefix("data:"), got.headers)
+            unmeasured = 0
             async for data in got.content.iter_any():
                 if chunk := reply.add(reader.read(data)):
                     yield chunk
+                laps, unmeasured = divmod(unmeasured + len(data), MEASURE_EVERY_BYTES)
+                if laps and reply.is_too_long:
+                    reply.cut_off()
+                    reader = _EventReader(is_stream=True)
+                    break
     except aiohttp.ClientError as error:
         # Only the type: the text of a proxy's error holds its password.
         raise ConnectionError(type(error).__name__) from None
@@ -57,21 +68,41 @@ async def look_up(url: str, headers: Mapping[str, str]) -> object:
     request = session.get(url, headers=headers, timeout=timeout, allow_redirects=False, **route)
     try:
         async with request as got:
-            return orjson.loads(await got.read()) if got.status == 200 else None
+            is_found = got.status == 200
+            return orjson.loads(await _read_start(got, MOST_PIECE_BYTES)) if is_found else None
     except (aiohttp.ClientError, TimeoutError, ValueError):
         return None
+
+
+class Meter:
+    """Counts what a server sends, and stops it where no reply could be that large."""
+
+    def __init__(self) -> None:
+        self._total = self._piece = 0
+
+    def count(self, data: bytes) -> None:
+        self._total += len(data)
+        ends_event = b"\ndata:" in data or data.startswith(b"data:")
+        self._piece = len(data) if ends_event else self._piece + len(data)
+        if self._piece > MOST_PIECE_BYTES or self._total > MOST_STREAM_BYTES:
+            raise ModelError(
+                f"The model's server sent {self._total >> 20} MB without finishing a reply, and"
+                " was cut off; check the server, and STEPWELL_MODEL_URL."
+            )
 
 
 class _EventReader:
     """Reads server-sent events, or one JSON body, whichever the content type claims."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_stream: bool = False) -> None:
         self.is_done = False
+        self._meter = Meter()
         self._unfinished = b""
-        self._is_stream = False
+        self._is_stream = is_stream
         self._other_lines: list[bytes] = []
 
     def read(self, data: bytes) -> list[Json]:
+        self._meter.count(data)
         *lines, self._unfinished = (self._unfinished + data).split(b"\n")
         events = []
         for line in lines:
@@ -140,9 +171,9 @@ def _find_proxy(scheme: str, host: str) -> str | None:
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
-async def _read_start(response: aiohttp.ClientResponse) -> bytes:
+async def _read_start(response: aiohttp.ClientResponse, most_bytes: int) -> bytes:
     try:
-        return await response.content.readexactly(ERROR_BYTES)
+        return await response.content.readexactly(most_bytes)
     except asyncio.IncompleteReadError as shorter:
         return shorter.partial
 
