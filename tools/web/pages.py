@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import httpx2
@@ -11,23 +12,31 @@ from langchain_core.messages import BaseMessage
 from pydantic import Field, NonNegativeInt
 
 from stepwell.errors import PassingToolError, ToolError, phrase
+from stepwell.scope import current_call
 from stepwell.settings import Settings
 from stepwell.text import examine, storable
 from stepwell.tools.contract import Args, Conduct, Effect, Hints, Impact, Result, Tool
-from stepwell.tools.shapes import Arguments, one_call, page_of, shorten
+from stepwell.tools.shapes import Arguments, one_call, shorten, size_of
 from stepwell.tools.web import addresses
 from stepwell.tools.web.article import read_article
 from stepwell.tools.web.http import MAX_BYTES, Fetched, fetch
+from stepwell.tools.web.passages import passages_on, weight_of
 from stepwell.tools.web.provenance import Origin, origin_of
 from stepwell.tools.workspace.child import in_thread
 from stepwell.tools.workspace.documents import kinds
-from stepwell.tools.workspace.documents.document import Unreadable
+from stepwell.tools.workspace.documents.document import Document, Unreadable
 from stepwell.tools.workspace.documents.pages import page_of_document
 from stepwell.tools.workspace.documents.shelf import Shelf
 
 MOST_REDIRECTS = 10
 MAX_PDF_BYTES = 30 * 2**20
 PLAIN_TEXT = re.compile(r"text/|application/(.+\+)?(json|xml)")
+PASSAGES_CHARS = 3_000
+OPENING_CHARS = 1_400
+
+_READ_ON = "Only passages. Give an offset and no query to read from there."
+_NO_MATCH = "No passage has the query's words, so this is the start. Use the page's own language."
+_LONG = "A long page: give a query to get the passages on it, or an offset to read on."
 
 _example = partial(one_call, "read_page", rank=30)
 EXAMPLES = [
@@ -39,29 +48,65 @@ EXAMPLES = [
 class Visit(Arguments):
     url: str = Field(max_length=addresses.MAX_URL_CHARS)
     offset: NonNegativeInt = 0
+    query: str = Field("", max_length=2_000)
 
 
 def make_tool(settings: Settings) -> Tool:
-    async def read_page(url: str, offset: int = 0) -> Result:
+    async def read_page(url: str, offset: int = 0, query: str = "") -> Result:
         final_url, reply = await _download(addresses.parse_url(url), settings.private_hosts)
         if _is_pdf(reply):
-            return await in_thread(_read_pdf, settings, reply.body, final_url, offset)
-        if len(reply.body) > MAX_BYTES:
+            title = final_url.path.rpartition("/")[2]
+            document = await in_thread(_read_pdf, settings, reply.body)
+        elif len(reply.body) > MAX_BYTES:
             raise ToolError(f"{final_url.host} sent more than the limit of {MAX_BYTES:,} bytes.")
-        title, text, note = await asyncio.to_thread(_extract, reply, str(final_url))
+        else:
+            title, document = await asyncio.to_thread(_extract, reply, str(final_url))
         source = {"title": shorten(title, 150) or final_url.host, "url": str(final_url)}
-        facts: Result = {"sources": [source]} | ({"note": note} if note else {})
-        return page_of(text, offset, facts, settings.tool_result_chars)
+        facts, chars = {"sources": [source]}, settings.tool_result_chars
+        return await asyncio.to_thread(_part_of, document, offset, query.strip(), facts, chars)
 
     return Tool(
         name="read_page",
-        description="Read a web page that the user or a search gave.",
+        description=(
+            "Read a web page that the user or a tool gave. With query (keywords in the page's"
+            " language), get just the passages on that."
+        ),
         args_schema=Visit,
         coroutine=read_page,
         hints=Hints(EXAMPLES),
         # A site gets nothing but a URL that was vetted, so it has none of the model's text to echo.
         conduct=Conduct(main_field="content", vet=_vet, is_independent=True),
     )
+
+
+def _part_of(document: Document, offset: int, query: str, facts: Result, chars: int) -> Result:
+    """A result is paid for again in each later round, so a long page comes in brief at first."""
+    text, brief = document.text, min(PASSAGES_CHARS, chars)
+    if not query and (offset or len(text) <= 2 * max(chars, PASSAGES_CHARS)):
+        return page_of_document(document, offset, facts, chars)
+    if query and weight_of(text[offset:]) + size_of(facts) <= brief:
+        return page_of_document(document, offset, facts, chars)
+    if not query:
+        return _preview(_noted(document, _LONG), facts, brief)
+    result = page_of_document(_noted(document, _READ_ON), 0, facts, 0)
+    result.pop("next_offset", None)
+    if found := passages_on(text, query, brief - size_of(result | {"content": ""}), offset):
+        return result | {"content": found}
+    return page_of_document(_noted(document, _NO_MATCH), offset, facts, min(OPENING_CHARS, chars))
+
+
+def _preview(document: Document, facts: Result, chars: int) -> Result:
+    """The start, and the later passages that bear on the user's question."""
+    result = page_of_document(document, 0, facts, min(OPENING_CHARS, chars))
+    room = chars - weight_of(str(result)) - 20
+    question, offset = current_call.get().question, result["next_offset"]
+    if room > 400 and (found := passages_on(document.text, question, room, offset)):
+        return result | {"passages": found}
+    return page_of_document(document, 0, facts, chars * chars // weight_of(document.text[:chars]))
+
+
+def _noted(document: Document, note: str) -> Document:
+    return replace(document, note="; ".join(filter(None, [document.note.rstrip("."), note])))
 
 
 def _vet(args: Args, messages: Sequence[BaseMessage]) -> Impact | None:
@@ -100,18 +145,15 @@ def _is_pdf(reply: Fetched) -> bool:
     return bool(kinds.PDF.match(reply.body) or (is_declared and b"%PDF-" in reply.body[:1024]))
 
 
-def _read_pdf(settings: Settings, data: bytes, url: httpx2.URL, offset: int) -> Result:
+def _read_pdf(settings: Settings, data: bytes) -> Document:
     try:
-        document = Shelf(settings, settings.current_workspace().resolve()).read_download(data)
+        return Shelf(settings, settings.current_workspace().resolve()).read_download(data)
     except Unreadable as error:
         raise ToolError(f"The PDF {error}") from None
-    title = shorten(url.path.rpartition("/")[2], 150) or url.host
-    facts = {"sources": [{"title": title, "url": str(url)}]}
-    return page_of_document(document, offset, facts, settings.tool_result_chars)
 
 
-def _extract(reply: Fetched, url: str) -> tuple[str, str, str]:
-    """The page's title, its text, and any doubt about its encoding."""
+def _extract(reply: Fetched, url: str) -> tuple[str, Document]:
+    """The page's title, and its text with any doubt about its encoding."""
     from w3lib import encoding
 
     declared = reply.headers.get("content-type", "text/html")
@@ -125,4 +167,4 @@ def _extract(reply: Fetched, url: str) -> tuple[str, str, str]:
         found = examine(reply.body)
         text, note = found.text, found.note
     title, text = read_article(storable(text), url) if "html" in kind else ("", text)
-    return title, text, note
+    return title, Document(text, note=note)

@@ -84,7 +84,9 @@ def _link_texts(result: ToolMessage) -> Iterator[str]:
     yield from (source["url"] for source in details_of(result).get("sources", ()))
     try:
         # A note may follow the object.
-        yield str(json.JSONDecoder().raw_decode(text_of(result))[0]["content"])
+        fields = json.JSONDecoder().raw_decode(text_of(result))[0]
+        yield str(fields["content"])
+        yield str(fields["passages"])
     except (ValueError, LookupError, TypeError):
         return
 
