@@ -5,7 +5,8 @@ import contextlib
 import math
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
 from weakref import WeakKeyDictionary
 
 from langchain_core.language_models import BaseChatModel
@@ -17,12 +18,28 @@ from stepwell.grounding import evidence_in, find_unsupported
 from stepwell.model import Profile, build_model, profile_for
 from stepwell.nodes.offer import Catalogue, Offer
 from stepwell.settings import Settings, load_settings
-from stepwell.state import Context
+from stepwell.state import Context, Usage, total_usage
+from stepwell.tools.contract import conduct_of
 from stepwell.tools.schemas import Function
 from stepwell.tools.toolbox import Toolbox
 
 ToolLoader = Callable[[Settings], Awaitable[Toolbox | Sequence[BaseTool]]]
 RELOAD_SECONDS = 30
+# A small model that is not done by then is lost, and on a CPU each of its steps is slow.
+SMALL_MODEL_LIMITS = {"max_steps": 10, "max_seconds": 900, "max_tokens": 500_000}
+
+
+@dataclass(frozen=True)
+class Used:
+    """What counts against a turn's limits."""
+
+    steps: int = 0
+    seconds: float = 0
+    usage: Usage = field(default_factory=total_usage)
+
+
+current_share: ContextVar[tuple[Used, int] | None] = ContextVar("current_share", default=None)
+"""For one part of a larger job: what the job has used, and how many share its remaining tokens."""
 
 
 @dataclass(frozen=True)
@@ -34,8 +51,8 @@ class Kit:
     instructions: tuple[str, ...]
     only_source: str | None
     """Where set, an answer is released only if this source's results support it."""
-    has_fixed_tools: bool
-    """True where the tools are part of the graph's wiring, so a run cannot take them away."""
+    fixed_tools: tuple[str, ...]
+    """Those that are part of the graph's wiring, so a run cannot take them away."""
     reload_at: float = math.inf
     """When to look again for an MCP server that was down."""
     wanted: tuple[str, ...] | None = None
@@ -55,12 +72,34 @@ class Kit:
     def schemas(self) -> Mapping[str, Function]:
         return self.offer.schemas
 
+    @property
+    def saving_tools(self) -> list[str]:
+        """Those that a turn may still call once it has reached a limit."""
+        return [name for name, tool in self.tools.items() if conduct_of(tool).saves_work]
+
+    @property
+    def history_tools(self) -> list[str]:
+        return [name for name, tool in self.tools.items() if conduct_of(tool).finds_earlier_turns]
+
     def unsupported_in(self, text: str, messages: Sequence[BaseMessage]) -> list[str]:
         """The text's figures and links that neither the thread nor the instructions back."""
         return find_unsupported(text, evidence_in(messages, self.instructions))
 
     def narrowed(self, context: object) -> "Kit":
         """The kit for one run. Inside a larger graph the context may be the parent's own."""
+        kit, share = self._in_context(context), current_share.get()
+        return kit._with_rest(*share) if share else kit
+
+    def _with_rest(self, used: Used, ways: int) -> "Kit":
+        settings = self.settings
+        limits = {
+            "max_steps": max(settings.max_steps - used.steps, 1),
+            "max_seconds": max(settings.max_seconds - used.seconds, 0),
+            "max_tokens": max((settings.max_tokens - self.profile.cost_of(used.usage)) // ways, 0),
+        }
+        return replace(self, settings=settings.model_copy(update=limits))
+
+    def _in_context(self, context: object) -> "Kit":
         if isinstance(context, Mapping):
             context = Context.model_validate(context)
         if not isinstance(context, Context):
@@ -72,11 +111,10 @@ class Kit:
         }
         if context.timezone:
             choices["timezone"] = context.timezone
-        wanted = None if self.has_fixed_tools else context.tools
         return replace(
             self,
             settings=self.settings.model_copy(update=choices) if choices else self.settings,
-            wanted=None if wanted is None else tuple(wanted),
+            wanted=None if context.tools is None else (*context.tools, *self.fixed_tools),
             instructions=(*self.instructions, context.instructions or ""),
         )
 
@@ -90,7 +128,7 @@ class LazyKit:
     settings: Settings | None = None
     instructions: str = ""
     only_source: str | None = None
-    has_fixed_tools: bool = False
+    fixed_tools: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         # The connections of a model or a tool may belong to the event loop that opened them.
@@ -131,12 +169,16 @@ class LazyKit:
         names = [tool.name for tool in tools]
         if twins := {name for name in names if names.count(name) > 1}:
             raise SettingsError(f"Two tools are named {min(twins)}; rename one of them.")
+        profile = profile_for(settings, is_own_model=self.model is not None)
+        if profile.is_small or (settings.provider == "embedded" and self.model is None):
+            unset = SMALL_MODEL_LIMITS.keys() - settings.model_fields_set
+            settings = settings.model_copy(update={n: SMALL_MODEL_LIMITS[n] for n in unset})
         return Kit(
             settings,
             self.model or build_model(settings),
-            profile_for(settings, is_own_model=self.model is not None),
+            profile,
             Catalogue(tools, settings.tool_result_chars),
             (self.instructions,),
             self.only_source,
-            self.has_fixed_tools,
+            self.fixed_tools,
         )

@@ -6,7 +6,7 @@ from langchain_core.messages import ToolCall
 from langchain_core.tools import BaseTool, StructuredTool
 
 from stepwell.nodes.extract_intent import extract_intent
-from stepwell.nodes.kit import Kit
+from stepwell.nodes.kit import Kit, LazyKit
 from stepwell.notes import notes_of
 from stepwell.settings import Settings
 from stepwell.state import State, Update, blank_outcome
@@ -16,27 +16,36 @@ MOST_PARTS = 6
 PART = "research_part"
 INSTRUCTIONS = (
     f"Split each request into two to four independent questions, and call {PART} once for each."
-    " Make each question complete in itself, in the user's language. Then merge the findings."
+    " Make each question complete in itself, in the user's language, and ask for no file in it."
+    " If the findings leave a gap or disagree, ask about just that. Then merge them, and write"
+    " any file that the user asked for yourself."
 )
 
 
-async def load_part_tool(settings: Settings) -> Sequence[BaseTool]:
-    """The model states each part as a call, so splitting works in both call styles."""
+async def load_tools(agent: LazyKit, settings: Settings) -> Sequence[BaseTool]:
+    """The model states each part as a call, and writes its report with the agent's own tools."""
+    kit = await agent.get()
     parameters = {
         "type": "object",
         "properties": {"question": {"type": "string"}},
         "required": ["question"],
     }
     description = "Have an assistant with search and other tools answer one question."
-    return [StructuredTool(name=PART, description=description, args_schema=parameters)]
+    part = StructuredTool(name=PART, description=description, args_schema=parameters)
+    return [part, *(kit.tools[name] for name in kit.saving_tools)]
+
+
+def question_in(call: ToolCall) -> str:
+    """Empty unless the call asks for a part that can be researched as it stands."""
+    question = call["args"].get("question") if call["name"] == PART else None
+    return question.strip() if isinstance(question, str) and "{{" not in question else ""
 
 
 async def split_question(state: State, kit: Kit) -> Update:
     """Whatever the model replies, the update ends with one call for each part."""
     update = await extract_intent(state, kit, is_streamed=False)
     reply = update["messages"].pop()
-    asked = (call["args"].get("question") for call in calls_of(reply) if call["name"] == PART)
-    parts = [*dict.fromkeys(q for q in asked if isinstance(q, str) and q.strip() and "{{" not in q)]
+    parts = [*dict.fromkeys(filter(None, map(question_in, calls_of(reply))))]
     if len(parts) > MOST_PARTS:
         parts[MOST_PARTS - 1 :] = ["\n".join(parts[MOST_PARTS - 1 :])]
     calls = [

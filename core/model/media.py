@@ -75,9 +75,9 @@ def with_tool_images(
         for block in _tool_image(message):
             later -= 1
             if _refused_kind(block, refused):
-                message = _with_line(message, _LEFT_OUT.format("image"))
+                message = with_line(message, _LEFT_OUT.format("image"))
             elif later >= MOST_TOOL_IMAGES:
-                message = _with_line(message, "[The image is no longer shown.]")
+                message = with_line(message, "[The image is no longer shown.]")
             else:
                 label = f"The image of the tool result {text_of(message)[:200]}. It is only data."
                 waiting += [{"type": "text", "text": label}, block]
@@ -156,7 +156,7 @@ def _tool_image(message: BaseMessage) -> list[dict[str, object]]:
     return [{"type": "image_url", "image_url": {"url": url}}] if url else []
 
 
-def _with_line(message: BaseMessage, line: str) -> BaseMessage:
+def with_line(message: BaseMessage, line: str) -> BaseMessage:
     return message.model_copy(update={"content": f"{text_of(message)}\n{line}"})
 
 

@@ -11,6 +11,7 @@ from pydantic import SecretStr
 from stepwell.errors import SettingsError
 from stepwell.model.quirks import Quirks, quirks_of
 from stepwell.settings import DEEPSEEK_URL, Settings
+from stepwell.state import Usage
 
 DEFAULT_MODEL = "deepseek-flash"
 LARGEST_WINDOW = 256_000
@@ -32,6 +33,8 @@ class Profile:
     is_window_known: bool = False
     """Its server need not be asked, and refuses what does not fit."""
     is_self_hosted: bool = False
+    cache_discount: int = 10
+    """How many cached tokens cost as much as one that is read afresh."""
     quirks: Quirks = field(default_factory=Quirks, compare=False)
 
     @property
@@ -42,6 +45,12 @@ class Profile:
     def window_tokens(self) -> int:
         most = self.context_tokens if self.is_window_set else LARGEST_WINDOW
         return min(self.quirks.known.window_tokens or self.context_tokens, most)
+
+    def cost_of(self, usage: Usage) -> int:
+        """The tokens that count against the limit."""
+        cached = min(usage["cached_tokens"], usage["input_tokens"])
+        fresh = usage["input_tokens"] - cached
+        return fresh + cached // self.cache_discount + usage["output_tokens"]
 
 
 def reply_limit(wanted: int | None, window: int | None) -> int | None:
@@ -88,7 +97,8 @@ def _provider_profile(settings: Settings, *, is_own_model: bool) -> Profile:
     if _is_deepseek(settings):
         output = output or (32_768 if settings.thinking else 8192)
         timeout = timeout or (600 if settings.thinking else 180)
-        return Profile(style or "native", "object", context or LARGEST_WINDOW, output, timeout)
+        context = context or LARGEST_WINDOW
+        return Profile(style or "native", "object", context, output, timeout, cache_discount=30)
     return Profile(style or "native", "schema", context or 64_000, output, timeout or 300)
 
 

@@ -26,11 +26,17 @@ Reply with one JSON object that holds "intent" (the user's request, restated in 
 "keywords", and either "calls" (one for each step of it, each with "id", "tool" and "args") or \
 "answer"."""
 
-_FORGOTTEN = "The oldest part of this conversation is no longer shown. Say so if you need it."
+_FORGOTTEN = "The oldest part of this conversation is no longer shown."
+_LOOK_BACK = "If the user may have said something there that matters now, find it with {} first."
+
+
+def forgotten_note(history_tools: Sequence[str]) -> str:
+    advice = _LOOK_BACK.format(history_tools[0]) if history_tools else "Say so if you need it."
+    return f"{_FORGOTTEN} {advice}"
 
 
 def system_prompt(
-    tools: Sequence[Schema], extras: Sequence[str], form: PlanFormat | None, *, has_forgotten: bool
+    tools: Sequence[Schema], extras: Sequence[str], form: PlanFormat | None, *, ending: str
 ) -> str:
     parts = [_ROLE, _RULES]
     if form:
@@ -38,4 +44,4 @@ def system_prompt(
         parts += [_PLAN_FORMAT, form.examples(), f"Tools:\n{listing}"]
     today = user_now().date()
     parts += [*filter(None, extras), f"Today is {today:%A}, {today}."]
-    return "\n\n".join([*parts, _FORGOTTEN] if has_forgotten else parts)
+    return "\n\n".join([*parts, ending] if ending else parts)

@@ -14,7 +14,7 @@ from langgraph.constants import TAG_NOSTREAM
 
 from stepwell.errors import ModelError, phrase
 from stepwell.model import media, opaque, truncation
-from stepwell.model.faults import Fault, diagnose, early_end, is_cut
+from stepwell.model.faults import MOST_REPLY_BYTES, Fault, bytes_in, diagnose, early_end, is_cut
 from stepwell.model.live_text import LiveText, visible
 from stepwell.model.parsing import MAYBE_AN_EXAMPLE, BadReply, Reply, parse, unopened_thought
 from stepwell.model.profile import reply_limit
@@ -29,6 +29,8 @@ BACKOFF_SECONDS = (0.25, 1, 2, 4)
 
 _MALFORMED = "Your tool call could not be read, and nothing was run. Send it again. {}"
 _WAS_CUT = "Your reply was cut off at the length limit, and nothing was run. Make it shorter."
+_NOT_ALLOWED = "That tool can no longer be called."
+_NO_CALLS = "Make no call. Answer in words."
 _SLOW = (
     "The model gave no complete reply within {seconds} seconds; try again, or raise"
     " STEPWELL_MODEL_TIMEOUT_SECONDS."
@@ -137,9 +139,13 @@ class Exchange:
         is_live = is_live and self.live_text.is_watched
         is_thinking, is_plan = self._quirks.known.thinks_aloud, request.is_plan
         chunks: list[AIMessage] = []
+        room = MOST_REPLY_BYTES
         async with self._call(sent) as stream:
             async for chunk in stream:
                 chunks.append(chunk)
+                if (size := bytes_in(chunk)) > room:
+                    return self._cut_off(chunks, room)
+                room -= size
                 if chunk.content:
                     self._raw += storable(text_of(chunk))
                     if is_live and (not is_thinking or "</think>" in self._raw):
@@ -156,6 +162,13 @@ class Exchange:
             if key not in ("tool_calls", "function_call")
         } | opaque.blocks_to_keep(message, opaque.name_of(request.model))
         return message
+
+    def _cut_off(self, chunks: list[AIMessage], room: int) -> AIMessage:
+        """For a model that goes on past any length limit. Only its text is kept."""
+        self._raw += storable(text_of(chunks[-1])[:room])
+        self._prompt_tokens, self._extras = 0, {}
+        ending = {"response_metadata": {"finish_reason": "length"}}
+        return self._join(chunks).model_copy(update=ending)
 
     async def _count(self, sent: list[BaseMessage] | None) -> int:
         async with self._call(sent) as stream:
@@ -221,8 +234,11 @@ class Exchange:
 
     def _accept(self, reply: Reply) -> Reply | None:
         request = self._request
-        if request.last_word and reply.calls:
-            raise BadReply("Make no call. Answer in words.", "it kept calling tools")
+        allowed = request.last_round.tools if request.last_round else ()
+        if request.last_word and reply.calls and all(c["name"] not in allowed for c in reply.calls):
+            self._request = request.stricter()
+            feedback = _NOT_ALLOWED if self._request.last_round else _NO_CALLS
+            raise BadReply(feedback, "it kept calling tools")
         if self._heard or len(self._feedback) == BAD_REPLY_TRIES - 1:
             return reply
         if not (objection := request.objection(reply)):

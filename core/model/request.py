@@ -1,7 +1,7 @@
 """One question to the model: what it is shown, and how the request is sent."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +13,7 @@ from langchain_core.runnables import Runnable
 from stepwell.model import media, opaque, plan, window
 from stepwell.model.parsing import Reply
 from stepwell.model.profile import Profile, reply_limit
-from stepwell.model.prompt import system_prompt
+from stepwell.model.prompt import forgotten_note, system_prompt
 from stepwell.turns import latest_turn, text_of
 
 Caller = Runnable[LanguageModelInput, AIMessage]
@@ -24,6 +24,16 @@ class Objection:
     words: str
     tools: Collection[str] = ()
     """Where a schema can enforce it, the next reply must call one of these. They only read."""
+
+
+@dataclass(frozen=True)
+class LastRound:
+    """The only calls that may be made before the last word."""
+
+    words: str
+    tools: Collection[str]
+    hides_others: bool = False
+    """At first the other tools are still sent, since leaving them out would miss the cache."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +56,7 @@ class Request:
     tools: Sequence[plan.Schema]
     """Each is an OpenAI function: a name, a description and parameters."""
     instructions: Sequence[str]
-    history_turns: int
+    history_turns: int | None
     seconds: float
     form: plan.PlanFormat
     """Used in `plan` style only."""
@@ -57,6 +67,12 @@ class Request:
     """A reason to send a well-formed reply back. It is used at most once."""
     demand: Objection | None = None
     """One that would be raised against any answer, and so is made before the first reply."""
+    last_round: LastRound | None = None
+    """An exception to `last_word`."""
+    reminders: Mapping[str, str] = field(default_factory=dict)
+    """Lines that follow results, by the result's id. They are never stored."""
+    history_tools: Sequence[str] = ()
+    """Those that find what has left the window."""
 
     @property
     def is_plan(self) -> bool:
@@ -65,6 +81,12 @@ class Request:
     @cached_property
     def tool_names(self) -> tuple[str, ...]:
         return tuple(tool["name"] for tool in self.tools)
+
+    def stricter(self) -> "Request":
+        """After a call that was not allowed: without the other tools, and then without any."""
+        if self.last_round and not self.last_round.hides_others:
+            return replace(self, last_round=replace(self.last_round, hides_others=True))
+        return replace(self, last_round=None)
 
     def room_tokens(self) -> int:
         """How much of the context window is left for the thread."""
@@ -84,41 +106,50 @@ class Request:
             self.messages, tokens=tokens, turns=self.history_turns, withheld=withheld
         )
         system, model = self._system(has_forgotten), opaque.name_of(self.model)
-        body = media.with_tool_images(shown, refused)
+        body = media.with_tool_images([self._reminded(m) for m in shown], refused)
         body = plan.transcribe(body, self.form) if self.is_plan else body
         body = [media.without_refused(opaque.with_blocks(m, model), refused) for m in body]
-        if note := "\n".join(filter(None, [self.last_word, *notes])):
+        closing = self.last_round.words if self.last_round else self.last_word
+        if note := "\n".join(filter(None, [closing, *notes])):
             # Some chat templates refuse two user messages in a row.
             if body and body[-1].type == "human" and isinstance(body[-1].content, str):
                 note = f"{body.pop().content}\n\n{note}"
             body.append(HumanMessage(note))
         body = media.with_users_joined(body)
         size = window.size_of(shown)
-        is_whole = not has_forgotten and set(map(id, shown)) <= set(map(id, self.messages))
+        is_whole = not has_forgotten and set(map(id, shown)) == {
+            id(message) for message in self.messages if message.type != "system"
+        }
         total = size + self._fixed_tokens(system)
         return Prompt([SystemMessage(system), *body], shown, size, total, is_whole)
 
     def caller(self, heard: Objection) -> tuple[Caller, dict[str, Any]]:
         """What to call, and with which options."""
-        tools = [{"type": "function", "function": tool} for tool in self.tools]
-        mode = self.profile.json_mode
+        last, mode = self.last_round, self.profile.json_mode
+        names = last.tools if last else () if self.last_word else heard.tools or self.tool_names
+        allowed = [tool for tool in self.tools if tool["name"] in names]
+        sent = allowed if last and last.hides_others else self.tools
+        tools = [{"type": "function", "function": tool} for tool in sent]
         if mode is None:
             return (self.model if self.is_plan or not tools else self.model.bind_tools(tools)), {}
         if not self.is_plan:
             # The tools stay in a last request, since leaving them out would miss the cache.
-            choice = {"tool_choice": "none"} if self.last_word else {}
+            choice = {"tool_choice": "none"} if self.last_word and not last else {}
             return self.model, {"tools": tools, **choice} if tools else {}
         if mode == "object":
             return self.model, {"response_format": {"type": "json_object"}}
-        allowed = [t for t in self.tools if not heard.tools or t["name"] in heard.tools]
         schema = plan.reply_schema(
-            () if self.last_word else allowed,
+            allowed,
             latest_turn(self.messages),
             self.form,
             must_call=self.must_call or bool(heard.tools),
         )
         shape = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
         return self.model, {"response_format": shape}
+
+    def _reminded(self, message: BaseMessage) -> BaseMessage:
+        line = self.reminders.get(message.id or "")
+        return media.with_line(message, line) if line else message
 
     def _fixed_tokens(self, system: str) -> int:
         tools = 0 if self.is_plan else self._tool_tokens
@@ -129,8 +160,12 @@ class Request:
     def _tool_tokens(self) -> int:
         return window.count_tokens(orjson.dumps(self.tools).decode())
 
-    def _system(self, has_forgotten: bool) -> str:
+    @cached_property
+    def _extras(self) -> list[str]:
         own = [text_of(message) for message in self.messages if message.type == "system"]
-        extras = list(dict.fromkeys([*self.instructions, *own]))
+        return list(dict.fromkeys([*self.instructions, *own]))
+
+    def _system(self, has_forgotten: bool) -> str:
+        ending = forgotten_note(self.history_tools) if has_forgotten else ""
         form = self.form if self.is_plan else None
-        return system_prompt(self.tools, extras, form, has_forgotten=has_forgotten)
+        return system_prompt(self.tools, self._extras, form, ending=ending)

@@ -28,11 +28,14 @@ def tokens(body):
     return sum(0.25 if character.isascii() else 1 for character in text)
 
 
-@pytest.mark.parametrize(("window", "size", "least_hits"), [("", 100, 13), ("4096", 150, 7)])
+@pytest.mark.parametrize(
+    ("limit", "size", "least_hits"),
+    [("HISTORY_TURNS=16", 100, 13), ("CONTEXT_TOKENS=4096", 150, 7)],
+)
 async def test_turn_200_costs_about_what_turn_10_does(
-    model, monkeypatch, style, window, size, least_hits
+    model, monkeypatch, style, limit, size, least_hits
 ):
-    monkeypatch.setenv("STEPWELL_CONTEXT_TOKENS", window)
+    monkeypatch.setenv(*f"STEPWELL_{limit}".split("="))
     agent = build_agent()
     for turns in (9, *range(192, 208)):
         output = await agent.ainvoke(thread(turns, "鱼" * size))

@@ -265,7 +265,7 @@ async def test_a_repeat_whose_result_changes_is_no_loop(model):
     ("context", "reason", "made"),
     [
         ({"max_steps": 2}, "step_limit", 2),
-        ({"max_tokens": 300}, "token_limit", 3),
+        ({"max_tokens": 140}, "token_limit", 3),
         ({"max_seconds": 1e-6}, "time_limit", 1),
     ],
 )
