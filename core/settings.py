@@ -133,10 +133,10 @@ class Settings(BaseModel):
     local_threads: PositiveInt | None = None
 
     # The limits of one turn
-    max_steps: PositiveInt = 10
-    max_seconds: PositiveFloat = 900
-    max_tokens: PositiveInt = 500_000
-    history_turns: PositiveInt = 16
+    max_steps: PositiveInt = 50
+    max_seconds: PositiveFloat = 1800
+    max_tokens: PositiveInt = 2_000_000
+    history_turns: PositiveInt | None = None
 
     # Tools
     tools: Names | None = None

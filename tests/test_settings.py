@@ -45,7 +45,7 @@ def test_a_wrong_setting_is_named_and_its_value_is_not_shown(monkeypatch, name, 
 
 def test_an_unrelated_variable_with_the_prefix_is_ignored(monkeypatch):
     monkeypatch.setenv("STEPWELL_PORT", "tcp://stepwell:80")
-    assert load_settings().max_steps == 10
+    assert load_settings().max_steps == 50
 
 
 def test_the_variables_of_other_programs_are_ignored(monkeypatch):

@@ -13,6 +13,7 @@ from stepwell.model.parsing import Reply
 from stepwell.model.plan import PlanFormat
 from stepwell.model.recovery import Exchange, OutOfTime
 from stepwell.model.request import Objection, Request
+from stepwell.nodes import limits
 from stepwell.nodes.consulting import notices, small_model
 from stepwell.nodes.consulting.refusals import Suspects
 from stepwell.nodes.consulting.stopped import keeping_words
@@ -37,7 +38,7 @@ async def consult(
 ) -> Update:
     """Add the model's next message. Unless it makes calls, it comes with the turn's outcome.
 
-    With `stop`, the model may only answer, and the turn ends for that reason whatever it does.
+    With `stop`, the model may only save its work, once, or answer. The turn ends for that reason.
     """
     is_streamed = is_streamed and not kit.only_source
     live_text = LiveText(partial(push_message, state_key=None) if is_streamed else None)
@@ -106,6 +107,9 @@ def _request(messages: Sequence[BaseMessage], kit: Kit, stop: StopReason | None)
         last_word=_LAST_WORD if stop else "",
         objection=partial(_object, messages, kit, stop),
         demand=small_model.early_nudge(messages, kit) if is_small and not stop else None,
+        last_round=limits.last_round(latest_turn(messages), kit) if stop else None,
+        reminders=limits.reminders(latest_turn(messages), kit),
+        history_tools=kit.history_tools,
     )
 
 
