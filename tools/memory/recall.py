@@ -1,0 +1,77 @@
+"""`recall`: what the user and the agent said before."""
+
+import asyncio
+from bisect import bisect
+from collections.abc import Sequence
+from datetime import datetime
+from itertools import accumulate
+from zoneinfo import ZoneInfo
+
+from langchain_core.messages import BaseMessage
+from langgraph.config import get_config
+from pydantic import Field
+
+from stepwell.clock import current_zone
+from stepwell.errors import ToolError
+from stepwell.langgraph_internals import CONFIG_KEY_READ
+from stepwell.settings import Settings
+from stepwell.tools.contract import Conduct, Result, Tool
+from stepwell.tools.memory.lent import current_memory
+from stepwell.tools.memory.passages import Passage, passages_of
+from stepwell.tools.shapes import Arguments, size_of, start_of
+from stepwell.turns import latest_turn
+from stepwell.words import terms
+
+MOST_PASSAGES = 80
+RESULT_BYTES = 8000
+NOTHING = "Nothing that was said before has these words."
+
+
+class RecallQuery(Arguments):
+    query: str = Field(max_length=2000, description="Words that were likely used")
+
+
+def make_tool(settings: Settings) -> Tool:
+    async def recall(query: str) -> Result:
+        from stepwell.tools.memory.ranking import search_among
+
+        if not terms(query):
+            raise ToolError("The query has only very common words: name the subject.")
+        own, memory = passages_of(_earlier_turns()), current_memory.get()
+        if memory:
+            found = await memory.search(own, query, MOST_PASSAGES)
+        else:
+            found = await asyncio.to_thread(search_among, own, query, MOST_PASSAGES)
+        lines = list(dict.fromkeys(map(_line, found)))
+        if not lines:
+            return {"said": [], "note": NOTHING}
+        return {"said": _fitting(lines, min(RESULT_BYTES, settings.tool_result_chars))}
+
+    return Tool(
+        name="recall",
+        description="Search what the user and you said before, where it is not shown here.",
+        args_schema=RecallQuery,
+        coroutine=recall,
+        conduct=Conduct(finds_earlier_turns=True),
+    )
+
+
+def _earlier_turns() -> Sequence[BaseMessage]:
+    """From the running graph, and so of the branch that it is on."""
+    messages: Sequence[BaseMessage] = get_config()["configurable"][CONFIG_KEY_READ]("messages")
+    return messages[: len(messages) - len(latest_turn(messages))]
+
+
+def _line(passage: Passage) -> str:
+    line = f"{passage.role}: {passage.text}"
+    if not passage.said_at:
+        return line
+    zone = ZoneInfo(name) if (name := current_zone.get()) else None
+    return f"{datetime.fromisoformat(passage.said_at).astimezone(zone).date()} {line}"
+
+
+def _fitting(lines: Sequence[str], room_bytes: int) -> list[str]:
+    """The first lines, and at least the start of one."""
+    room_bytes -= size_of({"said": []})
+    sizes = accumulate(size_of(line) + len(line.encode()) - len(line) + 2 for line in lines)
+    return [*lines[: bisect(list(sizes), room_bytes)]] or [start_of(lines[0], room_bytes)]
