@@ -22,7 +22,17 @@ from stepwell.api.http.identity import Identifier
 from stepwell.api.protocols import events, openai
 from stepwell.api.protocols.mcp import route as mcp
 from stepwell.api.protocols.openai.errors import OpenAIErrors
-from stepwell.api.routes import assistants, crons, files, runs, states, store, system, threads
+from stepwell.api.routes import (
+    assistants,
+    crons,
+    files,
+    memory,
+    runs,
+    states,
+    store,
+    system,
+    threads,
+)
 from stepwell.errors import SettingsError
 from stepwell.runs.access.rules import load_rules
 from stepwell.runs.catalog import GraphConfig, Source, load_graphs, read_config
@@ -148,7 +158,7 @@ def _bare_app() -> App:
     )
     handle_errors(app)
     protocols = (events, openai, mcp)
-    resources = (runs, threads, states, assistants, crons, store, files)
+    resources = (runs, threads, states, assistants, crons, store, files, memory)
     for part in (*resources, system, *protocols, console):
         app.include_router(part.router)
     return app

@@ -33,6 +33,7 @@ from stepwell.runs.engine import Engine
 from stepwell.runs.errors import NotFound
 from stepwell.runs.records import Json, Page, Run
 from stepwell.settings import load_settings
+from stepwell.state import LOCAL_USER
 from stepwell.turns import own_words, text_of
 
 HISTORY_THREADS = 10
@@ -145,7 +146,7 @@ class TerminalSession:
                 OWNER,
                 self._options.graph_id,
                 self.thread_id,
-                self._limits,
+                self._limits | {"user": LOCAL_USER},
                 stream_mode=("messages-tuple", "updates"),
                 stream_subgraphs=True,
                 can_answer="anything",

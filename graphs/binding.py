@@ -5,6 +5,7 @@ import atexit
 import functools
 import threading
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from langchain_core.messages import BaseMessage, convert_to_messages
@@ -35,6 +36,8 @@ def bind(node: Callable[[T, Kit], Awaitable[Update]], kit: LazyKit) -> RunnableC
         state, removals = without_stopped_reply(state)
         narrowed = (await kit.get()).narrowed(runtime.context)
         current_zone.set(narrowed.settings.timezone)
+        if briefings := await narrowed.catalogue.briefings():
+            narrowed = replace(narrowed, instructions=(*narrowed.instructions, *briefings))
         update = await node(state, narrowed)
         if removals:
             update["messages"] = [*removals, *update.get("messages", ())]

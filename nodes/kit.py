@@ -101,7 +101,8 @@ class Kit:
 
     def _in_context(self, context: object) -> "Kit":
         if isinstance(context, Mapping):
-            context = Context.model_validate(context)
+            # Only the engine reads `user`, and a parent's may be any kind of value.
+            context = Context.model_validate({**context, "user": None})
         if not isinstance(context, Context):
             return self
         choices = {

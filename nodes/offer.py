@@ -91,7 +91,14 @@ class Catalogue:
         self._tools = {tool.name: tool for tool in tools}
         self._schemas = {tool.name: function_of(tool) for tool in tools}
         self._result_chars = result_chars
+        own = [tool for tool in tools if isinstance(tool, Tool)]
+        self._checks = {tool.name: tool.can_work for tool in own if tool.can_work}
+        self._briefings = list(dict.fromkeys(tool.briefing for tool in own if tool.briefing))
         self._offers = functools.lru_cache(32)(self._offer)
+
+    async def briefings(self) -> list[str]:
+        """What the tools add to this run's system prompt."""
+        return [text for briefing in self._briefings if (text := await briefing())]
 
     def note_refused(self, names: frozenset[str]) -> None:
         if new := names - self.refused:
@@ -104,12 +111,19 @@ class Catalogue:
     ) -> Offer:
         window = profile.window_tokens
         room = window - (reply_limit(profile.output_tokens, window) or 0)
-        return self._offers(wanted, room, profile.is_plan, self.refused | suspects)
+        idle = tuple(name for name, can_work in self._checks.items() if not can_work())
+        return self._offers(wanted, idle, room, profile.is_plan, self.refused | suspects)
 
     def _offer(
-        self, wanted: tuple[str, ...] | None, room: int, is_plan: bool, refused: frozenset[str]
+        self,
+        wanted: tuple[str, ...] | None,
+        idle: tuple[str, ...],
+        room: int,
+        is_plan: bool,
+        refused: frozenset[str],
     ) -> Offer:
         tools = {n: t for n, t in self._tools.items() if wanted is None or is_listed(t, wanted)}
+        tools = {name: tool for name, tool in tools.items() if name not in idle}
         schemas = {name: self._schemas[name] for name in tools}
         built_in = [name for name, tool in tools.items() if is_built_in(tool)][: MOST_TOOLS // 2]
         sizes = {name: _tokens(schema, is_plan) for name, schema in schemas.items()}

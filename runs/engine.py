@@ -23,6 +23,7 @@ from stepwell.runs.execution.host import Host
 from stepwell.runs.execution.outbox import WEBHOOKS
 from stepwell.runs.execution.queue import Queue
 from stepwell.runs.execution.services import Role, Services
+from stepwell.runs.memory.resource import Memory
 from stepwell.runs.records import timestamp
 from stepwell.runs.resources.assistants import Assistants
 from stepwell.runs.resources.crons import Crons
@@ -149,6 +150,8 @@ class Engine:
         )
         self._queue = queue = Queue(services)
         self._executor = Executor(services, queue, self._metrics)
+        self.memory = Memory(services)
+        services.lenders.append(self.memory.lend)
         self.states = States(services, queue)
         self.threads = Threads(services, self.states)
         self.assistants = Assistants(services, self.threads)

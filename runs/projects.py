@@ -75,7 +75,7 @@ async def _fits(services: Services, thread: int, graph_id: str) -> bool:
 
 async def with_data(sql: Reader) -> list[Row]:
     """The projects that hold something."""
-    tables = ("threads", "crons", "assistants", "items")
+    tables = ("threads", "crons", "assistants", "items", "notes")
     used = " UNION ".join(f"SELECT project FROM {table}" for table in tables)
     query = f"SELECT * FROM projects WHERE project > 0 AND project IN ({used}) ORDER BY name"
     return await sql.all(query)

@@ -88,6 +88,9 @@ class RunSpec:
     strict_resume: bool = False
     """Clients send it. Every resume is strict."""
 
+    has_memory: bool = True
+    """False where the client keeps the history: the run then has no user, whoever calls."""
+
     answering: Answering | None = None
     """The engine sets this when it accepts a resume."""
 

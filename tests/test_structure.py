@@ -25,7 +25,9 @@ async def test_general_code_names_no_built_in_tool():
     toolbox = await load_toolbox(load_settings())
     names = [*(tool.name for tool in toolbox.tools), *toolbox.withheld]
     assert "calculate" in names
-    named = re.compile(rf"\b(?:{'|'.join(names)})\b")
+    # A name that is an ordinary word counts only in quotes.
+    spelt = (rf"\b{name}\b" if "_" in name else f"[\"'`]{name}[\"'`]" for name in names)
+    named = re.compile("|".join(spelt))
     found = {path: named.findall(text) for path, text in SOURCE.items() if path.startswith(GENERAL)}
     assert {path: names for path, names in found.items() if names} == {}
 

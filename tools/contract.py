@@ -5,7 +5,7 @@ A built-in tool returns a small JSON-ready dict, or raises `ToolError`. Three ke
 `image` is a base64 `data:` URL that the model is shown as a picture.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from enum import Enum
@@ -153,6 +153,10 @@ class Tool(StructuredTool):
     hints: Hints = Hints()
     lacks: str = ""
     """The setting that it cannot work without, if that is not set. It is then withheld."""
+    can_work: Callable[[], bool] | None = None
+    """Asked during a run. The run is not offered the tool if the answer is no."""
+    briefing: Callable[[], Awaitable[str]] | None = None
+    """Gives text for the system prompt, which should stay the same throughout a run."""
 
 
 def overwriting(path: PurePosixPath) -> str:

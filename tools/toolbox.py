@@ -13,7 +13,7 @@ from langchain_core.tools import BaseTool
 from stepwell.environment import share_environment
 from stepwell.errors import SettingsError
 from stepwell.settings import Settings, variable_name
-from stepwell.tools import calculator, fishbase
+from stepwell.tools import calculator, fishbase, memory
 from stepwell.tools.contract import Effect, Impact, Tool, conduct_of, read_only
 from stepwell.tools.external.imported import Withheld, community_tools, import_tools, unknown_name
 from stepwell.tools.external.mcp.config import read_servers
@@ -75,6 +75,7 @@ def _built_in(settings: Settings) -> list[BaseTool]:
         places.make_tool(settings),
         pages.make_tool(settings),
         *fishbase.make_tools(settings),
+        *memory.make_tools(settings),
         *files.make_tools(settings),
         *tables.make_tools(settings),
         shell.make_tool(settings),

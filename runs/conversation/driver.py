@@ -179,6 +179,7 @@ class Conversation:
             stream_mode=self.stream_mode,
             stream_subgraphs=self.stream_subgraphs,
             multitask_strategy=self.when_busy,
+            has_memory=not self.is_scratch,
         )
         return await self.engine.runs.create(self.owner, self.thread_id, spec)
 

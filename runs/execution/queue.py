@@ -21,6 +21,7 @@ from stepwell.runs.requests.specs import dump_spec, load_spec
 from stepwell.runs.storage import thread_rows
 from stepwell.runs.storage.database import Reader, Row, Transaction
 from stepwell.runs.storage.history import undo_revision
+from stepwell.runs.storage.memory_rows import add_user, user_key_of_run
 from stepwell.runs.storage.room.erasing import remove_run
 from stepwell.runs.storage.thread_rows import ThreadRow
 from stepwell.runs.storage.values.requests import add_run, with_whole_spec
@@ -112,6 +113,7 @@ class Queue:
             thread["id"],
             status="busy" if busy or stage == "ready" else thread["end_status"],
             updated_at=now,
+            **await add_user(sql, thread, user_key_of_run(permit, spec)),
             **await _naming(sql, thread, new_run.graph_id, spec) if is_first else {},
         )
         if stage == "ready":

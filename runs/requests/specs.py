@@ -42,7 +42,7 @@ _DEFAULTS = spec_fields(RunSpec(""))
 
 def run_record(row: Any, spec: RunSpec | None = None) -> Run:
     kwargs = spec_fields(spec or load_spec(row["spec"]))
-    del kwargs["answering"]
+    del kwargs["answering"], kwargs["has_memory"]
     return {
         "run_id": row["run_id"],
         "thread_id": row["thread_id"],

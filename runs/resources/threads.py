@@ -28,6 +28,7 @@ from stepwell.runs.records import (
 from stepwell.runs.resources.states import States
 from stepwell.runs.storage import history, thread_rows, thread_search
 from stepwell.runs.storage.database import LightRows, Row, Transaction
+from stepwell.runs.storage.memory_rows import joined, user_key
 from stepwell.runs.storage.outline import opening_words
 from stepwell.runs.storage.room.erasing import finish_deletions
 from stepwell.runs.storage.thread_rows import (
@@ -205,6 +206,7 @@ class Threads:
             if target is not None:
                 same = ("end_status", "revision", "config", "interrupts", "error", "output")
                 copied = {column: value for column, value in {**source}.items() if column in same}
+                copied["user_key"] = joined(source["user_key"], user_key(creating))
                 await sql.update("threads", target["id"], status=source["end_status"], **copied)
                 await history.copy_history(sql, source["id"], target["id"])
 

@@ -229,6 +229,37 @@ CREATE INDEX holds_by_run ON holds (run);
 CREATE TABLE deletions (thread BIGINT PRIMARY KEY)
 """
 
+# Threads that no user has run on are in no index here, so their runs pay nothing for memory.
+_MEMORY = """
+ALTER TABLE threads ADD COLUMN user_key {name} NOT NULL DEFAULT '';
+ALTER TABLE threads ADD COLUMN indexed_at {name} NOT NULL DEFAULT '';
+CREATE INDEX threads_to_index ON threads (owner, user_key, project)
+    WHERE user_key <> '' AND indexed_at <> state_updated_at;
+CREATE TABLE segments (
+    id {key}, owner {name} NOT NULL, user_key {name} NOT NULL, project BIGINT NOT NULL,
+    size INTEGER NOT NULL, layout {bytes} NOT NULL, lengths {bytes} NOT NULL
+);
+CREATE INDEX segments_by_user ON segments (owner, user_key, project);
+CREATE TABLE postings (
+    bucket BIGINT PRIMARY KEY, segment BIGINT NOT NULL REFERENCES segments ON DELETE CASCADE,
+    data {bytes} NOT NULL
+);
+CREATE INDEX postings_by_segment ON postings (segment);
+CREATE TABLE spans (
+    id {key}, owner {name} NOT NULL, user_key {name} NOT NULL, project BIGINT NOT NULL,
+    thread BIGINT NOT NULL, start INTEGER NOT NULL, count INTEGER NOT NULL, size INTEGER NOT NULL,
+    segment BIGINT REFERENCES segments ON DELETE SET NULL,
+    digest {bytes} NOT NULL, said_at TEXT NOT NULL, data {bytes} NOT NULL
+);
+CREATE UNIQUE INDEX spans_by_thread ON spans (thread, start);
+CREATE INDEX spans_by_segment ON spans (segment, owner, user_key);
+CREATE TABLE notes (
+    owner {name} NOT NULL, user_key {name} NOT NULL, project BIGINT NOT NULL,
+    note_id {name} NOT NULL, created_at {name} NOT NULL, text TEXT NOT NULL,
+    PRIMARY KEY (owner, user_key, project, note_id)
+)
+"""
+
 MIGRATIONS: tuple[list[str | Work[None]], ...] = (
     [_FIRST],
     [
@@ -239,6 +270,7 @@ MIGRATIONS: tuple[list[str | Work[None]], ...] = (
         _THREAD_TTL,
         _USERS,
         _WEBHOOKS,
+        _MEMORY,
         _CRON_SEARCH,
         index_crons,
         _ERRANDS,
@@ -263,6 +295,10 @@ TABLES = {
     "items": "id",
     "vectors": "item",
     "deliveries": "run_id",
+    "segments": "id",
+    "postings": "bucket",
+    "spans": "id",
+    "notes": "owner, user_key, project, note_id",
 }
 """Every table that holds data, with its primary key."""
 
@@ -274,6 +310,9 @@ OF_PROJECTS = (
     "crons",
     "items",
     "deliveries",
+    "segments",
+    "spans",
+    "notes",
 )
 """The tables whose rows name their project. The others' belong to a thread, a run or an item."""
 

@@ -14,6 +14,7 @@ from stepwell.runs.matching import check_name
 from stepwell.runs.records import Json, ThreadStatus, TtlStrategy, expiry, timestamp
 from stepwell.runs.storage.database import Reader, Transaction
 from stepwell.runs.storage.history import keep_latest
+from stepwell.runs.storage.memory_rows import unindex
 from stepwell.runs.streaming.signals import STOP, run_topic, thread_topic
 from stepwell.runs.to_json import as_text, dumps
 
@@ -39,6 +40,8 @@ class ThreadRow(TypedDict):
     interrupts: str
     error: str | None
     output: bytes | None
+    user_key: str
+    indexed_at: str  # The `state_updated_at` that the index of words has.
 
 
 def labels(owner: str, metadata: Mapping[str, object]) -> set[int]:
@@ -195,5 +198,6 @@ async def remove_thread(sql: Transaction, thread: ThreadRow) -> None:
     await sql.run("DELETE FROM crons WHERE thread = ?", key)
     await sql.insert("deletions (thread)", [(key,)], "DO NOTHING")
     await _relabel(sql, thread, json.loads(thread["metadata"]), {})
+    await unindex(sql, thread)
     await sql.run("DELETE FROM threads WHERE id = ?", key)
     sql.signal(thread_topic(key))

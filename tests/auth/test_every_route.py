@@ -69,7 +69,7 @@ def everything(alice, hers):
     found.append(alice.post("/store/items/search", json={"namespace_prefix": ["alice"]}))
     found += [alice.get(f"/threads/{thread}/runs") for thread in hers.threads]
     found += [alice.get(run_path(run)) for run in hers.runs]
-    found.append(alice.get("/files"))
+    found += [alice.get("/files"), alice.get("/messages", params={"query": SECRET})]
     return [reply.raise_for_status().json() for reply in found]
 
 
@@ -171,6 +171,9 @@ def tries(hers):
         "POST /store/namespaces": [{}, {"prefix": ["alice"]}, {"prefix": ["*"]}],
         "GET /files": plain,
         **{f"{method} /files/{{path}}": plain for method in ("GET", "DELETE", "PUT")},
+        "GET /memory": ["user=alice"],
+        "DELETE /memory/{note_id}": ["user=alice"],
+        "GET /messages": [f"query={SECRET}"],
         "GET /v1/models": plain,
         "GET /v1/models/{model}": plain,
         "POST /v1/chat/completions": [
@@ -197,6 +200,7 @@ def paths_for(template, hers, own_thread):
         places = [{"cron_id": cron} for cron in hers.crons]
     fixed = {"assistant_id": hers.assistant, "model": hers.assistant, "namespace": "node"}
     fixed |= {"checkpoint_id": hers.paused["checkpoint_id"], "path": "notes.txt"}
+    fixed |= {"note_id": "0"}
     return sorted({template.format_map(fixed | place) for place in places})
 
 
