@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -38,6 +39,8 @@ from stepwell.runs.storage.thread_rows import (
 from stepwell.runs.streaming.modes import checkpoint_of
 
 _EMPTY = StateSnapshot({}, (), {"configurable": {}}, None, None, None, (), ())
+_EDIT = "edit "
+_EDIT_SECONDS = 10
 _PAGE_BYTES = 4 * 2**20
 _PAGE_STATES = 25
 
@@ -208,18 +211,11 @@ class States:
     ) -> Json:
         """An edit is a revision like a run's, except that a run may take the thread from it."""
         permit = await self._gate.permit(who, "threads", "update", thread_id=thread_id)
-        token = new_id()
-
-        async def claim(sql: Transaction) -> ThreadRow:
-            thread = await permitted_thread(sql, permit, thread_id, lock=True)
-            check_not_busy(thread)
-            await sql.update("threads", thread["id"], claim=token, revision=thread["revision"] + 1)
-            return thread
-
+        token = f"{_EDIT}{self._database.worker} {new_id()}"
         async with self._editing.setdefault((permit.owner, thread_id), asyncio.Lock()):
             if address(checkpoint).get("checkpoint_id"):
                 await self.get(permit, thread_id, checkpoint)
-            thread = await self._database.write(claim)
+            thread = await self._claim(permit, thread_id, token)
             writer = self._services.writer(Claim(thread["id"], thread["revision"] + 1, token))
             try:
                 async with self._graph(permit, thread, writer) as graph:
@@ -235,6 +231,31 @@ class States:
                 raise
             await self._publish(writer, Result.of("success", state, paused=True))
         return checkpoint_of(made) or {}
+
+    async def _claim(self, permit: Permit, thread_id: str, token: str) -> ThreadRow:
+        """Wait for another process's edit, unless it takes so long that it may have died."""
+        ours: tuple[str, ...] = (f"{_EDIT}{self._database.worker}",)
+
+        def is_in_use(thread: ThreadRow) -> bool:
+            holder = thread["claim"] or ""
+            return holder.startswith(_EDIT) and not holder.startswith(ours)
+
+        async def claim(sql: Transaction) -> ThreadRow:
+            thread = await permitted_thread(sql, permit, thread_id, lock=True)
+            check_not_busy(thread)
+            if not is_in_use(thread):
+                revision = thread["revision"] + 1
+                await sql.update("threads", thread["id"], claim=token, revision=revision)
+            return thread
+
+        seen, since = None, 0.0
+        while is_in_use(thread := await self._database.write(claim)):
+            if thread["claim"] != seen:
+                seen, since = thread["claim"], time.monotonic()
+            elif time.monotonic() - since > _EDIT_SECONDS:
+                ours += (thread["claim"],)
+            await asyncio.sleep(0.01)
+        return thread
 
     async def _publish(self, writer: Writer, result: Result) -> None:
         await writer.close()
