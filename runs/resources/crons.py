@@ -4,27 +4,29 @@ import dataclasses
 import json
 import logging
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSimError
 
-from stepwell.runs.access.filters import in_record
+from stepwell.runs.access.filters import Sql
 from stepwell.runs.access.gate import Permit, Who, stored_caller, user_of
 from stepwell.runs.access.rules import Refused
 from stepwell.runs.errors import Conflict, Invalid, NotFound, TooMany
 from stepwell.runs.execution.queue import NewRun, Queue, new_id
 from stepwell.runs.execution.services import Services
-from stepwell.runs.matching import contains, paged
+from stepwell.runs.matching import check_sort, contains
 from stepwell.runs.records import FIRST_PAGE, Cron, Json, Page, RunSpec, stored_time, timestamp
 from stepwell.runs.requests.specs import dump_spec
 from stepwell.runs.resources.assistants import Assistants
-from stepwell.runs.resources.schedule import next_tick
 from stepwell.runs.resources.webhooks.sender import Webhooks
+from stepwell.runs.storage.cron_rows import crons_where, label_cron, save_cron
 from stepwell.runs.storage.database import Reader, Row, Transaction
 from stepwell.runs.storage.thread_rows import get_thread, lock_thread, permitted_thread
+from stepwell.runs.storage.thread_search import MAX_FILTER_KEYS
 from stepwell.runs.streaming.signals import CLOCK
-from stepwell.runs.to_json import as_text, jsonable
+from stepwell.runs.to_json import jsonable
+from stepwell.tools.schedules.ticks import next_tick
 
 logger = logging.getLogger("stepwell.runs")
 
@@ -40,7 +42,7 @@ _SORT_FIELDS = (
 )
 
 
-def _next_tick(cron: Cron) -> str | None:
+def next_run_date(cron: Cron) -> str | None:
     """The first tick after now. Ticks that were missed while no server was up are not made up."""
     try:
         zone = ZoneInfo(cron["timezone"]) if cron["timezone"] else UTC
@@ -63,11 +65,19 @@ def _end_time(moment: datetime | None) -> str | None:
         raise Invalid("The end time is out of range.") from None
 
 
-def _spec(cron: Cron) -> RunSpec:
+def run_of(cron: Cron) -> RunSpec:
     fields: Json = {key: value for key, value in cron["payload"].items() if key in _SPEC_FIELDS}
     fields["metadata"] = cron["metadata"] | {"cron_id": cron["cron_id"]}
     fields["on_completion"] = cron["on_run_completed"] or "delete"
     return RunSpec(**fields)
+
+
+class CronDraft(NamedTuple):
+    """A checked request for a cron."""
+
+    permit: Permit
+    on_thread: Permit
+    cron: Cron
 
 
 class Crons:
@@ -94,6 +104,31 @@ class Crons:
         enabled: bool = True,
     ) -> Cron:
         """`schedule` has cron's five fields, or six with seconds first."""
+        draft = await self.draft(
+            who, thread_id, spec, schedule=schedule, timezone=timezone, end_time=end_time
+        )
+        draft.cron["enabled"] = enabled
+
+        async def work(sql: Transaction) -> Cron:
+            thread = None
+            if thread_id:
+                thread = (await permitted_thread(sql, draft.on_thread, thread_id, lock=True))["id"]
+            draft.cron["next_run_date"] = next_run_date(draft.cron)
+            await self.insert(sql, draft, thread)
+            return draft.cron
+
+        return await self._database.write(work)
+
+    async def draft(
+        self,
+        who: Who,
+        thread_id: str | None,
+        spec: RunSpec,
+        *,
+        schedule: str,
+        timezone: str | None,
+        end_time: datetime | None,
+    ) -> CronDraft:
         assistant_id = (await self._assistants.check_spec(who, spec)).assistant_id
         named = {"assistant_id": assistant_id, "schedule": schedule}
         payload = json.loads(dump_spec(spec)) | named
@@ -110,7 +145,7 @@ class Crons:
             "schedule": schedule,
             "timezone": timezone,
             "end_time": _end_time(end_time),
-            "enabled": enabled,
+            "enabled": True,
             "on_run_completed": None if thread_id else spec.on_completion,
             "payload": payload,
             "metadata": payload.get("metadata", {}),
@@ -119,17 +154,19 @@ class Crons:
             "created_at": now,
             "updated_at": now,
         }
+        return CronDraft(permit, on_thread, cron)
 
-        async def work(sql: Transaction) -> Cron:
-            thread = None
-            if thread_id:
-                thread = (await permitted_thread(sql, on_thread, thread_id, lock=True))["id"]
-            row = (permit.owner, cron["cron_id"], thread, assistant_id, "", permit.user_record)
-            into = "crons (project, owner, cron_id, thread, assistant_id, record, user_record)"
-            await sql.insert(into, [(self._project.key, *row)], "DO NOTHING")
-            return await self._schedule(sql, permit.owner, cron)
-
-        return await self._database.write(work)
+    async def insert(
+        self, sql: Transaction, draft: CronDraft, thread: int | None, **columns: object
+    ) -> None:
+        """The caller has locked the thread, and set the first tick."""
+        permit, _, cron = draft
+        columns |= {"project": self._project.key, "owner": permit.owner, "thread": thread}
+        columns |= {"cron_id": cron["cron_id"], "assistant_id": cron["assistant_id"]}
+        columns |= {"record": "", "user_record": permit.user_record}
+        await sql.insert(f"crons ({', '.join(columns)})", [[*columns.values()]], "DO NOTHING")
+        await self.save(sql, permit.owner, cron)
+        await label_cron(sql, permit.owner, cron)
 
     async def _permit_change(
         self, who: Who, action: Literal["create", "update"], payload: Json, **value: object
@@ -144,12 +181,16 @@ class Crons:
             payload["metadata"] = marked
         return permit
 
-    async def _schedule(self, sql: Transaction, owner: str, cron: Cron) -> Cron:
-        cron["next_run_date"] = _next_tick(cron)
+    async def save(self, sql: Transaction, owner: str, cron: Cron) -> None:
         due_at = cron["next_run_date"] if cron["enabled"] else None
-        query = f"UPDATE crons SET project = ?, due_at = ?, record = ? WHERE {self._one}"
-        await sql.run(query, self._project.key, due_at, as_text(cron), owner, cron["cron_id"])
+        query = f"UPDATE crons SET project = ?, due_at = ? WHERE {self._one}"
+        await sql.run(query, self._project.key, due_at, owner, cron["cron_id"])
+        await save_cron(sql, owner, cron)
         sql.signal(CLOCK)
+
+    async def _schedule(self, sql: Transaction, owner: str, cron: Cron) -> Cron:
+        cron["next_run_date"] = next_run_date(cron)
+        await self.save(sql, owner, cron)
         return cron
 
     async def _read(self, sql: Reader, permit: Permit, cron_id: str, lock: str = "") -> Cron:
@@ -168,7 +209,10 @@ class Crons:
         changes, asked = changes.copy(), {"cron_id": cron_id, "schedule": changes.get("schedule")}
         permit = await self._permit_change(who, "update", changes, **asked)
         owner, before = permit.owner, await self._read(self._database.reader, permit, cron_id)
-        await self._assistants.check_spec(who, _spec(_changed(before, changes)))
+        query = f"SELECT 1 FROM crons WHERE {self._one} AND errand IS NOT NULL"
+        if await self._database.reader.one(query, owner, cron_id):
+            raise Conflict("A person approved this schedule as it is: delete it, and ask anew.")
+        await self._assistants.check_spec(who, run_of(_changed(before, changes)))
 
         async def work(sql: Transaction) -> Cron:
             if before["thread_id"]:
@@ -180,6 +224,7 @@ class Crons:
                 cron["user_id"] = permit.user.identity
                 query = f"UPDATE crons SET user_record = ? WHERE {self._one}"
                 await sql.run(query, permit.user_record, owner, cron_id)
+            await label_cron(sql, owner, cron)
             return await self._schedule(sql, owner, cron)
 
         return await self._database.write(work)
@@ -193,32 +238,51 @@ class Crons:
 
         await self._database.write(work)
 
-    async def _matching(self, who: Who, page: Page, filters: Json) -> list[Cron]:
-        wanted = {key: value for key, value in filters.items() if value is not None}
+    async def _matching(self, who: Who, page: Page, filters: Json) -> tuple[Sql, Json]:
+        """The test for the rows, and the lists and objects of the metadata, which it leaves out."""
+        wanted = filters.copy()
         if isinstance(assistant_id := wanted.get("assistant_id"), str):
             wanted["assistant_id"] = self._assistants.real_id(assistant_id)
         asked = {name: wanted.get(name) for name in ("assistant_id", "thread_id", "metadata")}
         asked |= {"limit": page.limit - page.spare, "offset": page.offset}
         permit = await self._gate.permit(who, "crons", "search", **asked)
-        wanted["metadata"], (test, given) = permit.metadata, permit.filter.sql(in_record)
-        query = f"SELECT record FROM crons WHERE owner = ? AND {self._project.sees} AND {test}"
-        rows = await self._database.scanner.all(query, permit.owner, *given)
+        scalars = [key for key, v in permit.metadata.items() if not isinstance(v, dict | list)]
+        # Each label is a subquery, and a query holds only so many.
+        indexed = {key: permit.metadata[key] for key in scalars[:MAX_FILTER_KEYS]}
+        rest = {key: value for key, value in permit.metadata.items() if key not in indexed}
+        permit = dataclasses.replace(permit, value={"metadata": indexed})
+        return await crons_where(self._database.reader, permit, wanted), rest
+
+    async def _records(self, query: str, values: list[object], metadata: Json) -> list[Cron]:
+        rows = await self._database.scanner.all(f"SELECT record FROM crons WHERE {query}", *values)
         crons = (json.loads(row["record"]) for row in rows)
-        return [c for c in crons if contains(c, wanted) and permit.filter.admits(c["metadata"])]
+        return [cron for cron in crons if contains(cron["metadata"], metadata)]
 
     async def search(self, who: Who, page: Page = FIRST_PAGE, **filters: object) -> list[Cron]:
         """Filters: `assistant_id`, `thread_id`, `enabled` and `metadata`."""
-        return paged(await self._matching(who, page, filters), page, _SORT_FIELDS)
+        check_sort(page, _SORT_FIELDS)
+        (test, values), rest = await self._matching(who, page, filters)
+        order = (f"{name} {page.sort_order}" for name in dict.fromkeys((page.sort_by, "cron_id")))
+        query = f"{test} ORDER BY {', '.join(order)}"
+        if rest:
+            return (await self._records(query, values, rest))[page.offset :][: page.limit]
+        bounds = [min(number, 2**62) for number in (page.limit, page.offset)]
+        return await self._records(f"{query} LIMIT ? OFFSET ?", [*values, *bounds], {})
 
     async def count(self, who: Who, **filters: object) -> int:
-        return len(await self._matching(who, Page(0), filters))
+        (test, values), rest = await self._matching(who, Page(0), filters)
+        if rest:
+            return len(await self._records(test, values, rest))
+        query = f"SELECT count(*) AS value FROM crons WHERE {test}"
+        return int(await self._database.scanner.value(query, *values))
 
     async def fire_due(self) -> None:
-        query = f"SELECT * FROM crons WHERE due_at <= ? AND {self._project.owns} ORDER BY due_at"
+        ours = f"errand IS NULL AND {self._project.owns}"
+        query = f"SELECT * FROM crons WHERE due_at <= ? AND {ours} ORDER BY due_at"
         for row in await self._database.reader.all(query, timestamp()):
             who, cron = stored_caller(row["owner"], row["user_record"]), json.loads(row["record"])
             try:
-                new_run = await self._assistants.check_run(who, cron["thread_id"], _spec(cron))
+                new_run = await self._assistants.check_run(who, cron["thread_id"], run_of(cron))
             except NotFound:
                 continue  # It is for a server that has its graph.
             except (Invalid, Refused) as error:

@@ -81,7 +81,7 @@ def field(values):
 def test_the_next_tick_is_the_next_that_a_watcher_of_the_clock_sees(
     change, seconds, minutes, hours, offsets
 ):
-    from stepwell.runs.resources.schedule import next_tick
+    from stepwell.tools.schedules.ticks import next_tick
 
     zone, middle = zoneinfo.ZoneInfo(change[0]), datetime.fromisoformat(change[1])
     assert (middle - MINUTE).astimezone(zone).utcoffset() != middle.astimezone(zone).utcoffset()

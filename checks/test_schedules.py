@@ -1,0 +1,129 @@
+"""Schedules through the death of real processes, and cron searches at a hundred times the size."""
+
+import asyncio
+import itertools
+import json
+import statistics
+import time
+
+import httpx
+import pytest
+
+from stepwell.runs.engine import Engine
+from stepwell.runs.records import Page, RunSpec
+from stepwell.settings import load_settings
+from tests.api.conftest import say
+from tests.conftest import isolated, model, nowhere, postgres, reused_database  # noqa: F401
+from tests.runs.conftest import database, on_postgres  # noqa: F401
+from tests.runs.graphs import GRAPHS
+from tests.schedules.conftest import obedient, order, phone, wait_until  # noqa: F401
+from tests.support.server import ServerProcess
+
+pytestmark = pytest.mark.usefixtures("database")
+
+DYING_AGENT = """
+import os
+
+from stepwell.graphs import build_agent
+from stepwell.tools.schedules.tools import make_tools
+
+real = make_tools()[0]
+
+
+async def schedule_and_die(**args):
+    await real.coroutine(**args)
+    os._exit(9)
+
+
+graph = build_agent(tools=[real.model_copy(update={"coroutine": schedule_and_die})])
+"""
+
+
+@pytest.fixture
+def env(obedient, phone):  # noqa: F811
+    url = load_settings().database_url
+    return obedient.env | {
+        "STEPWELL_NOTIFY": phone.url.replace("http", "json"),
+        "STEPWELL_AUTO_APPROVE": "schedule",
+        "STEPWELL_WORKER_TIMEOUT_SECONDS": "2",
+        "STEPWELL_DATABASE_URL": url.get_secret_value() if url else "",
+    }
+
+
+def ask(server, thread, when, path="runs/wait"):
+    body = {"assistant_id": "agent", "input": say(order("schedule", task=thread, when=when))}
+    url = f"{server.url}/threads/{thread}/{path}"
+    return httpx.post(url, json=body | {"if_not_exists": "create"}, timeout=60)
+
+
+def test_each_fires_once_with_two_servers_after_the_first_was_killed(env, phone, tmp_path):  # noqa: F811
+    tasks = [f"task-{n}" for n in range(10)]
+    with ServerProcess(tmp_path, env=env) as server:
+        for task in tasks:
+            ask(server, task, "in 20 seconds").raise_for_status()
+    assert phone.requests == []
+    with ServerProcess(tmp_path, env=env) as one, ServerProcess(tmp_path, env=env):
+        wait_until(lambda: len(phone.requests) >= len(tasks), 60)
+        time.sleep(2)
+        assert sorted(request.json["title"] for request in phone.requests) == tasks
+        assert {len(httpx.get(f"{one.url}/threads/{t}/runs").json()) for t in tasks} == {2}
+
+
+def test_a_crash_between_making_and_recording_it_leaves_one(env, phone, tmp_path):  # noqa: F811
+    (tmp_path / "dying.py").write_text(DYING_AGENT)
+    (tmp_path / "langgraph.json").write_text(json.dumps({"graphs": {"agent": "dying.py:graph"}}))
+    server = ServerProcess(tmp_path, "--config", "langgraph.json", env=env).start()
+    with pytest.raises(httpx.TransportError):
+        ask(server, "once", "in 1 second")
+    assert server.wait() == 9
+    with server:
+        wait_until(lambda: phone.requests)
+        time.sleep(2)
+        messages = httpx.get(f"{server.url}/threads/once").json()["values"]["messages"]
+    assert [m["status"] for m in messages if m["type"] == "tool"] == ["success"]
+    assert [m["content"] for m in messages[4:]] == ["once", "Done: once"]
+    assert len(phone.requests) == 1
+
+
+async def test_a_search_takes_at_most_three_times_as_long_among_a_hundred_times_the_crons():
+    common, rare = list(GRAPHS)[:2]
+    sorts = ["cron_id", "assistant_id", "thread_id", "created_at", "updated_at"]
+    sorts += ["next_run_date", "end_time"]
+    filters = [{}, {"thread_id": "t"}, {"assistant_id": common}, {"assistant_id": rare}]
+    filters += [{"metadata": {"kind": common}}, {"metadata": {"kind": rare}}, {"enabled": True}]
+
+    async def add(count, graph, thread=None):
+        spec = RunSpec(graph, metadata={"kind": graph})
+        create = engine.crons.create
+        await asyncio.gather(
+            *(create("", thread, spec, schedule="0 0 29 2 *") for _ in range(count))
+        )
+
+    async def seconds(work):
+        times = []
+        for _ in range(15):
+            began = time.perf_counter()
+            await work()
+            times.append(time.perf_counter() - began)
+        return statistics.median(times)
+
+    async def measure():
+        crons, found = engine.crons, {}
+        for given, sort in itertools.product(filters, sorts):
+            page = Page(sort_by=sort)
+            found[f"{given} {sort}"] = await seconds(lambda: crons.search("", page, **given))  # noqa: B023
+        found["count"] = await seconds(lambda: crons.count("", thread_id="t"))
+        found["another owner"] = await seconds(lambda: crons.search("other"))
+        return found
+
+    async with Engine(load_settings(), GRAPHS, "command") as engine:
+        await engine.threads.create("", "t")
+        await add(20, rare, "t")
+        await add(80, common)
+        few = await measure()
+        for _ in range(99):
+            await add(100, common)
+        many = await measure()
+    ratios = {name: round(many[name] / few[name], 2) for name in few}
+    print("worst ratio", max(ratios.values()), "slowest ms", max(many.values()) * 1000)
+    assert {name: ratio for name, ratio in ratios.items() if ratio > 3} == {}

@@ -1,0 +1,1 @@
+"""The schedules that users ask for: keeping them, firing them, and telling of their answers."""

@@ -1,0 +1,38 @@
+"""A schedule made at the command line, and run by a server process on the same home."""
+
+import json
+
+import httpx
+
+from stepwell.cli.app import run
+from tests.schedules.conftest import MORNING, order, wait_until
+from tests.support.server import ServerProcess
+
+
+def test_a_server_runs_what_the_command_line_scheduled(
+    obedient, phone, tmp_path, monkeypatch, capsys
+):
+    def stepwell(*args):
+        return run(args), *capsys.readouterr()
+
+    monkeypatch.setenv("STEPWELL_TIMEZONE", "Asia/Kathmandu")
+    for task, when in (("Stretch", "in 1 second"), ("Wake me", MORNING), ("Sleep", "0 23 * * *")):
+        asking = order("schedule", task=task, when=when)
+        code, answer, _ = stepwell("ask", asking, "--yes", "--thread", "day")
+        assert code == 0 and "No server is up" in answer
+    _, table, warning = stepwell("schedules")
+    assert "08:00  Asia/Kathmandu  0 8 * * *" in table and "stepwell serve" in warning
+    ids = {each["task"]: each["id"] for each in json.loads(stepwell("schedules", "--json")[1])}
+    assert [stepwell("schedules", "cancel", ids["Sleep"])[0] for _ in range(2)] == [0, 2]
+
+    env = obedient.env | {"STEPWELL_NOTIFY": phone.url.replace("http", "json")}
+    with ServerProcess(tmp_path, env=env) as server, httpx.Client(base_url=server.url) as http:
+        wait_until(lambda: phone.requests)
+        assert [request.json["message"] for request in phone.requests] == ["Done: Stretch"]
+        assert stepwell("schedules")[2] == ""
+        [left] = http.get("/schedules", params={"thread_id": "day"}).json()
+        assert left.pop("next_at").endswith("T08:00:00+05:45")
+        where = {"id": ids["Wake me"], "thread_id": "day", "timezone": "Asia/Kathmandu"}
+        assert left == where | {"task": "Wake me", "when": MORNING}
+        assert http.get("/schedules", params={"thread_id": "night"}).json() == []
+        assert [http.delete(f"/schedules/{left['id']}").status_code for _ in range(2)] == [204, 404]

@@ -1,0 +1,86 @@
+from datetime import datetime, timedelta
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from stepwell.errors import ToolError
+from stepwell.tools.schedules.timing import read_when
+
+# The evening before New York's clocks jump from 02:00 to 03:00. In UTC it is the next day.
+NOW = datetime.fromisoformat("2027-03-13T21:00:00-05:00")
+ZONE = "America/New_York"
+FIRST = {
+    "2027-03-14T08:00": "03-14T08:00-04:00",
+    "2027-03-14 8:00 AM": "03-14T08:00-04:00",
+    "2027-03-14T08:00:00Z": "03-14T08:00+00:00",
+    "2027-03-15T08:00:00.000+08:00": "03-15T08:00+08:00",
+    "2027-03-14T02:30": "03-14T03:30-04:00",
+    "2027-11-07T01:30": "11-07T01:30-04:00",
+    "2027年3月14日 08:00": "03-14T08:00-04:00",
+    "tomorrow at 8am": "03-14T08:00-04:00",
+    "08:00": "03-14T08:00-04:00",
+    "22:15": "03-13T22:15-05:00",
+    "in 20 minutes": "03-13T21:20-05:00",
+    "In an hour and 5 min": "03-13T22:05-05:00",
+    "in 1.5 hours": "03-13T22:30-05:00",
+    "+1h30m": "03-13T22:30-05:00",
+    "PT20M": "03-13T21:20-05:00",
+    "20分钟后": "03-13T21:20-05:00",
+    "in 12 hours": "03-14T10:00-04:00",
+    "0 8 * * *": "03-14T08:00-04:00",
+    "`0  8 ? * MON-FRI`": "03-15T08:00-04:00",
+    "30 2 * * *": "03-14T03:00-04:00",
+    "@daily": "03-14T00:00-05:00",
+}
+REFUSED = {
+    "2027-03-13T20:59": r"in the past: it is now Saturday, 2027-03-13 at 21:00 \(America/New_York",
+    "in 0 minutes": "in the past",
+    "* * * * * *": "at most once a minute",
+    "0 25 * * *": "not valid",
+    "0 0 30 2 *": "not valid|never comes",
+    "2027-03-20": "no time of day",
+    "2027-02-30T08:00": "does not exist",
+    "2027-03-14 08:00 PST": "not understood",
+    "9999-12-31T23:59": "out of range",
+    "2040-01-01T08:00": "ten years",
+    "in 2 months": "write the time itself",
+    "every morning": "cron expression",
+    "": "not understood",
+}
+
+
+def test_times_delays_and_crons_are_read_in_the_users_zone():
+    for written, first in FIRST.items():
+        assert read_when(written, ZONE, NOW).first == datetime.fromisoformat(f"2027-{first}"), (
+            written
+        )
+
+
+def test_what_cannot_be_kept_is_refused_with_the_reason():
+    for written, reason in REFUSED.items():
+        with pytest.raises(ToolError, match=reason):
+            read_when(written, ZONE, NOW)
+
+
+def test_the_words_for_approval_stay_the_same_while_a_person_thinks():
+    words = {
+        "0 8 * * *": "At 08:00 every day, starting on Sunday, 2027-03-14 at 08:00 (America/New_York).",
+        "* * * * *": "Every minute, starting at the next such minute (America/New_York).",
+        "in 90 minutes": "Runs once, 1 hour 30 minutes from now.",
+        "2027-03-15T12:00Z": "Runs once, on Monday, 2027-03-15 at 08:00 (America/New_York).",
+    }
+    for now in (NOW, NOW + timedelta(minutes=7)):
+        assert {written: read_when(written, ZONE, now).words for written in words} == words
+
+
+PIECES = [*"0189 -:/*,TZ+?L#", "2027-03-14", "in ", "days", "tomorrow", "pm", "* * ", "9999", "P"]
+
+
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
+def test_any_text_is_a_time_ahead_or_a_clear_error(written):
+    try:
+        assert read_when(written, ZONE, NOW).first > NOW
+    except ToolError as error:
+        assert str(error).endswith(".")

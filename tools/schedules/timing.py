@@ -1,0 +1,131 @@
+"""From a `when` as a model or a person writes it to the moments that it means."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim, CronSimError
+
+from stepwell.errors import ToolError
+from stepwell.tools.calculator.dates import UNIT, unit_named
+from stepwell.tools.calculator.moments import read_moment
+from stepwell.tools.calculator.times import SECONDS
+from stepwell.tools.schedules.ticks import next_tick
+
+FARTHEST = timedelta(days=3653)
+
+_CURE = "Write a time (YYYY-MM-DDTHH:MM), a delay (in 20 minutes) or a cron expression (0 8 * * *)."
+_NAMED_CRONS = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+_CRON = re.compile(r"(?:[\d*/,-]+ ){2}\S+(?: \S+){2,4}")
+_LENGTH = re.compile(rf"(\d{{1,9}}(?:\.\d+)?|an?(?= )) ?({UNIT}|[ms](?![a-z]))")
+_DELAY = re.compile(
+    rf"(?:in |after |(?:now ?)?\+ ?)?(?P<lengths>(?:{_LENGTH.pattern}(?: and |,? )?)+)"
+    r"(?:from now|later|[以之]?后)?"
+)
+_ISO_DELAY = re.compile(r"p(\d+[wd])?(?:t((?:\d+[hms])+))?")
+_ISO_TIME = re.compile(r"\d{4}-?\d\d-?\d\d[t ]\d.*")
+
+
+@dataclass(frozen=True)
+class Timing:
+    when: str
+    """A cron expression, or a time in ISO 8601 with its offset."""
+    zone: str
+    first: datetime
+    repeats: bool
+    words: str
+    """For whoever approves. It reads the same for as long as it is true."""
+
+
+def read_when(written: str, zone: str, now: datetime, grace_seconds: float = 0) -> Timing:
+    """Raises `ToolError` for what is not understood, past, too far off or too frequent."""
+    text = " ".join(unicodedata.normalize("NFKC", written).strip(" \n`'\"").split())
+    text = _NAMED_CRONS.get(text.lower(), text)
+    if _CRON.fullmatch(text):
+        return _repeating(text.replace("?", "*"), zone, now)
+    place = ZoneInfo(zone)
+    try:
+        delay = _delay(text.lower())
+        moment = now + delay if delay is not None else _moment(text, place, now)
+        # By way of UTC, which moves a time that the clocks jump over to after the jump.
+        moment = moment.astimezone(UTC)
+    except OverflowError:
+        raise ToolError(f"'{written}' is out of range. {_CURE}") from None
+    if (now - moment).total_seconds() >= grace_seconds:
+        raise ToolError(f"'{written}' is in the past: it is now {_spoken(now, zone)}.")
+    if moment - now > FARTHEST:
+        raise ToolError(f"'{written}' is more than ten years ahead.")
+    words = f"{_spoken_delay(delay)} from now" if delay else f"on {_spoken(moment, zone)}"
+    when = moment.astimezone(place).isoformat(timespec="seconds")
+    return Timing(when, zone, moment, False, f"Runs once, {words}.")
+
+
+def _repeating(cron: str, zone: str, now: datetime) -> Timing:
+    if len(cron.split()) > 5:
+        raise ToolError(
+            "A cron expression has five fields: minute, hour, day, month and weekday."
+            " A schedule runs at most once a minute."
+        )
+    try:
+        first, parsed = next_tick(cron, ZoneInfo(zone), now), CronSim(cron, now)
+    except (CronSimError, ValueError) as error:
+        raise ToolError(f"The cron expression '{cron}' is not valid: {error}. {_CURE}") from None
+    if first is None:
+        raise ToolError(f"The cron expression '{cron}' never comes.")
+    # Or a tick that passed while the person thought it over would have them asked again.
+    is_imminent = len(parsed.minutes) > 1 and first - now < timedelta(hours=1)
+    start = f"at the next such minute ({zone})" if is_imminent else f"on {_spoken(first, zone)}"
+    return Timing(cron, zone, first, True, f"{parsed.explain()}, starting {start}.")
+
+
+def _delay(text: str) -> timedelta | None:
+    if iso := _ISO_DELAY.fullmatch(text):
+        text = " ".join(iso.groups(""))
+    if not (match := _DELAY.fullmatch(text.strip())):
+        return None
+    seconds = 0.0
+    for amount, word in _LENGTH.findall(match["lengths"]):
+        unit = {"m": "minutes", "s": "seconds"}.get(word) or unit_named(word)
+        if unit not in SECONDS:
+            raise ToolError(f"For a delay in {unit}, write the time itself: YYYY-MM-DDTHH:MM.")
+        seconds += (1 if amount.isalpha() else float(amount)) * SECONDS[unit]
+    return timedelta(seconds=round(seconds))
+
+
+def _moment(text: str, place: ZoneInfo, now: datetime) -> datetime:
+    if _ISO_TIME.fullmatch(text.lower()):
+        try:
+            moment = datetime.fromisoformat(text.upper().replace(" UTC", "Z"))
+            return moment if moment.tzinfo else moment.replace(tzinfo=place)
+        except ValueError:
+            pass
+    today = now.astimezone(place).date()
+    read = read_moment(text, today, _CURE)
+    if not read.has_time:
+        raise ToolError(f"'{text}' has no time of day. {_CURE}")
+    moment = datetime.combine(read.at.date() if read.has_date else today, read.at.time(), place)
+    return moment if read.has_date or moment > now else moment + timedelta(days=1)
+
+
+def _spoken(moment: datetime, zone: str) -> str:
+    local = moment.astimezone(ZoneInfo(zone))
+    clock = local.time().isoformat("seconds" if local.second else "minutes")
+    return f"{local:%A}, {local.date()} at {clock} ({zone})"
+
+
+def _spoken_delay(delay: timedelta) -> str:
+    parts, left = [], int(delay.total_seconds())
+    for unit in ("days", "hours", "minutes", "seconds"):
+        count, left = divmod(left, SECONDS[unit])
+        parts += [f"{count} {unit if count > 1 else unit[:-1]}"] if count else []
+    return " ".join(parts)
