@@ -38,8 +38,9 @@ class Firing:
     async def fire_due(self) -> None:
         """A tick that must wait stays due, so those that come meanwhile add no run."""
         for row in await self._database.reader.all(
-            "SELECT crons.*, status FROM crons JOIN threads ON threads.id = thread WHERE due_at <= ?"
-            f" AND errand IS NOT NULL AND crons.{self._database.project.owns} ORDER BY due_at",
+            "SELECT crons.*, status FROM crons JOIN threads ON threads.id = thread"
+            f" WHERE due_at <= ? AND errand IS NOT NULL AND crons.{self._database.project.owns}"
+            " ORDER BY due_at",
             timestamp(),
         ):
             if row["status"] not in _TAKEN:

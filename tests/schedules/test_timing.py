@@ -65,7 +65,7 @@ def test_what_cannot_be_kept_is_refused_with_the_reason():
 
 def test_the_words_for_approval_stay_the_same_while_a_person_thinks():
     words = {
-        "0 8 * * *": "At 08:00 every day, starting on Sunday, 2027-03-14 at 08:00 (America/New_York).",
+        "0 8 * * *": f"At 08:00 every day, starting on Sunday, 2027-03-14 at 08:00 ({ZONE}).",
         "* * * * *": "Every minute, starting at the next such minute (America/New_York).",
         "in 90 minutes": "Runs once, 1 hour 30 minutes from now.",
         "2027-03-15T12:00Z": "Runs once, on Monday, 2027-03-15 at 08:00 (America/New_York).",
