@@ -28,6 +28,7 @@ from stepwell.api.routes import (
     files,
     memory,
     runs,
+    schedules,
     states,
     store,
     system,
@@ -158,7 +159,7 @@ def _bare_app() -> App:
     )
     handle_errors(app)
     protocols = (events, openai, mcp)
-    resources = (runs, threads, states, assistants, crons, store, files, memory)
+    resources = (runs, threads, states, assistants, crons, schedules, store, files, memory)
     for part in (*resources, system, *protocols, console):
         app.include_router(part.router)
     return app

@@ -18,7 +18,7 @@ ID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
 TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+(\+00:00|Z)")
 ABSENT = "(absent)"
 NOT_IN_THE_REFERENCE = (
-    r"GET .*/branches.*|GET /ready|GET /runs/\{run_id\}/stream|\w+ /(v1/.*|mcp|files.*)"
+    r"GET .*/branches.*|GET /ready|GET /runs/\{run_id\}/stream|\w+ /(v1/.*|mcp|schedules.*|files.*)"
     r"|\w+ /(memory.*|messages)"
 )
 COMPARED_APART = r"POST /threads/\{thread_id\}/(commands|stream/events)"

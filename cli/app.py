@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from stepwell import __version__
-from stepwell.cli.commands import data, memory, serving, talk, threads
+from stepwell.cli.commands import data, memory, schedules, serving, talk, threads
 from stepwell.cli.exits import ExitCode, report, without_keys
 from stepwell.cli.terminal import prepare_streams, tell
 
@@ -23,6 +23,7 @@ app = typer.Typer(
 )
 app.add_typer(threads.threads, name="threads")
 app.add_typer(memory.memory, name="memory")
+app.add_typer(schedules.schedules, name="schedules")
 app.add_typer(data.fishbase, name="fishbase")
 app.add_typer(data.database, name="database")
 app.command()(talk.ask)

@@ -18,6 +18,7 @@ from stepwell.cli.commands.stored import OWNER
 from stepwell.cli.display import Display
 from stepwell.cli.exits import ExitCode, UsageError
 from stepwell.cli.terminal import is_terminal, one_line, read_line, tell
+from stepwell.clock import machine_zone
 from stepwell.local import start_engine
 from stepwell.runs.catalog import load_graphs
 from stepwell.runs.conversation.answers import Answer
@@ -90,6 +91,7 @@ class TerminalSession:
         self._limits = limits
         self._settings = load_settings(**limits)
         self._graphs = load_graphs(self._settings)
+        self._zone = self._settings.timezone or machine_zone()
 
     def _take_turn(self, start: Start) -> ExitCode:
         if self._settings.provider == "embedded":
@@ -146,7 +148,7 @@ class TerminalSession:
                 OWNER,
                 self._options.graph_id,
                 self.thread_id,
-                self._limits | {"user": LOCAL_USER},
+                self._limits | {"user": LOCAL_USER, "timezone": self._zone},
                 stream_mode=("messages-tuple", "updates"),
                 stream_subgraphs=True,
                 can_answer="anything",

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -33,6 +34,10 @@ from stepwell.runs.resources.store import Stores
 from stepwell.runs.resources.thread_streams import ThreadStreams
 from stepwell.runs.resources.threads import Threads
 from stepwell.runs.resources.webhooks.sender import Webhooks
+from stepwell.runs.schedules.book import Schedules
+from stepwell.runs.schedules.firing import Firing
+from stepwell.runs.schedules.lending import lend_schedules
+from stepwell.runs.schedules.notices import Notices
 from stepwell.runs.storage.connect import choose_database
 from stepwell.runs.storage.database import Database, spawn, stop
 from stepwell.runs.storage.journal import Journal
@@ -155,10 +160,13 @@ class Engine:
         self.states = States(services, queue)
         self.threads = Threads(services, self.states)
         self.assistants = Assistants(services, self.threads)
-        self._webhooks = webhooks = Webhooks(services)
+        self._webhooks = webhooks = Webhooks(services, Notices(services).send)
         self.runs = Runs(services, queue, self.assistants, webhooks)
         self.thread_streams = ThreadStreams(services, self.states)
         self.crons = Crons(services, queue, self.assistants, webhooks)
+        self.schedules = Schedules(services, self.crons)
+        self._firing = Firing(services, queue, self.assistants, self.crons)
+        services.lenders.append(partial(lend_schedules, services, self.schedules))
 
     def _choose_dispatcher(self, database: Database) -> Dispatcher:
         served = self.graph_ids if self._role == "server" else []
@@ -204,6 +212,7 @@ class Engine:
         began = timestamp()
         await upkeep.start_delayed_runs(self._services, self._queue)
         await self.crons.fire_due()
+        await self._firing.fire_due()
         return await upkeep.seconds_to_next_start(self._services, began)
 
     def store(self, who: Who) -> BaseStore:

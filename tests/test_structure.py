@@ -25,6 +25,7 @@ async def test_general_code_names_no_built_in_tool():
     toolbox = await load_toolbox(load_settings())
     names = [*(tool.name for tool in toolbox.tools), *toolbox.withheld]
     assert "calculate" in names
+    names.remove("schedule")  # The protocol has a cron field of that name.
     # A name that is an ordinary word counts only in quotes.
     spelt = (rf"\b{name}\b" if "_" in name else f"[\"'`]{name}[\"'`]" for name in names)
     named = re.compile("|".join(spelt))

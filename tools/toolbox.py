@@ -18,6 +18,7 @@ from stepwell.tools.contract import Effect, Impact, Tool, conduct_of, read_only
 from stepwell.tools.external.imported import Withheld, community_tools, import_tools, unknown_name
 from stepwell.tools.external.mcp.config import read_servers
 from stepwell.tools.names import adopt_all, adopted, is_listed, origin_of
+from stepwell.tools.schedules import tools as schedules
 from stepwell.tools.web import pages, places, search, weather
 from stepwell.tools.workspace import files, shell
 from stepwell.tools.workspace.tables import tools as tables
@@ -76,6 +77,7 @@ def _built_in(settings: Settings) -> list[BaseTool]:
         pages.make_tool(settings),
         *fishbase.make_tools(settings),
         *memory.make_tools(settings),
+        *schedules.make_tools(),
         *files.make_tools(settings),
         *tables.make_tools(settings),
         shell.make_tool(settings),

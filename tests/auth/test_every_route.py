@@ -150,6 +150,8 @@ def tries(hers):
         "GET /runs/crons/{cron_id}": plain,
         "PATCH /runs/crons/{cron_id}": [AS_BOB, {"enabled": False}],
         "DELETE /runs/crons/{cron_id}": plain,
+        "GET /schedules": ["", f"thread_id={hers.threads[0]}"],
+        "DELETE /schedules/{schedule_id}": plain,
         "POST /assistants": [
             each | {"graph_id": "echo", "assistant_id": hers.assistant} for each in reuse
         ],
@@ -201,6 +203,7 @@ def paths_for(template, hers, own_thread):
     fixed = {"assistant_id": hers.assistant, "model": hers.assistant, "namespace": "node"}
     fixed |= {"checkpoint_id": hers.paused["checkpoint_id"], "path": "notes.txt"}
     fixed |= {"note_id": "0"}
+    fixed |= {"schedule_id": hers.crons[1]}
     return sorted({template.format_map(fixed | place) for place in places})
 
 

@@ -49,7 +49,7 @@ async def test_a_tool_that_lacks_its_key_is_withheld_with_the_reason():
     toolbox = await load_toolbox(load_settings())
     assert " ".join(tool.name for tool in toolbox.tools) == (
         "calculate get_weather web_search read_page lookup_fish find_fish recall remember forget"
-        " read_file search_files write_file"
+        " schedule manage_schedules read_file search_files write_file"
         " edit_file copy_file list_files query_data draw_chart run_shell"
     )
     assert toolbox.withheld == {"search_places": "it needs SERPAPI_API_KEY"}

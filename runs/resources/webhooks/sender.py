@@ -4,13 +4,14 @@ import asyncio
 import json
 import logging
 from collections import Counter
+from collections.abc import Awaitable, Callable
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import orjson
 
 from stepwell.runs.errors import Unavailable
-from stepwell.runs.execution.outbox import WEBHOOKS
+from stepwell.runs.execution.outbox import NOTICES, WEBHOOKS
 from stepwell.runs.execution.services import Services
 from stepwell.runs.records import timestamp
 from stepwell.runs.storage.database import Row, Transaction, spawn, stop
@@ -32,7 +33,9 @@ GRACE_SECONDS = 2
 
 
 class Webhooks:
-    def __init__(self, services: Services) -> None:
+    def __init__(self, services: Services, notify: Callable[[Row], Awaitable[str | None]]) -> None:
+        """`notify` sends a schedule's notice, and returns what failed."""
+        self._notify = notify
         self._services = services
         self._database = services.database
         self._private_hosts = services.settings.private_hosts
@@ -88,6 +91,8 @@ class Webhooks:
     async def _choose(self) -> list[str]:
         load = Counter(host for host, _ in self._sending.values())
         full = [host for host, count in load.items() if count >= MOST_SENDS_PER_HOST]
+        if self._services.role == "gateway" and not self._services.settings.notify:
+            full.append(NOTICES)  # The workers may have the addresses.
         rows = await self._database.reader.all(
             "SELECT run_id, host FROM deliveries WHERE worker IS NULL AND due_at <= ?"
             f" AND {self._database.project.owns} AND NOT (host IN ?) AND NOT (run_id IN ?)"
@@ -121,29 +126,34 @@ class Webhooks:
     async def _try(self, row: Row) -> "Miss | None":
         from stepwell.runs.resources.webhooks.receivers import Miss, post
 
-        if self._is_disabled:
-            return Miss("The config sets http.disable_webhooks.", False)
-        added = {"values": orjson.Fragment(row["output"]), "webhook_sent_at": timestamp()}
-        payload, allowed = json.loads(row["record"]) | added, self._section.allowed_fields
-        body = dumps(
-            {key: value for key, value in payload.items() if not allowed or key in allowed}
-        )
         try:
-            rules = self._section.rules
+            if not row["url"]:
+                return Miss(failed, True) if (failed := await self._notify(row)) else None
+            if self._is_disabled:
+                return Miss("The config sets http.disable_webhooks.", False)
+            body, rules = self._body(row), self._section.rules
             return await post(row["url"], body, self._headers, rules, self._private_hosts)
         except Exception as error:
             # Such as a proxy that is set wrongly. It must count as a try, or there is no last one.
             return Miss(type(error).__name__, True)
 
+    def _body(self, row: Row) -> bytes:
+        added = {"values": orjson.Fragment(row["output"]), "webhook_sent_at": timestamp()}
+        payload, allowed = json.loads(row["record"]) | added, self._section.allowed_fields
+        return dumps(
+            {key: value for key, value in payload.items() if not allowed or key in allowed}
+        )
+
     async def _settle(self, row: Row, miss: "Miss | None") -> None:
         database, tries = self._database, row["tries"]
-        change, news = "DELETE FROM deliveries", "A webhook was given up."
+        what = "A webhook" if row["url"] else "A notice"
+        change, news = "DELETE FROM deliveries", f"{what} was given up."
         values, wait = [row["run_id"], row["worker"]], 0.0
         if miss and miss.may_pass and tries < MOST_TRIES:
             wait = min(max(2 ** (tries - 1), miss.wait_seconds), LONGEST_WAIT_SECONDS)
             values.insert(0, timestamp(wait))
             change = "UPDATE deliveries SET worker = NULL, due_at = ?"
-            news = "A webhook failed, and will be tried again."
+            news = f"{what} failed, and will be tried again."
         query = f"{change} WHERE run_id = ? AND worker = ?"
         await database.write_patiently(lambda sql: sql.run(query, *values))
         if miss:
