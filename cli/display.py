@@ -5,7 +5,9 @@ import sys
 import time
 
 from stepwell.cli.terminal import is_terminal, one_line, tell, write, write_json
+from stepwell.grounding.numbering import label_of, worth_showing
 from stepwell.notes import details_in
+from stepwell.runs.conversation.answers import MORE_SOURCES
 from stepwell.runs.conversation.events import Added, Token, TurnEvent
 from stepwell.runs.records import Json
 from stepwell.state import total_usage
@@ -94,11 +96,12 @@ class Display:
         answer = result["answer"].strip()
         if not (self._streams_to_output and "".join(self._draft).strip() == answer):
             write(answer)
-        if result["sources"]:
+        if shown := worth_showing(result["sources"]):
             write("\nSources:")
-        for source in result["sources"]:
-            address = "" if source["url"].startswith("/") else f" <{source['url']}>"
-            write(one_line(f"- {source['title']}{address}", 10_000))
+        for source in shown:
+            write(one_line(f"- {label_of(source)}", 10_000))
+        if folded := len(result["sources"]) - len(shown):
+            write(f"- {MORE_SOURCES[0].format(folded)} (--json lists them)")
 
     def _show_token(self, token: Token) -> None:
         if token.message_id != self._draft_id:

@@ -20,6 +20,8 @@ class ResultNotes(TurnOutcome, total=False):
     kind: Literal["call_result", "part_answer", "foreign"]
     args: dict[str, object]
     """What the tool was given, after references and edits."""
+    saved: dict[str, str]
+    """Which of `args` hold the `text` that it wrote to a file, and what that is `in_place_of`."""
     cut: bool
     """The text is only part of the result."""
     image: str

@@ -21,6 +21,10 @@ LOCAL_USER = "local"
 class Source(TypedDict):
     title: str
     url: str
+    number: NotRequired[int]
+    """An answer cites it as `[number]`, all through the thread. A call's result has none."""
+    cited: NotRequired[bool]
+    """Whether the answer, or a file that the turn wrote, cites it by number or by link."""
 
 
 class Usage(TypedDict):

@@ -37,8 +37,8 @@ async def execute_tool(job: Job, kit: Kit) -> Update:
     current_progress.set(progress := Progress())
     try:
         result = results.success(job, await _run(job, kit, has_ticket=has_ticket), kit.settings)
-        if result.status == "success" and conduct_of(kit.tools[job["name"]]).is_independent:
-            result.artifact |= ResultNotes(independent=True)
+        if result.status == "success":
+            results.add_conduct(result, conduct_of(kit.tools[job["name"]]))
     except GraphBubbleUp:
         raise
     except Unfinished as error:

@@ -8,6 +8,7 @@ from langchain_core.messages import BaseMessage, ToolMessage
 from stepwell.grounding.echoes import Echoes
 from stepwell.grounding.figures import Values, figures_in
 from stepwell.grounding.links import address_of, is_known, links_in, without_links
+from stepwell.grounding.marks import without_marks
 from stepwell.notes import notes_of
 from stepwell.turns import given_text, is_refusal
 
@@ -35,7 +36,7 @@ def find_unsupported(answer: str, evidence: Iterable[str]) -> list[str]:
 
     The evidence is read only as far as needed, so put the likeliest first.
     """
-    links, figures = links_in(answer), list(figures_in(without_links(answer)))
+    links, figures = links_in(answer), list(figures_in(without_links(without_marks(answer))))
     for text in evidence if links or figures else ():
         if links:
             known = {address_of(link) for link in links_in(text)}

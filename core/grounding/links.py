@@ -26,6 +26,12 @@ def address_of(link: str) -> str:
     return f"{host.lower().removeprefix('www.')}/{path}".rstrip("/")
 
 
+def page_of(link: str) -> str:
+    """The same for all links to one page. A fragment counts only where it is a route or a query."""
+    fragment = link.partition("#")[2].partition(":~:")[0]
+    return address_of(link) + (f"#{fragment}" if "/" in fragment or "=" in fragment else "")
+
+
 def is_known(address: str, known: Set[str]) -> bool:
     """A bare site is known through any of its pages."""
     if "/" not in address:

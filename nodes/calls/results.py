@@ -15,7 +15,7 @@ from stepwell.notes import ResultNotes, details_of
 from stepwell.settings import Settings
 from stepwell.state import Job, Source
 from stepwell.text import decode, storable
-from stepwell.tools.contract import Progress
+from stepwell.tools.contract import Conduct, Progress
 from stepwell.turns import new_id, text_of
 
 ERROR_CHARS = 500
@@ -78,6 +78,17 @@ def unfinished(
     return failure(job, text, settings, **details)
 
 
+def add_conduct(result: ToolMessage, conduct: Conduct) -> None:
+    """Note what the tool declares now, as a later turn may run with other tools."""
+    notes = details_of(result)
+    if conduct.is_independent:
+        notes["independent"] = True
+    if saves := conduct.saves:
+        notes["saved"] = {"text": saves.text}
+        if saves.in_place_of:
+            notes["saved"]["in_place_of"] = saves.in_place_of
+
+
 def add_files(result: ToolMessage, progress: Progress) -> None:
     """Note the files that the call wrote, and count those that it read among its sources."""
     notes = details_of(result)
@@ -133,8 +144,12 @@ def _as_object(text: str) -> dict[str, object]:
 
 
 def _sources(listed: object) -> list[Source]:
-    return [
-        Source(title=storable(str(item.get("title") or item["url"]))[:300], url=item["url"])
-        for item in (listed if isinstance(listed, list) else ())
-        if isinstance(item, dict) and re.fullmatch(r"https?://[^\s\0]+", str(item.get("url")))
-    ][:MOST_SOURCES]
+    sources: list[Source] = []
+    for item in listed if isinstance(listed, list) else ():
+        if isinstance(item, dict) and re.fullmatch(r"https?://[^\s\0]+", str(item.get("url"))):
+            title = storable(str(item.get("title") or item["url"]))[:300]
+            sources.append(source := Source(title=title, url=item["url"]))
+            # The tool is another agent, whose answer cites by these numbers.
+            if item.get("cited") is True and isinstance(item.get("number"), int):
+                source["number"] = item["number"]
+    return sorted(sources, key=lambda source: "number" not in source)[:MOST_SOURCES]

@@ -8,6 +8,7 @@ from langchain_core.messages import BaseMessage
 from langgraph.graph.message import push_message
 
 from stepwell.errors import ModelError, redacted
+from stepwell.grounding.numbering import numbered
 from stepwell.model.live_text import LiveText
 from stepwell.model.parsing import Reply
 from stepwell.model.plan import PlanFormat
@@ -15,13 +16,19 @@ from stepwell.model.recovery import Exchange, OutOfTime
 from stepwell.model.request import Objection, Request
 from stepwell.nodes import limits
 from stepwell.nodes.consulting import notices, small_model
+from stepwell.nodes.consulting.checks import check_answer, is_checked
+from stepwell.nodes.consulting.question import intent_of, keywords_of
 from stepwell.nodes.consulting.refusals import Suspects
 from stepwell.nodes.consulting.stopped import keeping_words
 from stepwell.nodes.kit import Kit
-from stepwell.notes import ReplyNotes, details_of
+from stepwell.notes import ReplyNotes
 from stepwell.state import Source, StopReason, TurnOutcome, Update, Usage, total_usage, with_outcome
-from stepwell.turns import latest_turn, results_in, seconds_spent, withheld_in
+from stepwell.turns import latest_turn, results_in, seconds_spent, text_of
 
+_CITE = (
+    "In answers and reports, cite a source by its number, as in [2], after what it supports. The"
+    " list of sources is added for you. State the figures that a result comes from."
+)
 _LAST_WORD = (
     "No more tool calls can be made. Answer my request now, in my language, from the results"
     " above, and say what is still missing."
@@ -47,7 +54,7 @@ async def consult(
     usage = total_usage(spent, exchange.usage)
     outcome = TurnOutcome()
     if messages[-1].type == "human":
-        outcome = TurnOutcome(intent=reply.intent, keywords=reply.keywords)
+        outcome = _described(text_of(messages[-1]), reply)
     if reply.calls:
         reply = replace(reply, text="") if kit.only_source else reply
         message = exchange.message(reply, with_outcome(ReplyNotes(kind="tool_calls"), outcome))
@@ -57,10 +64,17 @@ async def consult(
     answer, checks = _conclude(reply.text, messages, kit, stop, exchange.withheld)
     answer += exchange.notice()
     outcome |= {**checks, "stop_reason": stop, "usage": usage}
-    is_grounded = bool(results_in(latest_turn(messages))) and not checks["unsupported"]
+    is_grounded = is_checked(messages) and not checks["unsupported"]
     notes = with_outcome(ReplyNotes(kind="turn_answer", grounded=is_grounded), outcome)
     message = exchange.message(Reply(answer), notes)
     return with_outcome(Update(messages=[message], answer=answer), outcome)
+
+
+def _described(question: str, reply: Reply) -> TurnOutcome:
+    return TurnOutcome(
+        intent=reply.intent or intent_of(question),
+        keywords=reply.keywords or keywords_of(question, reply.calls),
+    )
 
 
 async def _ask(
@@ -97,13 +111,13 @@ def _request(messages: Sequence[BaseMessage], kit: Kit, stop: StopReason | None)
     return Request(
         kit.model,
         kit.profile,
-        kit.offer.wrap(messages),
+        kit.offer.wrap(numbered(messages)),
         [dict(function) for function in kit.offer.sent],
-        kit.instructions,
+        kit.instructions if is_small else (_CITE, *kit.instructions),
         settings.history_turns,
         seconds=min(kit.profile.timeout_seconds, left + grace),
         form=small_model.GuidedFormat(kit) if is_small else PlanFormat(),
-        must_call=bool(kit.only_source) and messages[-1].type == "human",
+        must_call=bool(kit.only_source) and not is_checked(messages),
         last_word=_LAST_WORD if stop else "",
         objection=partial(_object, messages, kit, stop),
         demand=small_model.early_nudge(messages, kit) if is_small and not stop else None,
@@ -122,9 +136,10 @@ def _object(
         return nudge
     if reply.calls or not kit.only_source:
         return None
-    if not results_in(turn):
+    checks = check_answer(reply.text, messages, kit)
+    if not results_in(turn) and (checks["unsupported"] or not checks["sources"]):
         return Objection(f"Look it up in {kit.only_source} first. Do not answer from memory.")
-    if _sources(turn, ()) and (strays := kit.unsupported_in(reply.text, messages)):
+    if checks["sources"] and (strays := checks["unsupported"]):
         return Objection(
             f"Answer again without {', '.join(strays)}, which the results do not hold."
         )
@@ -134,26 +149,15 @@ def _object(
 def _conclude(
     text: str, messages: Sequence[BaseMessage], kit: Kit, stop: StopReason, withheld: Sequence[str]
 ) -> tuple[str, TurnOutcome]:
-    turn = latest_turn(messages)
-    sources = _sources(turn, withheld)
-    unsupported = kit.unsupported_in(text, messages) if results_in(turn) else []
+    turn, checks = latest_turn(messages), check_answer(text, messages, kit, withheld)
     if not text:
-        text = notices.results_so_far(turn, stop)
-    elif kit.only_source and (unsupported or not sources):
-        text = notices.do_not_know(turn, kit.only_source, has_sources=bool(sources))
-        unsupported = []
-    files = (path for result in results_in(turn) for path in details_of(result).get("files", ()))
-    return text, {
-        "sources": sources,
-        "files": list(dict.fromkeys(files)),
-        "unsupported": unsupported,
-    }
+        return notices.results_so_far(turn, stop), checks
+    if kit.only_source and (checks["unsupported"] or not checks["sources"]):
+        text = notices.do_not_know(turn, kit.only_source, has_sources=bool(checks["sources"]))
+        return text, checks | {"sources": _uncited(checks["sources"], turn), "unsupported": []}
+    return text, checks
 
 
-def _sources(turn: Sequence[BaseMessage], withheld: Sequence[str]) -> list[Source]:
-    hidden = withheld_in(turn).union(withheld)
-    read = (result for result in results_in(turn) if result.id not in hidden)
-    by_url: dict[str, Source] = {}
-    for source in (source for result in read for source in details_of(result).get("sources", ())):
-        by_url.setdefault(source["url"], source)
-    return list(by_url.values())
+def _uncited(sources: Sequence[Source], turn: Sequence[BaseMessage]) -> list[Source]:
+    """For an answer that is held back."""
+    return [source | {"cited": False} for source in sources] if results_in(turn) else []

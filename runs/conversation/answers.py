@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from langchain_core.messages import AIMessage
 
+from stepwell.grounding.numbering import worth_showing
 from stepwell.runs.records import Json
 from stepwell.runs.to_json import as_text
 from stepwell.state import Source, Usage, total_usage
@@ -16,6 +17,7 @@ from stepwell.stop_reasons import STOP_NOTES
 from stepwell.turns import is_chinese, text_of
 
 SHOWN_CALL_CHARS = 200
+MORE_SOURCES = ("and {} more, not cited", "另有 {} 个来源未被引用")
 
 _RULE = "\n\n---\n\n"
 _NOTES = {
@@ -31,6 +33,7 @@ _NOTES = {
         "图已暂停，只能通过 HTTP API 继续。",
     ),
 }
+_LISTED = re.compile(r"^- \[(\d{1,6})\] \[(.*)\]\((https?://\S+)\)$", re.M)
 _OPENINGS = tuple(text for note in _NOTES.values() for text in note)
 
 
@@ -60,7 +63,7 @@ class Answer:
             text = text_in(replies[-1]) if replies else _as_words(values)
         return cls(
             text,
-            [Source(title=s["title"], url=s["url"]) for s in _listed(state, "sources", _is_source)],
+            list(map(_as_source, _listed(state, "sources", _is_source))),
             _listed(state, "files", lambda path: isinstance(path, str)),
             _listed(state, "unsupported", lambda figure: isinstance(figure, str)),
             str(stop_reason),
@@ -73,10 +76,13 @@ class Answer:
     def notes(self) -> str:
         """Markdown to follow the text, with all else that a reader should know. May be empty."""
         words = {name: note[self.is_chinese] for name, note in _NOTES.items()}
+        shown = worth_showing(self.sources)
+        folded = len(self.sources) - len(shown)
+        more = [MORE_SOURCES[self.is_chinese].format(folded)] if folded else []
         lists = {
             "declined": list(map(escaped, self.declined)),
             "unsupported": list(map(escaped, self.unsupported)),
-            "sources": list(map(_link, self.sources)),
+            "sources": [*map(_link, shown), *more],
         }
         stop = words.get(self.stop_reason, "")
         parts = [] if self.text.startswith(stop) else [stop]
@@ -93,6 +99,14 @@ def without_notes(text: str) -> str:
     """An answer that a client sent back. A model that saw the notes would start to forge them."""
     answer, rule, notes = text.rpartition(_RULE)
     return answer if rule and notes.startswith(_OPENINGS) else text
+
+
+def sources_in_notes(text: str) -> list[Source]:
+    """What such an answer listed, so that its numbers keep their meaning."""
+    return [
+        Source(title=re.sub(r"\\(.)", r"\1", title), url=url, number=int(number), cited=True)
+        for number, title, url in _LISTED.findall(text[len(without_notes(text)) :])
+    ]
 
 
 def describe_call(call: Json) -> str:
@@ -132,6 +146,14 @@ def _is_source(item: object) -> bool:
     return isinstance(item, dict) and all(isinstance(item.get(k), str) for k in ("title", "url"))
 
 
+def _as_source(item: Json) -> Source:
+    """Another graph's may hold anything beside a title and a link."""
+    source = Source(title=item["title"], url=item["url"])
+    if isinstance(item.get("number"), int) and isinstance(item.get("cited"), bool):
+        source["number"], source["cited"] = item["number"], item["cited"]
+    return source
+
+
 def _usage(counted: object, replies: Sequence[Json]) -> Usage:
     if isinstance(counted, dict) and counted.keys() >= Usage.__required_keys__:
         return total_usage(cast(Usage, counted))
@@ -153,6 +175,7 @@ def escaped(text: str) -> str:
 
 def _link(source: Source) -> str:
     title, url = escaped(source["title"] or source["url"]), source["url"]
+    number = f"[{source['number']}] " if "number" in source else ""
     if not url.lower().startswith(("http://", "https://")):
-        return title
-    return f"[{title}]({quote(url, safe='%/:?#@!$&*+,;=')})"
+        return number + title
+    return f"{number}[{title}]({quote(url, safe='%/:?#@!$&*+,;=')})"

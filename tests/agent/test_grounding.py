@@ -23,7 +23,7 @@ from tests.support.model import Reply, call
         ("24870000 people", "2487万人"),
         ("零下3.5度, -3.5°C, −3.5", '{"t": -3.5}'),
         ("3-5 days, 2020-2024, 8°-9°", "3 to 5, 2020 to 2024, 8 to 9"),
-        ("1. One\n2) Two\n**3.** Three [4]\n5、五 (6) 第7名", "nothing"),
+        ("1. One\n2) Two\n**3.** Three [9]\n4、四 (5) 第7名", "nothing"),
         ("Here are 2 good places:\n- A\n- B", "A B"),
         ("130 cm (1.3 m), 30 kg, 30公斤, 30千克", "130 cm, 30000 g"),
         ("2027年1月5日 at 2 PM, closing 10:00 PM", "2027-01-05T14:00, 22:00"),
@@ -101,7 +101,7 @@ async def test_only_the_turns_tools_give_sources_and_an_invention_stays_unsuppor
     model.script = [call("calculate", expression="1+1"), "2; still 8.2°C and 97%.", "About 1066."]
     second = await agent.ainvoke(question())
     assert (second["unsupported"], second["sources"]) == (["97%"], [])
-    assert (await agent.ainvoke(question()))["unsupported"] == []
+    assert (await agent.ainvoke(question()))["unsupported"] == ["1066"]
 
 
 async def test_a_turn_with_no_tools_vouches_for_nothing(model):

@@ -60,7 +60,7 @@ async def test_two_temperatures_and_their_difference_take_two_model_calls(model,
     assert (output["usage"]["model_calls"], output["unsupported"]) == (2, [])
     assert "open-meteo.com" in output["sources"][0]["url"]
     assert (output["intent"], output["keywords"]) == {
-        "native": ("get_weather, calculate", ["上海", "北京"]),
+        "native": ("温差", ["温差"]),
         "plan": ("work", ["k"]),
     }[style.name]
 

@@ -21,7 +21,7 @@ def test_output_holds_the_answer_and_its_sources_and_nothing_else(stepwell, mode
     result = stepwell("ask", "Tesla's", "price?")
     assert result.code == 0
     assert result.out.startswith("It is 412.37 dollars.\n\nSources:\n- ")
-    assert "- Tesla (TSLA) stock price <https://finance.example/tsla>\n" in result.out
+    assert "- [1] Tesla (TSLA) stock price <https://finance.example/tsla>\n" in result.out
     assert re.search(
         r'Step 1.*\n  -> web_search\(query="tesla"\)\n  <- web_search done in', result.err
     )

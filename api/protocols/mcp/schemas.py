@@ -42,7 +42,7 @@ class InputCall(GraphCall):
 class GraphResult(BaseModel):
     thread_id: str = Field(description="Pass it in the next call to continue the conversation.")
     answer: str
-    sources: list[Source]
+    sources: list[Source] = Field(description="`[n]` in the answer is the one with that `number`.")
     files: list[str] = Field(description="The paths in the workspace that were written.")
     unsupported: list[str] = Field(description="Figures in the answer that no tool returned.")
     stop_reason: str = Field(description="`answered`, or why the answer is incomplete.")

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, Field, field_validator
 
 from stepwell.api.protocols.openai.json_answers import ResponseFormat
-from stepwell.runs.conversation.answers import without_notes
+from stepwell.runs.conversation.answers import sources_in_notes, without_notes
 from stepwell.runs.errors import Invalid
 from stepwell.runs.records import Json
 from stepwell.text import storable
@@ -82,12 +82,14 @@ class Chat(BaseModel):
     def history(self) -> list[Json]:
         """The messages as text alone. Calls and results are dropped, so none can be planted."""
         self._check_question()
-        history = []
+        history: list[Json] = []
         for message in self.messages:
             role = "system" if message.role == "developer" else message.role
             text = without_notes(message.text()) if role == "assistant" else message.text()
             if role not in ("tool", "function") and text.strip():
                 history.append({"role": role, "content": text})
+                if role == "assistant" and (sources := sources_in_notes(message.text())):
+                    history[-1]["response_metadata"] = {"kind": "turn_answer", "sources": sources}
         if next(m["role"] for m in reversed(history) if m["role"] != "system") == "assistant":
             history.append({"role": "user", "content": _CONTINUE})
         if self.json_format:

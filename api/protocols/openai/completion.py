@@ -10,6 +10,8 @@ from stepwell.api.protocols.openai.errors import error_body
 from stepwell.api.protocols.openai.json_answers import ResponseFormat
 from stepwell.api.protocols.openai.relay import Relay
 from stepwell.errors import StepwellError
+from stepwell.grounding.marks import marks_in
+from stepwell.grounding.numbering import worth_showing
 from stepwell.runs.conversation.answers import Answer, escaped
 from stepwell.runs.conversation.driver import Events
 from stepwell.runs.conversation.events import Finished, Token
@@ -94,8 +96,16 @@ def _finish_reason(answer: Answer) -> str:
 
 
 def _annotations(answer: Answer) -> list[Json]:
-    span = {"start_index": 0, "end_index": len(answer.text)}
-    return [{"type": "url_citation", "url_citation": {**s, **span}} for s in answer.sources]
+    """One for each place that cites a source. One with no such place spans the whole text."""
+    text, marks = answer.text, list(marks_in(answer.text))
+    found: list[Json] = []
+    for source in worth_showing(answer.sources):
+        url, title = source["url"], source["title"]
+        spans = [(mark.start, mark.end) for mark in marks if source.get("number") in mark.numbers]
+        other = (text.index(url), text.index(url) + len(url)) if url in text else (0, len(text))
+        for start, end in spans or [other]:
+            found.append({"title": title, "url": url, "start_index": start, "end_index": end})
+    return [{"type": "url_citation", "url_citation": each} for each in found]
 
 
 def _usage(answer: Answer) -> Json:

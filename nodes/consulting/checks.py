@@ -1,0 +1,99 @@
+"""What goes with an answer: its sources, the turn's files, and whatever nothing supports."""
+
+from collections.abc import Iterator, Sequence
+
+from langchain_core.messages import BaseMessage
+
+from stepwell.grounding.citations import Citations
+from stepwell.grounding.documents import statements_in
+from stepwell.grounding.figures import figures_in
+from stepwell.grounding.numbering import results_by_call
+from stepwell.nodes.kit import Kit
+from stepwell.notes import details_of, notes_of
+from stepwell.state import Source, TurnOutcome
+from stepwell.turns import latest_turn, results_in, text_of, withheld_in
+from stepwell.words import terms
+
+RESTATED_SHARE = 0.3
+
+
+def check_answer(
+    answer: str, messages: Sequence[BaseMessage], kit: Kit, withheld: Sequence[str] = ()
+) -> TurnOutcome:
+    turn = latest_turn(messages)
+    documents = list(_documents(turn))
+    citations = Citations(messages)
+    cited = [citations.of(text) for text in (answer, *documents)]
+    unsupported: list[str] = []
+    if is_checked(messages):
+        for text in (answer, *documents) if _has_looked_up(messages) else (answer,):
+            unsupported += kit.unsupported_in(text, messages)
+    if is_checked(messages) or citations.numbering.by_number:
+        unsupported += [mark for each in cited for mark in each.unknown]
+    numbers = {number for each in cited for number in each.numbers}
+    files = (path for result in results_in(turn) for path in details_of(result).get("files", ()))
+    return {
+        "sources": _sources(answer, messages, citations, numbers, withheld),
+        "files": list(dict.fromkeys(files)),
+        "unsupported": list(dict.fromkeys(unsupported)),
+    }
+
+
+def is_checked(messages: Sequence[BaseMessage]) -> bool:
+    """Plain chat is not: it has no results to be held against."""
+    return bool(results_in(latest_turn(messages))) or _has_looked_up(messages)
+
+
+def _has_looked_up(messages: Sequence[BaseMessage]) -> bool:
+    found = (details_of(result) for result in results_in(messages) if result.status == "success")
+    return any("saved" not in details and details.get("checked", True) for details in found)
+
+
+def _documents(turn: Sequence[BaseMessage]) -> Iterator[str]:
+    """What the turn's files state now, without the drafts and passages that it replaced."""
+    texts: dict[str, str] = {}
+    for details in map(details_of, results_in(turn)):
+        if (saved := details.get("saved")) and (files := details.get("files")):
+            new, before = str(details["args"][saved["text"]]), texts.get(files[0], "")
+            if "in_place_of" in saved:
+                old = str(details["args"][saved["in_place_of"]])
+                new = before.replace(old, new, 1) if old in before else f"{before}\n\n{new}"
+            texts[files[0]] = new
+    return (statements_in(path, text) for path, text in texts.items())
+
+
+def _sources(
+    answer: str,
+    messages: Sequence[BaseMessage],
+    citations: Citations,
+    cited: set[int],
+    withheld: Sequence[str],
+) -> list[Source]:
+    """Those that the turn read or cites. One that only rewords the last answer has that one's."""
+    turn, numbering = latest_turn(messages), citations.numbering
+    hidden = withheld_in(turn).union(withheld)
+    results = (result for result in results_by_call(turn) if result.id not in hidden)
+    read = [source for result in results for source in details_of(result).get("sources", ())]
+    if not results_in(turn):
+        read = _kept_sources(answer, messages[: -len(turn)])
+        cited = cited or {numbering.number_of(s["url"]) or 0 for s in read if s.get("cited")}
+    numbers = cited.union(filter(None, (numbering.number_of(source["url"]) for source in read)))
+    return [numbering.by_number[n] | {"cited": n in cited} for n in sorted(numbers) if n]
+
+
+def _kept_sources(answer: str, earlier: Sequence[BaseMessage]) -> list[Source]:
+    last = next((m for m in reversed(earlier) if notes_of(m).get("sources")), None)
+    return notes_of(last)["sources"] if last and _restates(answer, text_of(last)) else []
+
+
+def _restates(answer: str, original: str) -> bool:
+    """By its words, or by its figures, which a translation keeps."""
+
+    def stated(text: str) -> set[object]:
+        return {figure.value for figure in figures_in(text)}
+
+    def worded(text: str) -> set[object]:
+        return set(terms(text))
+
+    pairs = [(read(answer), read(original)) for read in (stated, worded)]
+    return any(new and len(new & old) >= RESTATED_SHARE * len(new) for new, old in pairs)
