@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
+from stepwell.grounding.numbering import Numbering
 from stepwell.nodes.kit import Kit
 from stepwell.nodes.limits import limit_reached, not_run, stop_of_last_round
 from stepwell.nodes.research_part import is_unsplit
@@ -11,7 +12,7 @@ from stepwell.nodes.split_question import MOST_PARTS, PART, question_in
 from stepwell.nodes.summarise import summarise
 from stepwell.notes import ReplyNotes, ResultNotes, details_of
 from stepwell.state import State, TurnOutcome, Update, total_usage, with_outcome
-from stepwell.turns import latest_turn, new_id, results_in, rounds_in, text_of, waiting_calls
+from stepwell.turns import latest_turn, new_id, results_in, rounds_in, waiting_calls
 
 MOST_LOOKS = 3
 
@@ -23,9 +24,10 @@ async def merge_answers(state: State, kit: Kit) -> Update:
     newest = _parts([result for _, result in rounds_in(turn)[-1] if result])
     usage = total_usage(state["usage"], *(part["usage"] for part in newest))
     if is_unsplit(turn):
-        results = results_in(turn)
-        part, answer = newest[0], text_of(results[0])
-        outcome = TurnOutcome(sources=part["sources"], unsupported=part["unsupported"], usage=usage)
+        part, numbering = newest[0], Numbering(state["messages"])
+        answer = numbering.renumbered(results_in(turn)[0])
+        sources = numbering.adopted(part["sources"])
+        outcome = TurnOutcome(sources=sources, unsupported=part["unsupported"], usage=usage)
         outcome |= {"stop_reason": part["stop_reason"], "files": part.get("files", [])}
         notes = with_outcome(ReplyNotes(kind="turn_answer"), outcome)
         message = AIMessage(answer, id=new_id(), response_metadata=dict(notes))

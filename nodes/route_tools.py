@@ -11,6 +11,7 @@ from stepwell.nodes.calls import tickets
 from stepwell.nodes.calls.approval import ActionRequest, Decision, ask_approval, request_for
 from stepwell.nodes.calls.checking import are_same, check_arguments, find_tool, judge
 from stepwell.nodes.calls.references import NotReady, fill_in
+from stepwell.nodes.calls.reports import with_citations_resolved
 from stepwell.nodes.calls.results import explain
 from stepwell.nodes.consulting import small_model
 from stepwell.nodes.kit import Kit
@@ -136,7 +137,7 @@ async def _check(
         if edit is None:
             if kit.profile.is_small:
                 small_model.refuse_guesses(call, messages, kit)
-            args = fill_in(call, turn, kit)
+            args = with_citations_resolved(tool, fill_in(call, turn, kit), messages)
         else:
             args = job["args"] = dict(edit)
             job["edited"] = True

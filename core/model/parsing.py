@@ -81,12 +81,7 @@ def parse(
         reply = _recover_bare_calls(reply, found, history, allows_examples=allows_examples)
     if not reply.text and not reply.calls:
         raise BadReply(_EMPTY, "its reply was empty")
-    return replace(
-        reply,
-        calls=_with_fresh_ids(reply.calls, history),
-        intent=reply.intent or ", ".join(dict.fromkeys(c["name"] for c in reply.calls)) or "reply",
-        keywords=reply.keywords or _keywords(reply.calls),
-    )
+    return replace(reply, calls=_with_fresh_ids(reply.calls, history))
 
 
 def _raw_calls(message: AIMessage) -> list[tuple[object, object, str | None]]:
@@ -242,9 +237,3 @@ def _with_fresh_ids(calls: list[ToolCall], history: Sequence[BaseMessage]) -> li
             call["id"] = f"call_{new_id()[-12:]}"
         used.add(call["id"])
     return calls
-
-
-def _keywords(calls: list[ToolCall]) -> list[str]:
-    values = (value for call in calls for value in call["args"].values())
-    short = (v for v in values if isinstance(v, str) and 0 < len(v) <= 80 and "{{" not in v)
-    return list(dict.fromkeys(short))

@@ -10,7 +10,7 @@ from pydantic import Field, NonNegativeInt
 
 from stepwell.errors import ToolError
 from stepwell.settings import Settings
-from stepwell.tools.contract import Args, Conduct, Example, Hints, Impact, Result, Tool
+from stepwell.tools.contract import Args, Conduct, Example, Hints, Impact, Result, SavedText, Tool
 from stepwell.tools.shapes import Arguments, one_call
 from stepwell.tools.workspace.child import in_thread
 from stepwell.tools.workspace.documents.matching import MAX_QUERY_CHARS
@@ -104,8 +104,10 @@ def make_tools(settings: Settings) -> list[Tool]:
     read = Conduct(reads, "content", only_reads=True)
     browse = Conduct(reads, "files", only_reads=True)
     search = Conduct(reads, "matches", only_reads=True)
-    write = replace(saving(FileWriter.judge_write, FileWriter.find_written), saves_work=True)
-    edit = Conduct(partial(_run, settings, FileWriter.judge_edit), "path")
+    whole, passage = SavedText("path", "content"), SavedText("path", "new", in_place_of="old")
+    write = saving(FileWriter.judge_write, FileWriter.find_written)
+    write = replace(write, saves=whole, saves_work=True)
+    edit = Conduct(partial(_run, settings, FileWriter.judge_edit), "path", saves=passage)
     copy = saving(FileWriter.judge_copy, FileWriter.find_copied)
     return [
         tool(
