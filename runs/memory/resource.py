@@ -11,6 +11,7 @@ from stepwell.runs.access.rules import Refused
 from stepwell.runs.errors import Invalid, NotFound
 from stepwell.runs.execution.services import Borrower, Services
 from stepwell.runs.memory.notebook import StoredNotebook, on_loop
+from stepwell.runs.records import Json
 from stepwell.runs.storage.memory_rows import NOBODY, user_key, user_key_of_run
 from stepwell.tools.memory.lent import Note, current_memory
 from stepwell.tools.memory.passages import Passage, pieces
@@ -98,14 +99,19 @@ class RunMemory:
             self._first_notes = await self.notebook.read() if self.notebook else []
         return self._first_notes
 
-    async def search(self, own: Sequence[Passage], query: str, limit: int) -> list[Passage]:
+    async def search(self, own: Sequence[Passage] | None, query: str, limit: int) -> list[Passage]:
         from stepwell.tools.memory.ranking import search_among
 
-        if not self._borrower.spec.has_memory:
-            return await asyncio.to_thread(search_among, own, query, limit)
+        spec = self._borrower.spec
+        if spec.checkpoint:  # What is stored is the branch that this run has left.
+            own = own or []
+        if not spec.has_memory:
+            return await asyncio.to_thread(search_among, own or [], query, limit)
         return await on_loop(self._loop, self._search_index(own, query, limit))
 
-    async def _search_index(self, own: Sequence[Passage], query: str, limit: int) -> list[Passage]:
+    async def _search_index(
+        self, own: Sequence[Passage] | None, query: str, limit: int
+    ) -> list[Passage]:
         from stepwell.runs.memory.search import Asker, for_run
 
         run, key = self._borrower.run, self._user_key
@@ -121,7 +127,7 @@ class RunMemory:
 
 
 async def permit_search(services: Services, who: Who, limit: int) -> Permit:
-    asked = {"metadata": None, "values": {}, "status": None, "limit": limit, "offset": 0}
+    asked: Json = {"metadata": None, "values": {}, "status": None, "limit": limit, "offset": 0}
     return await services.gate.permit(who, "threads", "search", **asked)
 
 

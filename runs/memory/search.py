@@ -33,7 +33,7 @@ class Asker(NamedTuple):
     """A running thread with its own passages, and the user whose other threads it may reach."""
 
     thread: int
-    passages: Sequence[Passage]
+    passages: Sequence[Passage] | None
     user_key: str
     permit: Permit
 
@@ -79,19 +79,20 @@ async def _best_passages(
     sql, key = database.reader, asker.thread
     if (thread := await sql.one("SELECT * FROM threads WHERE id = ?", key)) is None:
         return []
-    if not await spans.follow_running(database, thread, asker.passages):
-        raise Overtaken
+    if asker.passages is None:
+        await _follow(spans.follow_stored(database, ("id = ?", [key])))
+    else:
+        await _follow(spans.follow_running(database, thread, asker.passages))
     whole: list[Row] = []
     if asker.user_key != NOBODY:
         theirs = f"owner = ? AND user_key = ? AND {sql.project.sees}"
         whose: list[object] = [asker.permit.owner, asker.user_key]
         # Spelt out, so that the database uses its index of users' changed threads.
         others = f"{theirs} AND user_key <> '' AND id <> ?", [*whose, key]
-        if not await spans.follow_stored(database, others):
-            raise Overtaken
+        await _follow(spans.follow_stored(database, others))
         whole = await _segments(database, (theirs, whose), (theirs, whose))
     shared: list[Row] = []
-    if asker.passages and not thread["user_key"] == asker.user_key != NOBODY:
+    if not thread["user_key"] == asker.user_key != NOBODY:
         holding = "id IN (SELECT segment FROM spans WHERE thread = ?)"
         shared = await _segments(database, ("thread = ?", [key]), (holding, [key]))
     if not (scored := await _score(sql, terms, whole, shared, [key])):
@@ -105,8 +106,7 @@ async def _best_threads(
 ) -> list[FoundPassage]:
     sql = database.reader
     test, values = await thread_search.where(sql, permit, None, None, needs_all=True)
-    if not await spans.follow_stored(database, (test, values)):
-        raise Overtaken
+    await _follow(spans.follow_stored(database, (test, values)))
     users = f"user_key IN (SELECT user_key FROM threads WHERE {test})"
     reach = f"owner = ? AND {sql.project.sees} AND {users}", [permit.owner, *values]
     segments = await _segments(database, reach, reach)
@@ -116,6 +116,11 @@ async def _best_threads(
     places = ranking.best(scored.scores, len(scored.scores))
     firsts = np.unique(scored.threads[places], return_index=True)[1]
     return await _fetch(sql, scored, places[np.sort(firsts)[:limit]])
+
+
+async def _follow(work: Awaitable[bool]) -> None:
+    if not await work:
+        raise Overtaken
 
 
 async def _segments(database: Database, of_spans: Sql, of_segments: Sql) -> list[Row]:

@@ -35,8 +35,11 @@ class LentMemory(Protocol):
     async def first_notes(self) -> list[Note]:
         """The notes as the run first found them, so that its prompts all start alike."""
 
-    async def search(self, own: Sequence[Passage], query: str, limit: int) -> list[Passage]:
-        """The best of this thread's passages, and of those in the user's other threads."""
+    async def search(self, own: Sequence[Passage] | None, query: str, limit: int) -> list[Passage]:
+        """The best of this thread's passages, and of those in the user's other threads.
+
+        With None for `own`, the thread's stored messages are searched.
+        """
 
 
 current_memory: ContextVar[LentMemory | None] = ContextVar("current_memory", default=None)

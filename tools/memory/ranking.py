@@ -17,9 +17,13 @@ Scores = NDArray[np.float64]
 
 BLOCK_PASSAGES = 2**16
 MOST_TERMS = 100
-SATURATION, LENGTH_WEIGHT = 1.2, 0.4
-FROM_BEFORE, FROM_AFTER = (0.5, 0.25), (0.5, 0.25)
-"""The share that a passage gains of the scores one and two places away."""
+START_LETTERS = 4
+SATURATION, LENGTH_WEIGHT = 0.9, 0.4
+SHARPNESS = 1.4
+"""Above 1, one good match counts for more than several weak ones in a row."""
+
+FROM_BEFORE, FROM_AFTER = (0.6, 0.4, 0.2, 0.1), (0.4, 0.3, 0.15, 0.1)
+"""The share that a passage gains of the scores one, two, three and four places away."""
 
 _POSTING = np.dtype([("place", "<u2"), ("count", "u1")])
 _pack_posting = struct.Struct("<HB").pack
@@ -36,7 +40,7 @@ def index_block(texts: Iterable[str]) -> IndexBlock:
     postings: defaultdict[str, list[bytes]] = defaultdict(list)
     lengths = []
     for place, text in enumerate(texts):
-        found = terms(text)
+        found = _with_starts(terms(text))
         lengths.append(len(found))
         for term, count in Counter(found).items():
             postings[term].append(_pack_posting(place, min(count, 255)))
@@ -45,7 +49,13 @@ def index_block(texts: Iterable[str]) -> IndexBlock:
 
 
 def query_terms(query: str) -> list[str]:
-    return list(dict.fromkeys(terms(query)))[:MOST_TERMS]
+    return list(dict.fromkeys(_with_starts(terms(query))))[:MOST_TERMS]
+
+
+def _with_starts(found: list[str]) -> list[str]:
+    """A word's first letters join what its stem keeps apart, as in "allergy" and "allergic"."""
+    words = (term for term in found if len(term) >= START_LETTERS and term.isalpha())
+    return found + [f"{word[:START_LETTERS]}*" for word in words]
 
 
 def score(wanted: Sequence[str], blocks: Sequence[IndexBlock], chosen: Numbers) -> Scores:
@@ -70,6 +80,7 @@ def score(wanted: Sequence[str], blocks: Sequence[IndexBlock], chosen: Numbers) 
 
 def spread(scores: Scores, threads: Numbers) -> Scores:
     """An answer seldom repeats its question's words, so a passage gains from its neighbours."""
+    scores = scores**SHARPNESS
     total = scores.copy()
     for gap, (before, after) in enumerate(zip(FROM_BEFORE, FROM_AFTER, strict=True), 1):
         is_near = threads[gap:] == threads[:-gap]

@@ -2,9 +2,10 @@
 
 import asyncio
 from bisect import bisect
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
-from itertools import accumulate
+from itertools import accumulate, groupby
+from operator import itemgetter
 from zoneinfo import ZoneInfo
 
 from langchain_core.messages import BaseMessage
@@ -39,11 +40,12 @@ def make_tool(settings: Settings) -> Tool:
             raise ToolError("The query has only very common words: name the subject.")
         own, memory = passages_of(_earlier_turns()), current_memory.get()
         if memory:
-            found = await memory.search(own, query, MOST_PASSAGES)
+            found = await memory.search(
+                None if _is_inner() and not own else own, query, MOST_PASSAGES
+            )
         else:
             found = await asyncio.to_thread(search_among, own, query, MOST_PASSAGES)
-        lines = list(dict.fromkeys(map(_line, found)))
-        if not lines:
+        if not (lines := list(_lines(found))):
             return {"said": [], "note": NOTHING}
         return {"said": _fitting(lines, min(RESULT_BYTES, settings.tool_result_chars))}
 
@@ -62,16 +64,28 @@ def _earlier_turns() -> Sequence[BaseMessage]:
     return messages[: len(messages) - len(latest_turn(messages))]
 
 
-def _line(passage: Passage) -> str:
-    line = f"{passage.role}: {passage.text}"
-    if not passage.said_at:
-        return line
+def _is_inner() -> bool:
+    """Whether the agent runs inside another graph, which may hand it only a question."""
+    return "|" in get_config()["configurable"]["checkpoint_ns"]
+
+
+def _lines(found: Sequence[Passage]) -> Iterator[str]:
+    """A day is named only where it changes, which leaves more room for what was said."""
     zone = ZoneInfo(name) if (name := current_zone.get()) else None
-    return f"{datetime.fromisoformat(passage.said_at).astimezone(zone).date()} {line}"
+    dated = (
+        (time and datetime.fromisoformat(time).astimezone(zone).date(), f"{role}: {text}")
+        for role, text, time in found
+    )
+    for day, some in groupby(dict.fromkeys(dated), itemgetter(0)):
+        if day:
+            yield f"On {day}:"
+        yield from map(itemgetter(1), some)
 
 
 def _fitting(lines: Sequence[str], room_bytes: int) -> list[str]:
-    """The first lines, and at least the start of one."""
+    """The first lines, and at least the start of the best passage."""
     room_bytes -= size_of({"said": []})
     sizes = accumulate(size_of(line) + len(line.encode()) - len(line) + 2 for line in lines)
-    return [*lines[: bisect(list(sizes), room_bytes)]] or [start_of(lines[0], room_bytes)]
+    if (count := bisect(list(sizes), room_bytes)) < 2:
+        return [start_of(line, room_bytes // 2 - 2) for line in lines[:2]]
+    return [*lines[:count]]
