@@ -1,6 +1,16 @@
 import shutil
+from contextlib import ExitStack
+from types import SimpleNamespace
 
+import httpx
 import pytest
+from fastapi import FastAPI
+
+from stepwell.api.app import create_app
+from stepwell.settings import Settings
+from tests.support.model import ModelServer
+from tests.support.server import serving
+from tests.support.services import SERPAPI_KEY, Services
 
 CHROMIUM_FLAGS = [
     "--disable-background-networking",
@@ -11,9 +21,9 @@ CHROMIUM_FLAGS = [
 ]
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
-    """Module scope: Playwright keeps an event loop running, which async tests cannot share."""
+    """No wider scope: Playwright keeps an event loop running, which async tests cannot share."""
     api = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
     path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
     if not path:
@@ -23,3 +33,75 @@ def browser():
         browser = playwright.chromium.launch(executable_path=path, args=CHROMIUM_FLAGS)
         yield browser
         browser.close()
+
+
+@pytest.fixture(scope="package")
+def site(tmp_path_factory):
+    """A real server, mounted under a prefix. `api` is another client with the page's key."""
+    from tests.console.driving import KEY
+
+    folder = tmp_path_factory.mktemp("console")
+    (files := folder / "me").mkdir()
+    with ModelServer() as model, Services() as services:
+        urls = ("serpapi_url", "geocoding_url", "weather_url", "wikipedia_url", "fishbase_url")
+        settings = Settings(
+            home=folder / "home",
+            workspace=folder,
+            model_url=model.url,
+            api_keys={"me": KEY, "you": f"other-{KEY}", "many": f"many-{KEY}"},
+            serpapi_api_key=SERPAPI_KEY,
+            **dict.fromkeys(urls, services.url),
+        )
+        app = create_app(settings)
+        host = FastAPI(lifespan=app.lifespan)
+        host.mount("/agent", app)
+        with serving(host) as root:
+            url = f"{root}/agent/"
+            with httpx.Client(base_url=url, headers={"x-api-key": KEY}, timeout=30) as api:
+                yield SimpleNamespace(url=url, api=api, model=model, services=services, files=files)
+
+
+def signed_in(browser, site, key=None, **options):
+    from tests.console.driving import KEY, enter_key, expect
+
+    page = browser.new_page(**{"locale": "en-GB", "timezone_id": "Asia/Shanghai", **options})
+    page.goto(site.url)
+    enter_key(page, key or KEY)
+    expect(page.locator("#graph-choice")).to_have_value("agent")
+    return page
+
+
+@pytest.fixture(scope="package")
+def tab(browser, site):
+    """One tab for all tests, since a new one costs more than most of them do."""
+    with signed_in(browser, site, permissions=["clipboard-read", "clipboard-write"]) as page:
+        yield page
+
+
+@pytest.fixture
+def page(tab, site):
+    """Fails a test in which a script fails, the policy is broken, or a request leaves the site."""
+    from tests.console.driving import new_thread
+
+    faults = []
+    listeners = {
+        "pageerror": lambda fault: faults.append(fault),
+        "console": lambda note: "Security Policy" in note.text and faults.append(note.text),
+        "request": lambda sent: sent.url.startswith((site.url, "blob:")) or faults.append(sent.url),
+    }
+    for event, listener in listeners.items():
+        tab.on(event, listener)
+    new_thread(tab)
+    yield tab
+    tab.unroute_all(behavior="ignoreErrors")
+    tab.context.set_offline(False)
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
+    assert not faults
+
+
+@pytest.fixture
+def visit(browser, site):
+    """Opens a page of its own, with another key or other options."""
+    with ExitStack() as pages:
+        yield lambda **options: pages.enter_context(signed_in(browser, site, **options))

@@ -34,20 +34,27 @@ export function link(address, ...children) {
 export const exact = (text) =>
   text.replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, (mark) => `\\u{${mark.codePointAt(0).toString(16)}}`);
 
+/** Sets a node's text only if it differs, which leaves a selection in it alone. */
+export function setText(node, text) {
+  if (node.textContent !== text) node.textContent = text;
+}
+
 const drawn = new WeakMap();
 
 /**
- * Makes the parent's children match `items`, each `{key, shows, build}`. An item is built again
+ * Makes the parent's children match `items`, each `{key, shows, build, update}`. An item is touched
  * only when what it `shows` changes, so the others keep their focus, selection and typed text.
+ * It is then built again, unless it has an `update(node)`, which also follows each `build()`.
  */
 export function reconcile(parent, items) {
   const before = drawn.get(parent) ?? new Map();
   const after = new Map();
-  for (const { key, shows, build } of items.filter(Boolean)) {
+  for (const { key, shows, build, update } of items.filter(Boolean)) {
     const version = JSON.stringify([document.documentElement.lang, shows]);
     const old = before.get(key);
-    const node = old?.version === version ? old.node : build();
-    if (old?.node.open) node.open = true;
+    const node = old && (update || old.version === version) ? old.node : build();
+    if (old?.version !== version) update?.(node);
+    if (old?.node.open && old.node !== node) node.open = true;
     after.set(key, { version, node });
   }
   for (const [key, { node }] of before) if (after.get(key)?.node !== node) node.remove();
@@ -58,3 +65,11 @@ export function reconcile(parent, items) {
   }
   drawn.set(parent, after);
 }
+
+/** An item whose element stays, while its children follow `items()`. */
+export const group = (key, shows, build, items) => ({
+  key,
+  shows,
+  build,
+  update: (node) => reconcile(node, items()),
+});

@@ -2,6 +2,9 @@
 
 const ROOT = new URL("../", import.meta.url);
 const KEY_ITEM = "stepwell.key";
+const REPLY_MILLISECONDS = 60_000;
+// A stream that is alive sends a comment every five seconds.
+const SILENCE_MILLISECONDS = 20_000;
 
 /** A request that failed. Status 0 means that the server could not be reached. */
 export class ServerError extends Error {
@@ -9,7 +12,14 @@ export class ServerError extends Error {
     super(message);
     this.status = status;
   }
+
+  /** Whether the server, or a proxy before it, says that it is away. */
+  get isAway() {
+    return [0, 502, 503, 504].includes(this.status);
+  }
 }
+
+export const threadPath = (threadId) => `threads/${encodeURIComponent(threadId)}`;
 
 const storedKey = () => sessionStorage.getItem(KEY_ITEM) ?? "";
 // A page speaks for one key all its life.
@@ -22,14 +32,13 @@ export const setKey = (next) => sessionStorage.setItem(KEY_ITEM, next);
 // The project's own `auth` may read either header, and a key works as both.
 const credentials = key ? { authorization: `Bearer ${key}`, "x-api-key": key } : {};
 
-async function send(method, path, { body, headers }) {
+async function send(method, path, { body, headers, signal }) {
   const response = await fetch(new URL(path, ROOT), {
     method,
+    signal,
     headers: { "content-type": "application/json", ...credentials, ...headers },
     body: body && JSON.stringify(body),
-  }).catch((error) => {
-    throw new ServerError(0, error.message);
-  });
+  }).catch(lost);
   if (response.ok) return response;
   const { detail, message, error } = await response.json().catch(() => ({}));
   const reason = detail ?? message ?? error?.message ?? `HTTP ${response.status}`;
@@ -39,31 +48,47 @@ async function send(method, path, { body, headers }) {
   );
 }
 
-export async function request(method, path, body) {
-  const text = await (await send(method, path, { body })).text();
+function lost(error) {
+  throw new ServerError(0, error.message);
+}
+
+export async function request(method, path, body, signal) {
+  const signals = [AbortSignal.timeout(REPLY_MILLISECONDS), signal].filter(Boolean);
+  const response = await send(method, path, { body, signal: AbortSignal.any(signals) });
+  const text = await response.text().catch(lost);
+  signal?.throwIfAborted();
   return text ? JSON.parse(text) : null;
 }
 
-/** Yields a stream's events as `{id, event, data}`. The signal ends the reading, never the request. */
-export async function* events(method, path, options, signal) {
-  const response = await send(method, path, options);
-  const reader = response.body.pipeThrough(new TextDecoderStream(), { signal }).getReader();
+/** Yields a stream's events as `{id, event, data}`. */
+export async function* events(path, headers, signal) {
   let fields = {};
+  for await (const line of lines(path, headers, signal)) {
+    signal.throwIfAborted();
+    const [, name, text] = line.match(/^(id|event|data): ?([^\r]*)/) ?? [];
+    if (name) fields[name] = (fields[name] ?? "") + text;
+    if (line.trim()) continue;
+    if (fields.event) yield { ...fields, data: JSON.parse(fields.data || "null") };
+    fields = {};
+  }
+}
+
+async function* lines(path, headers, signal) {
+  const silence = new AbortController();
+  const inTime = (promise) => {
+    const timer = setTimeout(() => silence.abort(), SILENCE_MILLISECONDS);
+    return promise.finally(() => clearTimeout(timer));
+  };
+  const options = { headers, signal: AbortSignal.any([signal, silence.signal]) };
+  const response = await inTime(send("GET", path, options));
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let unfinished = "";
   for (;;) {
-    const { done, value } = await reader.read().catch((error) => {
-      throw new ServerError(0, error.message);
-    });
+    const { done, value } = await inTime(reader.read().catch(lost));
     if (done) return;
-    const lines = value.split("\n");
-    lines[0] = unfinished + lines[0];
-    unfinished = lines.pop();
-    for (const line of lines) {
-      const [, name, text] = line.match(/^(id|event|data): ?([^\r]*)/) ?? [];
-      if (name) fields[name] = (fields[name] ?? "") + text;
-      if (line.trim()) continue;
-      if (fields.event) yield { ...fields, data: JSON.parse(fields.data || "null") };
-      fields = {};
-    }
+    const some = value.split("\n");
+    some[0] = unfinished + some[0];
+    unfinished = some.pop();
+    yield* some;
   }
 }

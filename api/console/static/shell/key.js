@@ -1,9 +1,9 @@
 // The dialog in which the server's API key is entered.
 
-import { byId } from "./dom.js";
+import { byId } from "../dom.js";
 import { closeDrawers } from "./drawers.js";
-import { hasKey, setKey } from "./server.js";
-import { say } from "./strings.js";
+import { hasKey, setKey } from "../server.js";
+import { say } from "../strings.js";
 
 export function watchKeyDialog(onKey) {
   byId("open-key").onclick = () => show("");

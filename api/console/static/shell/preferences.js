@@ -1,7 +1,7 @@
 // Language and theme. Each follows the browser until the user chooses.
 
-import { byId } from "./dom.js";
-import { say } from "./strings.js";
+import { byId } from "../dom.js";
+import { say } from "../strings.js";
 
 const root = document.documentElement;
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");

@@ -1,23 +1,34 @@
 // A tool call: one line that opens to show its arguments and its result.
 
-import { exact, html } from "./dom.js";
-import { spell, textOf } from "./messages.js";
-import { say } from "./strings.js";
+import { exact, html } from "../dom.js";
+import { spell, textOf } from "../state/messages.js";
+import { say } from "../strings.js";
 
 const PREVIEW_CHARS = 200;
+const SHORT_LINES = 4;
 
 export function argumentList(args) {
-  const rows = Object.entries(args).map(([name, value]) => [
-    html("dt", {}, exact(name)),
-    html("dd", {}, html("pre", {}, exact(spell(value)))),
-  ]);
+  const rows = Object.entries(args).map(([name, value]) => {
+    const text = spell(value);
+    const lines = text.split("\n").length;
+    // A long value scrolls, and its reader must know that there is more.
+    const isLong = lines > SHORT_LINES || text.length > PREVIEW_CHARS;
+    const size = isLong && ` · ${say("size", { lines, characters: text.length })}`;
+    const shown = html("pre", { class: isLong && "long", tabindex: isLong && 0 }, exact(text));
+    return [html("dt", {}, exact(name), size), html("dd", {}, shown)];
+  });
   return html("dl", {}, rows);
 }
 
-export function callCard(call, result, isRunning) {
+function statusOf(result) {
+  if (result.status !== "error") return "done";
+  return ["declined", "refused", "stopped"].find((flag) => result.artifact?.[flag]) ?? "failed";
+}
+
+/** `open` is the status of a call that has no result. */
+export function callCard(call, result, open) {
   const args = result?.artifact?.args ?? call.args ?? {};
-  const open = isRunning ? "running" : "waiting";
-  const status = result ? (result.status === "error" ? "failed" : "done") : open;
+  const status = result ? statusOf(result) : open;
   const preview = Object.values(args).map(spell).join(", ").slice(0, PREVIEW_CHARS);
   return html(
     "details",

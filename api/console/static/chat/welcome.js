@@ -1,7 +1,7 @@
 // What an empty thread shows: questions to try, or how to set up a model.
 
-import { button, html } from "./dom.js";
-import { say } from "./strings.js";
+import { button, html } from "../dom.js";
+import { say } from "../strings.js";
 
 const WAYS = {
   deepseek: "DEEPSEEK_API_KEY=sk-...",

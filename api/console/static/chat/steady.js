@@ -1,9 +1,9 @@
 // Keeps a press that was meant for something else from answering a card.
 
-import { byId } from "./dom.js";
+import { byId } from "../dom.js";
 
 // Longer than the gap in a double click.
-const MOMENT_MILLISECONDS = 600;
+export const MOMENT_MILLISECONDS = 600;
 
 let timer = null;
 let wasPressedEarly = false;
