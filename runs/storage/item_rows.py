@@ -4,9 +4,13 @@ import json
 from typing import Any, NamedTuple, NoReturn
 
 from stepwell.runs.errors import Invalid
-from stepwell.runs.storage.database import Reader, Row
+from stepwell.runs.storage.database import LightRows, Reader, Row
 from stepwell.runs.storage.values.codec import Decoder, pack_whole
 from stepwell.runs.to_json import as_text
+
+ITEMS = LightRows(
+    "items", "id, namespace, key, created_at, updated_at, ttl_minutes", "value", "exact"
+)
 
 
 class Scope(NamedTuple):

@@ -152,13 +152,17 @@ class Writer:
         self.submit(urgent=False)
 
     @property
+    def is_open(self) -> bool:
+        return not (self.error or self._closed)
+
+    @property
     def backlog_bytes(self) -> int:
         """What the events that wait for a commit hold in memory."""
         return self._packer.waiting_bytes
 
     def submit(self, *, urgent: bool = True) -> Batch:
         """Ask for a commit of the open batch, and return it."""
-        if self.error or self._closed:
+        if not self.is_open:
             self.batch.error = self.error or Superseded()
             self.batch.done.set()
         else:

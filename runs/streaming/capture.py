@@ -5,10 +5,10 @@ two would leave a hole in the log. This joins LangGraph the way a parent graph d
 each event into the same commit as the write that it announces.
 """
 
-import asyncio
 import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import orjson
@@ -31,9 +31,12 @@ from stepwell.runs.records import Json, RunSpec
 from stepwell.runs.storage.journal import Writer
 from stepwell.runs.streaming import modes
 from stepwell.runs.streaming.modes import Namespace
+from stepwell.runs.streaming.pace import Pace
 from stepwell.runs.to_json import dumps, simplify
 
 _PLAIN_MODES: set[StreamMode] = {"tasks", "checkpoints", "debug", "custom"}
+_CHUNK_BYTES = 2048
+"""About what a chunk holds in memory, besides its data."""
 
 
 class _RootOnly:
@@ -76,7 +79,7 @@ class Capture:
         self._modes = frozenset(spec.stream_mode)
         self._writer = writer
         self._redact = redact
-        self._loop = asyncio.get_running_loop()
+        self._pace = Pace(writer)
         self._thread = threading.get_ident()
         self._text: _Text | None = None
         self._last_message_id: str | None = None
@@ -107,13 +110,19 @@ class Capture:
         if "custom" in self._modes:
             ns = tuple(get_config()["configurable"]["checkpoint_ns"].split("|")[:-1])
             # Serialised now: a node in a thread may change it before the loop gets to it.
-            self.catch((ns, "custom", orjson.Fragment(dumps(data, self._simplify))))
+            text = dumps(data, self._simplify)
+            self._pace.check()
+            self.catch((ns, "custom", orjson.Fragment(text)), len(text))
 
-    def catch(self, chunk: tuple[Namespace, str, Any]) -> None:
+    def catch(self, chunk: tuple[Namespace, str, Any], size: int = 0) -> None:
         """Take one of LangGraph's stream chunks, from any thread."""
         if threading.get_ident() != self._thread:
-            self._loop.call_soon_threadsafe(self.catch, chunk)
-            return
+            self._pace.from_thread(partial(self._take, chunk), size + _CHUNK_BYTES)
+        else:
+            self._take(chunk)
+            self._pace.hold_task()
+
+    def _take(self, chunk: tuple[Namespace, str, Any]) -> None:
         ns, mode, data = chunk
         self._observe(ns, mode, data)
         if ns and not self._spec.stream_subgraphs:

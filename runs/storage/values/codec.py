@@ -257,8 +257,9 @@ class Encoder(_Packer):
             shaped = super()._shape_dict(value)
         return shaped if len(data := self._pack(shaped)) <= LONG_BYTES else self._keep(PART, data)
 
-    def _shape_item(self, item: object) -> object:
-        shaped = self._shape(item)
+    def _shape_item(self, item: Any) -> object:
+        is_record = type(item) is dict and len(item) < BLOCK_KEYS
+        shaped = _Packer._shape_dict(self, item) if is_record else self._shape(item)
         if type(shaped) is dict and len(data := self._pack(shaped)) > INLINE_BYTES:
             return self._keep(PART, data)
         return shaped

@@ -31,7 +31,7 @@ def _long_strings(text: bytes) -> Iterator[tuple[int, int]]:
     at = quotes = 0
     while (end := plain.find(b'"', at + LONG_BYTES)) > 0:
         start = plain.rfind(b'"', 0, end)
-        quotes += plain.count(b'"', at, end)
+        quotes += plain.count(b'"', at, start + 1)
         if quotes % 2 and end - start > LONG_BYTES:
             yield start, end + 1
         at = end
