@@ -2,13 +2,13 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from langgraph.store.base import BaseStore
+from langgraph.store.base import SearchItem, SearchOp
 
 from stepwell.errors import SettingsError
 from stepwell.runs import projects
@@ -215,8 +215,15 @@ class Engine:
         await self._firing.fire_due()
         return await upkeep.seconds_to_next_start(self._services, began)
 
-    def store(self, who: Who) -> BaseStore:
+    def store(self, who: Who) -> GatedStore:
         return GatedStore(self._services.gate, who, self._services.store)
+
+    async def search_store(self, who: Who, op: SearchOp) -> AsyncGenerator[SearchItem]:
+        """Like the store's `asearch`, with one item in memory at a time."""
+        owner, allowed = await self.store(who).allow(op)
+        assert isinstance(allowed, SearchOp)
+        async for item in self._stores(owner).stream_search(allowed):
+            yield item
 
     async def drain(self) -> None:
         """Start no more runs and let those under way finish; then fail the open streams.

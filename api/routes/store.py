@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
-from langgraph.store.base import NOT_PROVIDED
+from langgraph.store.base import NOT_PROVIDED, SearchOp
 from pydantic import Field
 from typing_extensions import TypedDict
 
@@ -20,7 +20,7 @@ from stepwell.api.http.fields import (
     Text,
     examples,
 )
-from stepwell.api.http.replies import JsonReply
+from stepwell.api.http.replies import JsonReply, list_reply
 from stepwell.runs.records import Json
 
 router = APIRouter(prefix="/store", tags=["Store"])
@@ -112,9 +112,14 @@ async def delete_item(body: ItemAddress, caller: Caller) -> None:
 @router.post("/items/search", response_model=Items)
 async def search_items(body: ItemSearch, caller: Caller) -> Response:
     """Find the items under a namespace."""
-    options = body.model_dump(include={"query", "filter", "limit", "offset", "refresh_ttl"})
-    items = await caller.engine.store(caller.owner).asearch(tuple(body.namespace_prefix), **options)
-    return JsonReply({"items": [item.dict() for item in items]})
+    usual = (caller.engine.store(caller.owner).ttl_config or {}).get("refresh_on_read", True)
+    search = SearchOp(
+        tuple(body.namespace_prefix),
+        refresh_ttl=usual if body.refresh_ttl is None else body.refresh_ttl,
+        **body.model_dump(include={"query", "filter", "limit", "offset"}),
+    )
+    items = caller.engine.search_store(caller.owner, search)
+    return await list_reply((item.dict() async for item in items), key="items")
 
 
 @router.post("/namespaces", response_model=Namespaces)

@@ -55,7 +55,7 @@ async def liveness(request: Request, check_db: bool = False) -> Health:
 
 @router.get("/ready")
 async def readiness(request: Request) -> Health:
-    """Whether to send work here: 503 while the database is out of reach, or the server drains."""
+    """Whether to send work here: 503 while the database is away or full, or the server drains."""
     await (await engine_of(request)).check_ready()
     return {"ok": True}
 

@@ -35,7 +35,7 @@ class GatedStore(BaseStore):
         raise NotImplementedError("Handlers are async: use the store's async methods.")
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
-        allowed = [await self._allow(op) for op in ops]
+        allowed = [await self.allow(op) for op in ops]
         results: list[Result] = []
         # Puts that stay together share a commit, and a call to the embedder.
         for owner, some in groupby(allowed, itemgetter(0)):
@@ -48,7 +48,7 @@ class GatedStore(BaseStore):
             _warn_of_filters()
         return permit
 
-    async def _allow(self, op: Op) -> tuple[str, Op]:
+    async def allow(self, op: Op) -> tuple[str, Op]:
         """The owner to ask, and the operation as the handler left it."""
         if isinstance(op, ListNamespacesOp):
             return await self._allow_listing(op)

@@ -7,13 +7,14 @@ asyncio lets `SystemExit` and `KeyboardInterrupt` out of any task and through th
 import asyncio
 import os
 import threading
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 
 from stepwell.runs.execution.delivery.shares import Shares
+from stepwell.runs.streaming.pace import paced
 from stepwell.scope import current_owner
 
 T = TypeVar("T")
@@ -34,7 +35,7 @@ class Exited(RuntimeError):
     """Stands for its cause, which is no `Exception`. LangGraph does not retry a `RuntimeError`."""
 
 
-async def without_exit(work: Coroutine[object, None, T]) -> T:
+async def without_exit(work: Awaitable[T]) -> T:
     """Await a graph's code, and turn whatever would end the process into an ordinary error."""
     try:
         return await work
@@ -71,7 +72,7 @@ class _Tasks:
         run_tasks = _current.get() if context is None else context.get(_current)
         if run_tasks is None or not asyncio.iscoroutine(work):
             return self._inner(loop, work, **named)
-        task = self._inner(loop, without_exit(work), **named)
+        task = self._inner(loop, without_exit(paced(work)), **named)
         # A task that is cancelled before its first step never reaches the work.
         task.add_done_callback(lambda _: work.close())
         return task

@@ -11,7 +11,7 @@ from typing import Any
 from stepwell.runs.errors import Invalid
 from stepwell.runs.records import Json
 from stepwell.runs.storage.database import Reader, Row
-from stepwell.runs.storage.item_rows import Scope
+from stepwell.runs.storage.item_rows import ITEMS, Scope
 from stepwell.runs.to_json import as_text, jsonable
 
 SCAN_ROWS = 2000
@@ -49,24 +49,33 @@ class ItemFilter:
             scope = scope.where("strpos(value, ?) > 0", as_text({key: item})[1:-1])
         return scope
 
-    async def passing(self, rows: list[Row]) -> list[Row]:
-        def select() -> list[Row]:
-            return [row for row in rows if _passes(json.loads(row["value"]), self._wanted)]
+    async def passing(self, sql: Reader, rows: list[Row]) -> list[Row]:
+        """Of rows with the columns of `ITEMS`. The large ones are read one at a time."""
 
-        return await asyncio.to_thread(select) if self._wanted and rows else rows
+        def select(some: list[Row]) -> set[int]:
+            return {row["id"] for row in some if _passes(json.loads(row["value"]), self._wanted)}
+
+        if not (self._wanted and rows):
+            return rows
+        passed = await asyncio.to_thread(select, [row for row in rows if not row["is_cut"]])
+        for row in rows:
+            if row["is_cut"] and (whole := await ITEMS.whole(sql, row)):
+                passed |= await asyncio.to_thread(select, [whole])
+        return [row for row in rows if row["id"] in passed]
 
     async def find(
         self, sql: Reader, scope: Scope, order: str, offset: int, limit: int
     ) -> list[Row]:
         scope = self.narrow(scope)
-        query = f"SELECT * FROM items WHERE {scope.test} ORDER BY {order} LIMIT ? OFFSET ?"
+        listed = f"SELECT {ITEMS.columns} FROM items WHERE {scope.test}"
+        query = f"{listed} ORDER BY {order} LIMIT ? OFFSET ?"
         if not self._wanted:
             return await sql.all(query, *scope.values, limit, offset)
         found: list[Row] = []
         start = 0
         while len(found) < offset + limit:
             rows = await sql.all(query, *scope.values, SCAN_ROWS, start)
-            found += await self.passing(rows)
+            found += await self.passing(sql, rows)
             start += SCAN_ROWS
             if len(rows) < SCAN_ROWS:
                 break

@@ -1,7 +1,7 @@
 """LangGraph's long-term store, for one owner in one project."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -31,6 +31,7 @@ from stepwell.runs.resources.sections import IndexSection, StorageSections
 from stepwell.runs.storage.checkpointer import wait_from_thread
 from stepwell.runs.storage.database import Database, Row, Transaction
 from stepwell.runs.storage.item_rows import (
+    ITEMS,
     Scope,
     decode_value,
     encode_value,
@@ -150,7 +151,7 @@ class Store(BaseStore):
         if isinstance(op, GetOp):
             return await self._get(op)
         if isinstance(op, SearchOp):
-            return await self._search(op)
+            return [item async for item in self.stream_search(op)]
         return await self._namespaces(op) if isinstance(op, ListNamespacesOp) else None
 
     async def _put(self, puts: list[_Put]) -> None:
@@ -169,7 +170,8 @@ class Store(BaseStore):
                     )
                     await index.attach(sql, item, vectors[number])
 
-        await self._database.write(work)
+        only_deletes = all(put.value is None for put in puts)
+        await (self._database.erase if only_deletes else self._database.write)(work)
 
     async def _write(self, sql: Transaction, put: _Put) -> None:
         place, project, now = (self._owner, put.namespace, put.key), sql.project, timestamp()
@@ -190,7 +192,9 @@ class Store(BaseStore):
             await self._refresh(rows)
         return Item(**self._fields(rows[0])) if rows else None
 
-    async def _search(self, op: SearchOp) -> list[SearchItem]:
+    async def stream_search(self, op: SearchOp) -> AsyncGenerator[SearchItem]:
+        """The results of a search, each read when its turn comes."""
+        _valid(op)
         if min(op.limit, op.offset) < 0:
             raise Invalid("A search's limit and offset cannot be negative.")
         wanted, index, backlog = ItemFilter(op.filter), self._shared.index, self._shared.backlog
@@ -207,7 +211,9 @@ class Store(BaseStore):
             found = [(row, None) for row in rows]
         if op.refresh_ttl:
             await self._refresh([row for row, _ in found])
-        return [SearchItem(**self._fields(row), score=score) for row, score in found]
+        for listed, score in found:
+            if row := await ITEMS.whole(self._database.reader, listed):
+                yield SearchItem(**self._fields(row), score=score)
 
     def _fields(self, row: Row) -> Json:
         same = {name: row[name] for name in ("key", "created_at", "updated_at")}

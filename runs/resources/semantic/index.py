@@ -20,7 +20,7 @@ from stepwell.runs.resources.sections import IndexSection
 from stepwell.runs.resources.semantic.embedder import STORED_TYPE, Embedder, Vectors
 from stepwell.runs.resources.semantic.scores import Scored, Scorer
 from stepwell.runs.storage.database import Database, Row, Transaction
-from stepwell.runs.storage.item_rows import Scope
+from stepwell.runs.storage.item_rows import ITEMS, Scope
 from stepwell.runs.storage.project import key_of
 from stepwell.runs.storage.sqlite import Sqlite
 
@@ -150,8 +150,9 @@ class SemanticIndex:
         self, scope: Scope, wanted: ItemFilter, scored: Scored
     ) -> list[tuple[Row, float]]:
         ids, scope = scored[0].tolist(), wanted.narrow(scope)
-        rows = await self._database.scanner.all(f"SELECT * FROM {scope.listed}", ids, *scope.values)
-        by_id = {row["id"]: row for row in await wanted.passing(rows)}
+        sql = self._database.scanner
+        rows = await sql.all(f"SELECT {ITEMS.columns} FROM {scope.listed}", ids, *scope.values)
+        by_id = {row["id"]: row for row in await wanted.passing(sql, rows)}
         pairs = zip(ids, scored[1].tolist(), strict=True)
         return [(by_id[item], score) for item, score in pairs if item in by_id]
 
