@@ -1,6 +1,8 @@
 """Storage for one thread"""
 
 import asyncio
+import base64
+import random
 
 from benchmarks.speed.environments import PEERS
 from benchmarks.speed.errors import Failure
@@ -8,10 +10,12 @@ from benchmarks.speed.load import together
 from benchmarks.speed.tables import Row, at_most, comparison, limit
 
 SHORT_RETENTION = {"STEPWELL_EVENT_RETENTION_SECONDS": "1"}
+LARGE_TURNS, LARGE_BYTES = 10, 10**6
 
 ROWS = [
     Row("stored_mb", "Stored for {turns} turns, events expired (MB)", at_most(0.1)),
     Row("doubling", "Growth when the turns double (linear is 2)", limit(2.2)),
+    Row("large", "Stored for ten streamed turns of 1 MB, against their content", limit(3)),
 ]
 
 
@@ -20,6 +24,9 @@ async def measure(lab, sheet):
         with sheet.attempt(name, "thread"):
             async with lab.started(name, "react") as server:
                 sheet.add(name, await _grow_thread(server, lab.sizes.turns))
+        with sheet.attempt(name, "large turns"):
+            async with lab.started(name, "react") as server:
+                sheet.add(name, {"large": await _send_images(server)})
 
     await together(map(on, lab.among(["stepwell", *PEERS])))
 
@@ -41,6 +48,25 @@ async def _grow_thread(server, turns):
         sizes.append(await settled_megabytes(server) - empty)
     half, whole = sizes
     return {"stored_mb": whole} | ({"doubling": whole / half} if half else {})
+
+
+async def _send_images(server):
+    """In the default stream mode, and measured while the events are still kept."""
+    thread = await server.new_thread()
+    await server.stop()
+    empty = await server.stored_megabytes()
+    await server.start()
+    for turn in range(LARGE_TURNS):
+        pixels = base64.b64encode(random.Random(turn).randbytes(LARGE_BYTES * 3 // 4)).decode()
+        content = [
+            {"type": "text", "text": server.lab.model.job(plan="chat").question},
+            {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{pixels}"}},
+        ]
+        order = server.order(content, stream_mode=["values"])
+        await server.client.request("POST", f"/threads/{thread}/runs/stream", order)
+    await check_length(server, thread, LARGE_TURNS)
+    await server.stop()
+    return (await server.stored_megabytes() - empty) * 1e6 / (LARGE_TURNS * LARGE_BYTES)
 
 
 async def check_length(server, thread, turns):
