@@ -12,6 +12,7 @@ from stepwell.cli.exits import ExitCode, UsageError
 from stepwell.cli.terminal import is_terminal, one_line, read_line, repair, tell, write, write_json
 
 if TYPE_CHECKING:
+    from stepwell.runs.memory.resource import ThreadMatch
     from stepwell.runs.records import Thread
 
 Limit = Annotated[int, typer.Option(min=1, max=10**6, metavar="N", help="How many.")]
@@ -54,6 +55,29 @@ def show(thread_id: ThreadId, as_json: AsJson = False, config: Config = None) ->
         write_json(jsonable(thread))
     else:
         write_transcript(thread)
+
+
+@threads.command()
+def search(
+    words: Annotated[list[str], typer.Argument(metavar="WORDS", help="What was said.")],
+    limit: Limit = 20,
+    as_json: AsJson = False,
+    config: Config = None,
+) -> None:
+    """Find threads by what was said in them, best first."""
+
+    async def find() -> list["ThreadMatch"]:
+        async with open_engine(config) as engine:
+            return await engine.memory.search(OWNER, repair(" ".join(words)), limit)
+
+    found = run_to_end(find())
+    if as_json:
+        write_json(found)
+    elif found:
+        rows = ((m["thread_id"], local_time(m["created_at"]), m["text"]) for m in found)
+        write_table(["THREAD", "SAID", "PASSAGE"], rows)
+    else:
+        tell("No thread holds those words.")
 
 
 @threads.command()

@@ -25,3 +25,17 @@ def test_delete_needs_a_yes_and_a_thread(stepwell, model):
     for command in (["show", "t"], ["delete", "t", "--yes"]):
         result = stepwell("threads", *command)
         assert result.code == 2 and "no thread t" in result.error
+
+
+def test_search_finds_what_either_side_said_until_it_is_deleted(stepwell, model):
+    model.script = ["Try the salted ducks.", "记住了。"]
+    stepwell("ask", "What to eat?", "--thread", "food")
+    stepwell("ask", "我对花生过敏", "--thread", "health")
+    [_, row] = stepwell("threads", "search", "Duck", "100%").out.splitlines()
+    assert row.startswith("food ") and row.endswith("Try the salted ducks.")
+    assert [m["thread_id"] for m in stepwell("threads", "search", "花生", "--json").json] == [
+        "health"
+    ]
+    stepwell("threads", "delete", "health", "--yes")
+    result = stepwell("threads", "search", "花生")
+    assert (result.code, result.out) == (0, "") and "No thread" in result.err
