@@ -10,8 +10,7 @@ from stepwell.notes import details_in
 from stepwell.runs.conversation.answers import MORE_SOURCES
 from stepwell.runs.conversation.events import Added, Token, TurnEvent
 from stepwell.runs.records import Json
-from stepwell.state import total_usage
-from stepwell.stop_reasons import STOP_NOTES
+from stepwell.state import STOP_NOTES, total_usage
 
 PREVIEW_CHARS = 160
 NO_RESULT: Json = {

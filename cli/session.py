@@ -35,6 +35,7 @@ from stepwell.runs.errors import NotFound
 from stepwell.runs.records import Json, Page, Run
 from stepwell.settings import load_settings
 from stepwell.state import LOCAL_USER
+from stepwell.tools.schedules.planner import NO_SERVER
 from stepwell.turns import own_words, text_of
 
 HISTORY_THREADS = 10
@@ -162,8 +163,16 @@ class TerminalSession:
                         display.show_event(event)
             finally:
                 display.end_draft()
+            if isinstance(event, Answer):
+                await self._warn_if_unserved(engine)
         assert isinstance(event, Answer | Paused)
         return started.run, event
+
+    async def _warn_if_unserved(self, engine: Engine) -> None:
+        """The model is told too, but may not pass it on."""
+        waiting = await engine.schedules.search(OWNER, self.thread_id)
+        if waiting and not await engine.schedules.is_served():
+            tell(NO_SERVER, "yellow")
 
     def _announce(self, started: Started) -> None:
         if started.run["status"] == "success":

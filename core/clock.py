@@ -8,11 +8,16 @@ current_zone: ContextVar[str | None] = ContextVar("current_zone", default=None)
 """Each node sets it from the run's context or the settings. None is the machine's."""
 
 
-def check_zone(name: str) -> str:
+def is_zone(name: object) -> bool:
     try:
-        ZoneInfo(name)
+        return isinstance(name, str) and bool(ZoneInfo(name))
     except (KeyError, ValueError, OSError):
-        raise ValueError("write a time zone's name, such as Asia/Shanghai or UTC") from None
+        return False
+
+
+def check_zone(name: str) -> str:
+    if not is_zone(name):
+        raise ValueError("write a time zone's name, such as Asia/Shanghai or UTC")
     return name
 
 

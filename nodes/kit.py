@@ -13,6 +13,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
 from langchain_core.tools import BaseTool
 
+from stepwell.clock import is_zone
 from stepwell.errors import SettingsError
 from stepwell.grounding import evidence_in, find_unsupported
 from stepwell.model import Profile, build_model, profile_for
@@ -101,8 +102,9 @@ class Kit:
 
     def _in_context(self, context: object) -> "Kit":
         if isinstance(context, Mapping):
-            # Only the engine reads `user`, and a parent's may be any kind of value.
-            context = Context.model_validate({**context, "user": None})
+            # Only the engine reads `user`. A parent's, or its `timezone`, may be any kind of value.
+            zone = context.get("timezone") if is_zone(context.get("timezone")) else None
+            context = Context.model_validate({**context, "user": None, "timezone": zone})
         if not isinstance(context, Context):
             return self
         choices = {

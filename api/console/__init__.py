@@ -7,7 +7,7 @@ from pathlib import Path
 from fastapi import APIRouter, HTTPException
 from fastapi.responses import FileResponse, Response
 
-from stepwell.stop_reasons import STOP_NOTES
+from stepwell.state import STOP_NOTES
 
 _STATIC = Path(__file__).parent / "static"
 

@@ -6,8 +6,7 @@ import orjson
 from langchain_core.messages import BaseMessage
 
 from stepwell.notes import details_of
-from stepwell.state import StopReason
-from stepwell.stop_reasons import STOP_NOTES
+from stepwell.state import STOP_NOTES, StopReason
 from stepwell.turns import is_chinese, results_in, text_of
 
 SHOWN_RESULT_CHARS = 600

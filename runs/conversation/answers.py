@@ -12,8 +12,7 @@ from langchain_core.messages import AIMessage
 from stepwell.grounding.numbering import worth_showing
 from stepwell.runs.records import Json
 from stepwell.runs.to_json import as_text
-from stepwell.state import Source, Usage, total_usage
-from stepwell.stop_reasons import STOP_NOTES
+from stepwell.state import STOP_NOTES, Source, Usage, total_usage
 from stepwell.turns import is_chinese, text_of
 
 SHOWN_CALL_CHARS = 200

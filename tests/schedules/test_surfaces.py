@@ -18,8 +18,8 @@ def test_a_server_runs_what_the_command_line_scheduled(
     monkeypatch.setenv("STEPWELL_TIMEZONE", "Asia/Kathmandu")
     for task, when in (("Stretch", "in 1 second"), ("Wake me", MORNING), ("Sleep", "0 23 * * *")):
         asking = order("schedule", task=task, when=when)
-        code, answer, _ = stepwell("ask", asking, "--yes", "--thread", "day")
-        assert code == 0 and "No server is up" in answer
+        code, answer, told = stepwell("ask", asking, "--yes", "--thread", "day")
+        assert code == 0 and "No server is up" in answer and "No server is up" in told
     _, table, warning = stepwell("schedules")
     assert "08:00  Asia/Kathmandu  0 8 * * *" in table and "stepwell serve" in warning
     ids = {each["task"]: each["id"] for each in json.loads(stepwell("schedules", "--json")[1])}

@@ -8,7 +8,7 @@ from typing import Annotated, TypeVar
 
 from pydantic import Field, StringConstraints
 
-from stepwell.clock import current_zone, machine_zone
+from stepwell.clock import current_zone, is_zone, machine_zone
 from stepwell.errors import ToolError
 from stepwell.scope import is_unattended
 from stepwell.tools.contract import Args, Conduct, Effect, Impact, Result, Tool
@@ -79,6 +79,8 @@ async def _timing(planner: Planner, when: str, grace_seconds: float) -> Timing:
     zone = await planner.zone() or current_zone.get() or await asyncio.to_thread(machine_zone)
     if zone is None:
         raise ToolError("The machine's time zone has no name: set STEPWELL_TIMEZONE.")
+    if not is_zone(zone):
+        raise ToolError(f"The context's timezone, {zone}, is no name such as Asia/Shanghai.")
     return read_when(when, zone, datetime.now(UTC), grace_seconds)
 
 
