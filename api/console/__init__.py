@@ -7,6 +7,7 @@ from pathlib import Path
 from fastapi import APIRouter, HTTPException
 from fastapi.responses import FileResponse, Response
 
+from stepwell.api.console import reference, rendering
 from stepwell.state import STOP_NOTES
 
 _STATIC = Path(__file__).parent / "static"
@@ -39,7 +40,9 @@ _HEADERS = {
 }
 
 router = APIRouter(include_in_schema=False)
-"""Holds no data, so it is served without a key: the page is where the key is entered."""
+"""Its files hold no data, so they need no key: the page is where the key is entered."""
+router.include_router(reference.router)
+router.include_router(rendering.router)
 
 
 @router.get("/")
