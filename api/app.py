@@ -152,6 +152,7 @@ def _bare_app() -> App:
         description=DESCRIPTION,
         lifespan=App.lifespan,
         responses=DOCUMENTED_ERRORS,
+        docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
         # Its logs would quote request bodies.

@@ -27,7 +27,7 @@ from stepwell.settings import Settings
 
 _SWITCH = "stepwell.switch"
 _ROUTES = "stepwell.routes"
-_ALWAYS_OURS = re.compile(r"/(ok|ready|docs|openapi\.json|metrics)")
+_ALWAYS_OURS = re.compile(r"/(ok|ready|docs|docs/swagger-ui[^/]*|openapi\.json|metrics)")
 
 
 class OwnApp:

@@ -21,7 +21,7 @@ from stepwell.runs.access.users import User
 from stepwell.runs.records import Json
 from stepwell.settings import Settings
 
-_OPEN_PATH = re.compile(r"/(|ok|ready|info|docs|openapi\.json|console/.*)")
+_OPEN_PATH = re.compile(r"/(|ok|ready|info|docs|docs/swagger-ui[^/]*|openapi\.json|console/.*)")
 
 
 class Identifier:

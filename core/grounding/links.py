@@ -5,10 +5,12 @@ from collections.abc import Set
 from urllib.parse import unquote
 
 # Chinese runs straight on after a link, so it belongs to one only where a path segment starts.
-# The next link ends it too, unless that is one of its path segments or values.
+# A wiki's 2008年 or C语言 is whole too. The next link ends it too, unless that is one of its
+# path segments or values.
 _LINK = re.compile(
     r"(?:https?://|(?<![a-z0-9])www\.)(?:(?!(?<![/=])https?://|(?<=[,;])www\.)"
-    r"[!#-&(-;=?-Z_a-z~À-ɏ]|(?<=[/=_(])[\u4e00-\u9fff]+)+",
+    r"(?:(?<=/wiki/)(?:\d+|[a-z])[\u4e00-\u9fff]+|[!#-&(-;=?-Z_a-z~À-ɏͰ-ۿ])"
+    r"|(?<=[/=_(])[\u3041-\u30ff\u4e00-\u9fff\uac00-\ud7a3]+)+",
     re.I,
 )
 

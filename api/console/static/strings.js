@@ -145,6 +145,12 @@ export const STRINGS = {
   "chose.edit": ["Approved as edited.", "已按修改批准。"],
   "chose.reject": ["Rejected.", "已拒绝。"],
 
+  copyCode: ["Copy the code", "复制代码"],
+  unsupportedHint: [
+    "Not found in any tool result. Check it before you rely on it.",
+    "未见于任何工具结果，使用前请核实。",
+  ],
+  otherSources: ["Other sources ({count})", "其他来源（{count}）"],
   sources: ["Sources", "来源"],
   unsupported: ["Not found in any tool result: {figures}", "以下内容未见于任何工具结果：{figures}"],
   comma: ["; ", "、"],
@@ -156,6 +162,8 @@ export const STRINGS = {
   ...STOP_NOTES,
 
   steps: ["Steps", "步骤"],
+  enlarge: ["Larger view", "放大查看"],
+  close: ["Close", "关闭"],
   graph: ["Graph", "流程图"],
   checkpoints: ["Checkpoints", "检查点"],
   noCheckpoints: ["Each step of a run is saved here.", "运行的每一步都会保存在这里。"],

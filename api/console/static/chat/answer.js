@@ -1,7 +1,8 @@
 // A reply's words, and the outcome that a turn's last reply keeps.
 
-import { html, link } from "../dom.js";
-import { prose } from "../prose.js";
+import { html } from "../dom.js";
+import { prose, updateProse } from "../prose.js";
+import { sourceList } from "../sources.js";
 import { textOf } from "../state/messages.js";
 import { say } from "../strings.js";
 
@@ -12,16 +13,16 @@ function outcomeOf({ response_metadata: notes }) {
 
 export function answerItem(key, message) {
   const text = textOf(message);
-  const { sources = [], unsupported = [] } = outcomeOf(message) ?? {};
-  const build = () => prose(text, { sources, unsupported });
-  return text.trim() && { key, shows: [text, sources, unsupported], build };
+  const { sources, unsupported, files } = outcomeOf(message) ?? {};
+  const options = { sources, unsupported, files };
+  const update = (node) => updateProse(node, text, options);
+  return text.trim() && { key, shows: [text, options], build: () => prose(text, options), update };
 }
 
 export function outcomeItem(key, message) {
   if (!outcomeOf(message)) return null;
   const { sources = [], unsupported, stop_reason: reason } = outcomeOf(message);
   const warn = (text) => html("p", { class: "warning" }, text);
-  const source = ({ title, url }) => html("li", {}, link(url, title || url));
   const build = () =>
     html(
       "footer",
@@ -29,8 +30,7 @@ export function outcomeItem(key, message) {
       reason !== "answered" && warn(say(`stop.${reason}`)),
       unsupported.length > 0 &&
         warn(say("unsupported", { figures: unsupported.join(say("comma")) })),
-      sources.length > 0 &&
-        html("ol", { class: "sources", "aria-label": say("sources") }, sources.map(source)),
+      sourceList(sources),
     );
   return { key, shows: [sources, unsupported, reason], build };
 }

@@ -5,12 +5,14 @@ import { say } from "../strings.js";
 
 const SHOWN_MILLISECONDS = 1500;
 
-export function copyButton(label, text) {
+/** `source` is the text, or a function that gives it. */
+export function copyButton(label, source) {
   const show = (name, title) => {
     node.replaceChildren(icon(name));
     node.title = title;
   };
   const node = iconButton("copy", label, async () => {
+    const text = typeof source === "function" ? source() : source;
     await (navigator.clipboard?.writeText(text) ?? copyByEvent(text));
     show("check", say("copied"));
     setTimeout(() => show("copy", label), SHOWN_MILLISECONDS);

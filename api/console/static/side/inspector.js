@@ -30,7 +30,7 @@ export function drawInspector(session) {
 }
 
 function drawPicture({ conversation: { graphId, mirror }, graphs, contacts }) {
-  picture.want(graphId, contacts, async () => graphId && graphs.describe(graphId, "graph"));
+  picture.want(graphId, contacts, async () => graphId && graphs.drawingOf(graphId));
   const graph = picture.data;
   const build = () => drawGraph(graph, say("graph"));
   reconcile(byId("graph"), [graph && { key: "graph", shows: graph, build }]);

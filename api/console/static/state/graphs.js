@@ -32,6 +32,11 @@ export class Graphs {
     return this.#described.get(path);
   }
 
+  /** With its subgraphs, unless one of them cannot be drawn, as a remote one may not. */
+  async drawingOf(graphId) {
+    return (await this.describe(graphId, "graph?xray=true")) ?? this.describe(graphId, "graph");
+  }
+
   /** Who is asking and in which time zone, as far as the graph's context takes those as text. */
   async contextFor(graphId) {
     const fields = (await this.describe(graphId, "schemas"))?.context_schema?.properties ?? {};

@@ -63,9 +63,9 @@ export class Run {
     } else if (kind === "values" && !subgraph) {
       this.values = data;
       this.fresh.clear();
-    } else if (kind === "tasks" && !subgraph) {
+    } else if (kind === "tasks") {
       if ("result" in data) this.tasks.delete(data.id);
-      else this.tasks.set(data.id, data.name);
+      else this.tasks.set(data.id, nodePath(subgraph, data.name));
     }
   }
 
@@ -78,4 +78,10 @@ export class Run {
     const content = (this.fresh.get(chunk.id)?.content ?? "") + textOf(chunk);
     this.fresh.set(chunk.id, { id: chunk.id, type: "ai", content, draftOf: subgraph });
   }
+}
+
+/** A node as the graph's drawing names it: `outer:inner`, without the ids of their tasks. */
+function nodePath(subgraph, name) {
+  const outer = subgraph.split("|").filter((part) => part.includes(":"));
+  return [...outer.map((part) => part.split(":")[0]), name].join(":");
 }
