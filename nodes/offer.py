@@ -21,7 +21,7 @@ from stepwell.model.window import count_tokens
 from stepwell.tools.contract import Tool
 from stepwell.tools.names import free_name, is_listed, origin_of
 from stepwell.tools.on_demand import make_caller, make_finder
-from stepwell.tools.schemas import Function, function_of
+from stepwell.tools.schemas import Function, JsonSchema, fields_of, function_of
 from stepwell.turns import calls_of
 
 logger = logging.getLogger(__name__)
@@ -41,9 +41,13 @@ class Offer:
     caller: str = ""
     """The tool through which those are called, as many servers let a model name no other."""
 
-    @property
+    @functools.cached_property
     def sent(self) -> list[Function]:
-        return [schema for name, schema in self.schemas.items() if name not in self.on_demand]
+        return [
+            _lean(schema) if is_built_in(self.tools[name]) else schema
+            for name, schema in self.schemas.items()
+            if name not in self.on_demand
+        ]
 
     def unwrap(self, reply: Reply) -> Reply:
         """With the real calls, which are then checked, approved and stored like any other."""
@@ -68,6 +72,19 @@ class Offer:
             for call in calls_of(message)
         ]
         return message.model_copy(update={"tool_calls": calls})
+
+
+def _lean(function: Function) -> Function:
+    """Without what tells a model nothing, as each request pays for it. Checks still use it all."""
+    fields: JsonSchema = {
+        name: {key: value for key, value in field.items() if not _is_idle(key, value)}
+        for name, field in fields_of(function["parameters"]).items()
+    }
+    return {**function, "parameters": function["parameters"] | {"properties": fields}}
+
+
+def _is_idle(key: str, value: object) -> bool:
+    return key in ("minLength", "maxLength") or (key in ("default", "minimum") and not value)
 
 
 def _inner(call: ToolCall) -> ToolCall:

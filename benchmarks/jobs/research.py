@@ -1,9 +1,9 @@
 """The input tokens of one scripted research job: twelve searches, twelve pages, and a report."""
 
 import asyncio
+import bisect
 import importlib.metadata
 import json
-import os.path
 import random
 import tempfile
 from html import escape
@@ -89,7 +89,7 @@ class Researcher:
         body = request.json
         tools = {each["function"]["name"]: each["function"] for each in body.get("tools", ())}
         prompt = json.dumps(list(tools.values())) + "".join(map(_as_read, body["messages"]))
-        read, cached = tokens_in(prompt), tokens_in(os.path.commonprefix([prompt, self._last]))
+        read, cached = tokens_in(prompt), tokens_in(_shared_start(prompt, self._last))
         self._last, self.calls, self.largest = prompt, self.calls + 1, max(self.largest, read)
         self.tokens, self.fresh_tokens = self.tokens + read, self.fresh_tokens + read - cached
         seen = [finding for finding in FINDINGS if finding in prompt]
@@ -121,6 +121,11 @@ class Researcher:
             call = {"id": f"call_{self.calls}", "type": "function", "function": function}
             message |= {"content": "", "tool_calls": [call]}
         return {"index": 0, "message": message, "finish_reason": "stop"}
+
+
+def _shared_start(text, other):
+    sizes = range(1, len(other) + 1)
+    return text[: bisect.bisect(sizes, False, key=lambda size: text[:size] != other[:size])]
 
 
 def _as_read(message):

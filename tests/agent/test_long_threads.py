@@ -8,6 +8,7 @@ import pytest
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 
 from stepwell.graphs import build_agent
+from stepwell.model import window
 from tests.support.model import error
 
 
@@ -76,3 +77,59 @@ async def test_a_follow_up_keeps_the_last_question_and_answer(model, monkeypatch
         given["messages"][2:2] = [asking, ToolMessage("鱼" * 9000, tool_call_id=call_id)]
     await build_agent().ainvoke(given)
     assert [m["content"] for m in model.bodies[0]["messages"][1:]] == ["问题0", "回答0", "问题1"]
+
+
+def said(body):
+    return json.dumps(body["messages"], ensure_ascii=False)
+
+
+async def test_every_turn_stays_while_the_window_has_room(model):
+    await build_agent(tools=[]).ainvoke(thread(60, "鱼" * 100))
+    assert len(model.bodies[0]["messages"]) == 1 + 60 * 4 + 1
+    assert "no longer shown" not in said(model.bodies[0])
+
+
+async def test_old_results_leave_before_anything_that_was_said(model, monkeypatch):
+    monkeypatch.setenv("STEPWELL_CONTEXT_TOKENS", "16000")
+    await build_agent(tools=[]).ainvoke(thread(60, "鱼" * 1000))
+    (body,) = model.bodies
+    assert "问题0" in said(body) and "no longer shown" not in said(body)
+    assert body["messages"][-3]["content"] == "鱼" * 1000
+    assert tokens(body) + body["max_tokens"] < 16_000
+
+
+@pytest.mark.parametrize(
+    ("tools", "advice"), [("recall", "find it with recall"), ("calculate", "Say so")]
+)
+async def test_the_model_is_told_how_to_find_turns_that_left(model, monkeypatch, tools, advice):
+    monkeypatch.setenv("STEPWELL_HISTORY_TURNS", "2")
+    monkeypatch.setenv("STEPWELL_TOOLS", tools)
+    await build_agent().ainvoke(thread(5, "鱼"))
+    assert "问题2" not in said(model.bodies[0])
+    assert advice in model.bodies[0]["messages"][0]["content"]
+
+
+def test_a_long_job_is_shortened_in_blocks_and_oldest_first():
+    messages, views = thread(1, "鱼")["messages"], []
+    for n in range(50):
+        asking = AIMessage("", tool_calls=[{"name": "f", "args": {}, "id": f"j{n}"}])
+        messages += [asking, ToolMessage(f"Found {n}. {'x' * 6000}", tool_call_id=f"j{n}")]
+        views.append(window.fit(messages, tokens=50_000, turns=None)[0])
+    breaks = [n for n, (a, b) in enumerate(itertools.pairwise(views), 1) if b[: len(a)] != a]
+    assert breaks[0] == 24 and len(breaks) <= 5
+    assert all(window.size_of(view) <= 50_000 and view[-1] in messages for view in views)
+    assert all(text in str(views[-1]) for text in ("问题0", "Found 0.", "Found 49."))
+
+
+def test_choosing_the_window_reads_no_further_than_it_reaches():
+    class Watched(list):
+        def __getitem__(self, place):
+            places.append(place.start if isinstance(place, slice) else place)
+            return super().__getitem__(place)
+
+        def __iter__(self):
+            raise AssertionError("the whole thread was read")
+
+    places, messages = [], Watched(thread(1000, "鱼" * 100)["messages"])
+    assert window.fit(messages, tokens=2_000, turns=None)[1]
+    assert len(messages) - min(places) < 500

@@ -9,10 +9,13 @@ import re
 from collections.abc import Iterable, Mapping
 
 from stepwell.tools.contract import Result
-from stepwell.tools.shapes import shorten
+from stepwell.tools.shapes import shorten, size_of
 
 DIGEST_BYTES = 2_000
 MOST_PAGES = 6
+SNIPPETS_CHARS = 1_300
+PAGES_CHARS = 1_450
+"""Every later round pays for a result again, so the last pages are only named."""
 NOISE = re.compile(
     r"(^|_)(links?|urls?|thumbnails?|images?|icon|favicon|logo|token|stick|kgmid|cid|lsig"
     r"|serpapi|indexes|highlighted|also|chart|gps)(_|$)|_id$|^position$"
@@ -48,7 +51,7 @@ def digest_google(reply: Mapping[str, object], chars: int) -> Result:
 
 
 def with_pages(result: Result, pages: Iterable[Mapping[str, object]], chars: int) -> Result:
-    """Add the first pages that fit as `sources`, each with its snippet."""
+    """Add the first pages that fit as `sources`, the best with their snippets."""
     kept: dict[str, Result] = {}
     for page in pages:
         link = page.get("link") or page.get("url")
@@ -58,7 +61,11 @@ def with_pages(result: Result, pages: Iterable[Mapping[str, object]], chars: int
         url = re.sub("^/", "https://www.google.com/", link.partition("#:~:")[0])
         texts = {name: shorten(_text(page.get(name)), 240) for name in ("title", "date", "snippet")}
         entry = {"url": url} | {name: text for name, text in texts.items() if text}
+        if size_of(list((kept | {url: entry}).values())) > SNIPPETS_CHARS:
+            entry = kept.get(url) or {name: entry[name] for name in entry if name != "snippet"}
         trial = kept | {url: entry}
+        if kept and size_of(list(trial.values())) > PAGES_CHARS:
+            continue
         if _bytes(result | {"sources": list(trial.values())}) <= min(DIGEST_BYTES, chars):
             kept = trial
     if not kept and result.keys() <= {"engine", "note"}:

@@ -31,7 +31,7 @@ from stepwell.tools.workspace.documents.shelf import Shelf
 MOST_REDIRECTS = 10
 MAX_PDF_BYTES = 30 * 2**20
 PLAIN_TEXT = re.compile(r"text/|application/(.+\+)?(json|xml)")
-PASSAGES_CHARS = 3_000
+PASSAGES_CHARS = 2_900
 OPENING_CHARS = 1_400
 
 _READ_ON = "Only passages. Give an offset and no query to read from there."

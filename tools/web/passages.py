@@ -1,5 +1,6 @@
 """The passages of a long text that bear on a query, each with what it needs to be understood."""
 
+import heapq
 import math
 import re
 from collections import Counter
@@ -9,28 +10,38 @@ from dataclasses import dataclass
 from stepwell.tools.shapes import size_of
 from stepwell.words import terms
 
-PASSAGE_SIZE = 500
-LONGEST_LABEL = 300
-MOST_RANKED = 200
-WEAKEST_SHARE = 0.3
-"""A passage that scores less than this share of the best is left out, though there is room."""
+PASSAGE_SIZE = 450
+LONGEST_LABEL = 400
+MOST_RANKED = 100
+WEAKEST_SHARE = 0.22
+"""A passage that adds less than this share of the best is left out, though there is room."""
+REPEAT_SHARE = 0.8
+"""What a word is still worth once a chosen passage has it, so that each word gets its turn."""
 
-_HEADING = re.compile(r"(#{1,6}) |\[?(#{1,6}) |\[[Pp]age \d+\]$")
-_RULE = re.compile(r"[|\s:-]+")
-_TARGET = re.compile(r"\]\(https?://\S*\)")
-# A link is one piece, since half of an address would lead somewhere else.
+Span = tuple[int, int]
+
+_HEADING = re.compile(r"\[?(#{1,6}) |\[[Pp]age \d+\]$")
+_RULE = re.compile(r"[|\s:-]*")
+_TARGET = re.compile(r"\]\(https?://\S{0,4000}\)")
+# Half of an address would lead somewhere else, and half of a figure is another figure.
 _PIECE = re.compile(
-    r"\[[^\[\]\n]{0,300}\]\(https?://\S*\)|https?://[!-~]{1,2000}|[\w.,%-]{1,40}|\s+|.", re.A
+    r"\[[^\[\]\n]{0,300}\]\(https?://[^\s\[\]]{0,4000}\)|https?://[!-~]{1,4000}|[\w.,%-]{1,40}|\s+|.",
+    re.A,
 )
-_SENTENCE_END = re.compile(r"(?:[.!?;]\s+|[。！？；][”」）]?)\Z")
+_SENTENCE_END = re.compile(r"(?:(?:[.!?][\"”)]?|</sup>)\s+(?=[A-Z“\"])|[。！？；][”」）]?)")
 
 
 @dataclass(frozen=True)
 class Passage:
     start: int
     end: int
-    labels: tuple[tuple[int, int], ...]
-    """Where the headings above it stand, and the header of its table."""
+    headings: tuple[Span, ...]
+    header: Span | None
+    """Of the table that it is part of."""
+
+    @property
+    def labels(self) -> tuple[Span, ...]:
+        return (*self.headings, self.header) if self.header else self.headings
 
 
 def weight_of(text: str) -> int:
@@ -40,23 +51,33 @@ def weight_of(text: str) -> int:
 
 def passages_on(text: str, query: str, room: int, offset: int = 0) -> str:
     """The best that fit, in the text's order, each after its offset. Empty if none matches."""
-    passages = [each for each in _split(text, min(PASSAGE_SIZE, room // 2)) if each.end > offset]
-    scores = _scores(text, passages, query)
-    floor = max(scores, default=0) * WEAKEST_SHARE
-    ranked = sorted(
-        (at for at, score in enumerate(scores) if score > floor), key=lambda at: -scores[at]
-    )
-    # What follows the best passage often holds the answer, without repeating the question's words.
-    beside = [at for best in ranked[:1] for at in (best + 1, best - 1) if 0 <= at < len(passages)]
+    passages = [each for each in _split(text, min(PASSAGE_SIZE, room // 4)) if each.end > offset]
     chosen: list[Passage] = []
-    for at in dict.fromkeys([*ranked[:3], *beside[:1], *ranked[3:MOST_RANKED], *beside]):
-        if weight_of(_written(text, [*chosen, passages[at]])) <= room or not chosen:
-            chosen.append(passages[at])
+    for at in _best_first(_scores(text, passages, query)):
+        # The answer often follows the passage that has the question's words.
+        ahead = 1 if chosen or passages[at].header else 2
+        for passage in passages[at : at + ahead]:
+            if passage not in chosen and weight_of(_written(text, [*chosen, passage])) <= room:
+                chosen.append(passage)
     return _written(text, chosen)
 
 
-def _scores(text: str, passages: Sequence[Passage], query: str) -> list[float]:
-    """BM25. The words of a passage's headings count too, for less than its own."""
+def _best_first(scores: Sequence[dict[str, float]]) -> Iterator[int]:
+    uses = Counter[str]()
+
+    def worth(at: int) -> float:
+        return sum(score * REPEAT_SHARE ** uses[term] for term, score in scores[at].items())
+
+    waiting = heapq.nlargest(MOST_RANKED, range(len(scores)), key=worth)
+    floor = worth(waiting[0]) * WEAKEST_SHARE if waiting else 0
+    while waiting and worth(best := max(waiting, key=worth)) > floor:
+        yield best
+        waiting.remove(best)
+        uses.update(scores[best].keys())
+
+
+def _scores(text: str, passages: Sequence[Passage], query: str) -> list[dict[str, float]]:
+    """BM25, by term. The words of a passage's labels count too, for less than its own."""
     wanted = set(terms(query))
     labels = {span for passage in passages for span in passage.labels}
     in_label = {span: wanted.intersection(_terms_at(text, *span)) for span in labels}
@@ -69,10 +90,11 @@ def _scores(text: str, passages: Sequence[Passage], query: str) -> list[float]:
     rarity = {t: math.log(1 + (len(counts) - n + 0.5) / (n + 0.5)) for t, n in spread.items()}
     usual = max(sum(length for _, _, length in counts) / max(len(counts), 1), 1)
 
-    def score(own: Counter[str], above: set[str], length: int) -> float:
-        found = {term: own[term] + 0.7 * (term in above) for term in {*own, *above}}
-        damping = 0.9 * (0.6 + 0.4 * length / usual)
-        return sum(rarity[term] * n / (n + damping) for term, n in sorted(found.items()))
+    def score(own: Counter[str], above: set[str], length: int) -> dict[str, float]:
+        found = {term: own[term] + 0.7 * (term in above) for term in sorted({*own, *above})}
+        # Low, as one more of the query's words says more than the same word again.
+        damping = 0.5 * (0.7 + 0.3 * length / usual)
+        return {term: rarity[term] * n / (n + damping) for term, n in found.items()}
 
     return [score(*each) for each in counts]
 
@@ -82,65 +104,65 @@ def _terms_at(text: str, start: int, end: int) -> list[str]:
 
 
 def _split(text: str, size: int) -> Iterator[Passage]:
-    """Lines are joined up to `size`, but never across a heading or the edge of a table."""
-    held: Passage | None = None
-    used = 0
+    """Sentences and rows are joined up to `size`, but never across a heading or a table's edge."""
+    start = end = used = 0
+    labels: tuple[tuple[Span, ...], Span | None] = ((), None)
     for line in _lines(text):
-        for start, end in _sentences(text, line.start, line.end, size):
-            weight = weight_of(text[start:end])
-            if held and held.labels == line.labels and used + weight <= size:
-                held, used = Passage(held.start, end, held.labels), used + weight
-                continue
-            if held:
-                yield held
-            held, used = Passage(start, end, line.labels), weight
-    if held:
-        yield held
+        for first, last, weight in _sentences(text, line, size):
+            if used and (used + weight > size or labels != (line.headings, line.header)):
+                yield Passage(start, end, *labels)
+                used = 0
+            start, end, used = start if used else first, last, used + weight
+            labels = line.headings, line.header
+    if used:
+        yield Passage(start, end, *labels)
 
 
 def _lines(text: str) -> Iterator[Passage]:
-    headings: dict[int, tuple[int, int]] = {}
-    header: tuple[tuple[int, int], ...] = ()
+    levels: dict[int, Span] = {}
+    header: Span | None = None
+    is_named = False
     for line in re.finditer(r"\S[^\n]*", text):
-        is_row, is_short = line[0].count("|") > 1, len(line[0]) <= LONGEST_LABEL
-        if not is_row:
-            header = ()
-        elif not header:
-            header = (line.span() if is_short else (line.start(), line.start()),)
-        if is_short and (heading := _HEADING.match(line[0])):
-            level = len(heading[1] or heading[2] or "")
-            headings = {n: span for n, span in headings.items() if n < level} | {level: line.span()}
-        if not (is_row and _RULE.fullmatch(line[0])):
-            yield Passage(*line.span(), (*list(headings.values())[-2:], *header))
+        start, end = line.span()
+        if line[0].count("|") < 2:
+            header, is_named = None, False
+        elif not is_named:
+            # A row of one cell is a caption, and the columns' names follow it.
+            first = header[0] if header else start
+            is_long = end - first > LONGEST_LABEL
+            header = (header or (start, start)) if is_long else (first, end)
+            is_named = is_long or sum(not _RULE.fullmatch(c) for c in line[0].split("|")) > 1
+        if end - start <= LONGEST_LABEL and (heading := _HEADING.match(line[0])):
+            level = len(heading[1] or "")
+            levels = {n: span for n, span in levels.items() if n < level} | {level: (start, end)}
+        yield Passage(start, end, tuple(levels.values())[-2:], header)
 
 
-def _sentences(text: str, start: int, end: int, size: int) -> Iterator[tuple[int, int]]:
-    """A long line in sentences, and a long sentence in words. A row of a table may be longer."""
-    if weight_of(text[start:end]) <= size * (2 if text[start] == "|" else 1):
-        yield start, end
+def _sentences(text: str, line: Passage, size: int) -> Iterator[tuple[int, int, int]]:
+    """With their weights. A row or a sentence is cut only where it is far too long."""
+    start, end = line.start, line.end
+    if (weight := weight_of(text[start:end])) <= size * (3 if line.header else 1):
+        yield start, end, weight
         return
+    stops = {stop.end() for stop in _SENTENCE_END.finditer(text, start, end)}
     used = 0
     for piece in _PIECE.finditer(text, start, end):
-        used += len(piece[0]) if piece[0].isascii() else 2
-        if used >= size or _SENTENCE_END.search(text, max(piece.end() - 3, start), piece.end()):
-            yield start, piece.end()
+        used += len(piece[0]) if piece[0].isascii() else 2 * len(piece[0])
+        if used >= 2 * size or piece.end() in stops or piece.end() == end:
+            yield start, piece.end(), used
             start, used = piece.end(), 0
-    if start < end:
-        yield start, end
 
 
 def _written(text: str, passages: Sequence[Passage]) -> str:
     parts: list[str] = []
-    shown: set[tuple[int, int]] = set()
-    end = -1
+    last: Passage | None = None
     for passage in sorted(passages, key=lambda each: each.start):
-        if end >= 0 and _RULE.fullmatch(f"{text[end : min(passage.start, end + 200)]} "):
-            parts.append(text[end : passage.end])
+        if last and passage.start - last.end <= 4 and not text[last.end : passage.start].strip():
+            parts.append(text[last.end : passage.end])
         else:
-            above = (span for span in passage.labels if span[1] <= passage.start)
-            labels = "".join(f"{text[a:b]}\n" for a, b in above if a < b and (a, b) not in shown)
-            parts.append(
-                f"\n\n[offset {passage.start}]\n{labels}{text[passage.start : passage.end]}"
-            )
-        shown, end = set(passage.labels), passage.end
+            new = (span for span in passage.labels if not last or span not in last.labels)
+            above = (text[a : min(b, passage.start)].strip() for a, b in new)
+            parts += [f"\n\n[offset {passage.start}]\n", *(f"{each}\n" for each in above if each)]
+            parts.append(text[passage.start : passage.end])
+        last = passage
     return "".join(parts).strip()
