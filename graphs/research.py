@@ -20,7 +20,7 @@ from stepwell.nodes.research_part import Subquestion, finding, parts_of, within_
 from stepwell.nodes.split_question import INSTRUCTIONS, PART, load_tools, split_question
 from stepwell.settings import Settings
 from stepwell.state import Context, Input, Output, State, Update
-from stepwell.turns import waiting_calls
+from stepwell.turns import calls_of
 
 
 def build_research(
@@ -60,7 +60,8 @@ def fan_out(state: State) -> list[Send]:
 
 
 def after_merge(state: State) -> list[Send] | Literal["route_tools", "__end__"]:
-    if not waiting_calls(state["messages"]):
+    last = state["messages"][-1]
+    if last.type == "ai" and not calls_of(last):
         return "__end__"
     return fan_out(state) or "route_tools"
 

@@ -3,14 +3,14 @@
 import contextlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from langchain_core.messages import AIMessage, AIMessageChunk
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 
 from stepwell.errors import ModelError, phrase
-from stepwell.turns import values_in
+from stepwell.turns import latest_turn, results_in, rounds_in, values_in
 
 Kind = Literal["passing", "too_long", "moderated", "bad_call", "no_tools", "refused", "final"]
 
@@ -257,6 +257,21 @@ def bytes_in(chunk: AIMessage) -> int:
 
 def is_cut(reply: AIMessage) -> bool:
     return bool(_CUT.search(_finish_of(reply)))
+
+
+def suspects_in(shown: Sequence[BaseMessage]) -> Iterator[list[str]]:
+    """Ever wider guesses at what a provider's moderation objects to, as it does not say."""
+    turn = latest_turn(shown)
+    newest = [result for calls in rounds_in(turn)[-1:] for _, result in calls if result]
+    guesses: list[Sequence[BaseMessage]] = [
+        *([result] for result in sorted(newest, key=lambda result: -len(result.content))[:4]),
+        newest,
+        [a for a, b in itertools.pairwise(shown) if a.type == b.type == "human"],  # Unanswered.
+        results_in(shown),
+        [*shown[: -len(turn)], *results_in(turn)],
+    ]
+    ids = (tuple(sorted(m.id for m in guess if m.id)) for guess in guesses)
+    return (list(guess) for guess in dict.fromkeys(ids) if guess)
 
 
 def _found(pattern: re.Pattern[str], text: str) -> str:

@@ -2,10 +2,9 @@
 
 import asyncio
 import contextlib
-import itertools
 import random
 import time
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Iterator
 from typing import cast
 
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, HumanMessage
@@ -14,7 +13,15 @@ from langgraph.constants import TAG_NOSTREAM
 
 from stepwell.errors import ModelError, phrase
 from stepwell.model import media, opaque, truncation
-from stepwell.model.faults import MOST_REPLY_BYTES, Fault, bytes_in, diagnose, early_end, is_cut
+from stepwell.model.faults import (
+    MOST_REPLY_BYTES,
+    Fault,
+    bytes_in,
+    diagnose,
+    early_end,
+    is_cut,
+    suspects_in,
+)
 from stepwell.model.live_text import LiveText, visible
 from stepwell.model.parsing import MAYBE_AN_EXAMPLE, BadReply, Reply, parse, unopened_thought
 from stepwell.model.profile import reply_limit
@@ -22,7 +29,7 @@ from stepwell.model.request import Objection, Prompt, Request
 from stepwell.notes import ReplyNotes
 from stepwell.state import total_usage
 from stepwell.text import storable
-from stepwell.turns import latest_turn, results_in, rounds_in, text_of, withheld_in
+from stepwell.turns import latest_turn, text_of, withheld_in
 
 BAD_REPLY_TRIES = 3
 BACKOFF_SECONDS = (0.25, 1, 2, 4)
@@ -290,7 +297,7 @@ class Exchange:
         if fault.kind in ("refused", "too_long") and self._leave_out(fault, prompt):
             return True
         if fault.kind == "moderated":
-            self._suspects = self._suspects or _suspects(prompt.shown)
+            self._suspects = self._suspects or suspects_in(prompt.shown)
             self.withheld = next(self._suspects, [])
         return fault.kind == "moderated" and bool(self.withheld)
 
@@ -314,18 +321,3 @@ class Exchange:
 
     def _has_time(self, fault: Fault) -> bool:
         return time.monotonic() - self._started + fault.wait_seconds < self._request.seconds
-
-
-def _suspects(shown: Sequence[BaseMessage]) -> Iterator[list[str]]:
-    """Ever wider guesses at what a provider's moderation objects to, as it does not say."""
-    turn = latest_turn(shown)
-    newest = [result for calls in rounds_in(turn)[-1:] for _, result in calls if result]
-    guesses: list[Sequence[BaseMessage]] = [
-        *([result] for result in sorted(newest, key=lambda result: -len(result.content))[:4]),
-        newest,
-        [a for a, b in itertools.pairwise(shown) if a.type == b.type == "human"],  # Unanswered.
-        results_in(shown),
-        [*shown[: -len(turn)], *results_in(turn)],
-    ]
-    ids = (tuple(sorted(m.id for m in guess if m.id)) for guess in guesses)
-    return (list(guess) for guess in dict.fromkeys(ids) if guess)

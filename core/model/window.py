@@ -16,6 +16,8 @@ from stepwell.turns import calls_of, paired, text_of, withheld_in
 WITHHELD = "[Withheld: the model's provider refused to read this.]"
 CUT = "… [cut]"
 SMALLEST_CUT_TOKENS = 40
+LEAST_WORK_TOKENS = 2_000
+"""A model that sees only answers, and no calls, learns to make none."""
 
 
 @dataclass(frozen=True)
@@ -106,11 +108,12 @@ def _read_back(
 
 
 def _turns_to_keep(earlier: Sequence[_Earlier], room: int, cap: int | None) -> int:
-    """What was said comes first, but the latest calls and results keep up to half of the room."""
+    """What was said comes first, but the latest calls and results keep a share of the room."""
     if not earlier:
         return 0
     last = earlier[0]
-    share = max(room // 2, last.work_tokens if last.talk_tokens + last.work_tokens <= room else 0)
+    share = max(room // 2, min(room * 3 // 4, LEAST_WORK_TOKENS))
+    share = max(share, last.work_tokens if last.talk_tokens + last.work_tokens <= room else 0)
     talk = itertools.accumulate(turn.talk_tokens for turn in earlier)
     work = itertools.accumulate(turn.work_tokens for turn in earlier)
     needs = [said + min(done, share) for said, done in zip(talk, work, strict=True)]

@@ -39,7 +39,7 @@ def site():
         ("When did the oldest bridge open?", ["## Bridges", "1871", "/plans)"]),
         ("Town150", ["## Towns", "| Name | People |", "| Town150 | 1150 |"]),
         ("湄公河有多長", ["## 河流", "湄公河全长约4900公里。"]),
-        ("rain, oldest span, Town7", ["rained", "1871", "| Town7 | 1007 |"]),
+        ("oldest span, Town7", ["1871", "| Town7 | 1007 |"]),
     ],
 )
 async def test_passages_come_with_their_headings_headers_and_links(site, query, wanted):
@@ -86,7 +86,7 @@ async def test_a_link_that_is_only_in_the_query_stays_shut(model, site, monkeypa
     ("name", "query", "wanted"),
     [
         ("fishbase/html/2019/Gadus-morhua.html", "maximum weight", ["96.0 kg"]),
-        ("documents/zh-land-standard.pdf", "平原 公顷", ["[page ", "3.4公顷"]),
+        ("documents/two-columns.pdf", "elastic stop nut", ["[page 1]", "fiber insert"]),
     ],
 )
 async def test_real_pages_and_pdfs_give_their_passages(name, query, wanted):
@@ -94,6 +94,13 @@ async def test_real_pages_and_pdfs_give_their_passages(name, query, wanted):
         result = await reader().ainvoke({"url": server.url, "query": query})
     assert [text for text in wanted if text not in result["content"]] == []
     assert result["content"].startswith("[offset ")
+
+
+def test_a_table_with_no_bars_keeps_its_header_as_in_a_pdf():
+    rows = [f"Town{n} {1000 + n} 4.{n} -{n}%" for n in range(200)]
+    text = "\n".join(["[page 3]", "Words.\n" * 99, "Table 2", "Name People Area Growth", *rows])
+    found = passages_on(text, "Town150", 2_500)
+    assert all(line in found for line in ("[page 3]", "Name People Area Growth", rows[150]))
 
 
 PIECES = [

@@ -82,7 +82,9 @@ def make_tool(settings: Settings) -> Tool:
 def _part_of(document: Document, offset: int, query: str, facts: Result, chars: int) -> Result:
     """A result is paid for again in each later round, so a long page comes in brief at first."""
     text, brief = document.text, min(PASSAGES_CHARS, chars)
-    if not query and (offset or len(text) <= 2 * max(chars, PASSAGES_CHARS)):
+    # A file is more often read through than a web page is.
+    longest = max(chars, PASSAGES_CHARS) * (1 if document.kind == "html" else 2)
+    if not query and (offset or weight_of(text) <= longest):
         return page_of_document(document, offset, facts, chars)
     if query and weight_of(text[offset:]) + size_of(facts) <= brief:
         return page_of_document(document, offset, facts, chars)
@@ -167,4 +169,4 @@ def _extract(reply: Fetched, url: str) -> tuple[str, Document]:
         found = examine(reply.body)
         text, note = found.text, found.note
     title, text = read_article(storable(text), url) if "html" in kind else ("", text)
-    return title, Document(text, note=note)
+    return title, Document(text, "html" if "html" in kind else "text", note=note)

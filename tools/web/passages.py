@@ -3,7 +3,7 @@
 import heapq
 import math
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -22,6 +22,7 @@ Span = tuple[int, int]
 
 _HEADING = re.compile(r"\[?(#{1,6}) |\[[Pp]age \d+\]$")
 _RULE = re.compile(r"[|\s:-]*")
+_FIGURE = re.compile(r"\W*+\d[\d\W]*+")
 _TARGET = re.compile(r"\]\(https?://\S{0,4000}\)")
 # Half of an address would lead somewhere else, and half of a figure is another figure.
 _PIECE = re.compile(
@@ -120,22 +121,40 @@ def _split(text: str, size: int) -> Iterator[Passage]:
 
 def _lines(text: str) -> Iterator[Passage]:
     levels: dict[int, Span] = {}
+    for (start, end), header in _rows(text):
+        if end - start <= LONGEST_LABEL and (heading := _HEADING.match(text, start, end)):
+            level = len(heading[1] or "")
+            levels = {n: span for n, span in levels.items() if n < level} | {level: (start, end)}
+        yield Passage(start, end, tuple(levels.values())[-2:], header)
+
+
+def _rows(text: str) -> Iterator[tuple[Span, Span | None]]:
+    """Each line, with its table's header if it is a row."""
     header: Span | None = None
     is_named = False
+    above = deque[Span](maxlen=2)
     for line in re.finditer(r"\S[^\n]*", text):
         start, end = line.span()
         if line[0].count("|") < 2:
-            header, is_named = None, False
+            if not _is_figures(line[0]):
+                header, is_named = None, False
+            elif not header and above and above[-1][1] - above[0][0] <= LONGEST_LABEL:
+                header = above[0][0], above[-1][1]
         elif not is_named:
             # A row of one cell is a caption, and the columns' names follow it.
             first = header[0] if header else start
             is_long = end - first > LONGEST_LABEL
             header = (header or (start, start)) if is_long else (first, end)
             is_named = is_long or sum(not _RULE.fullmatch(c) for c in line[0].split("|")) > 1
-        if end - start <= LONGEST_LABEL and (heading := _HEADING.match(line[0])):
-            level = len(heading[1] or "")
-            levels = {n: span for n, span in levels.items() if n < level} | {level: (start, end)}
-        yield Passage(start, end, tuple(levels.values())[-2:], header)
+        above.append((start, end))
+        yield (start, end), header
+
+
+def _is_figures(line: str) -> bool:
+    """Only its figures mark a row in a PDF. The lines above the first such row name the columns."""
+    cells = line.split() if len(line) <= LONGEST_LABEL else []
+    figures = sum(bool(_FIGURE.fullmatch(cell)) for cell in cells)
+    return figures >= max(2, len(cells) / 2)
 
 
 def _sentences(text: str, line: Passage, size: int) -> Iterator[tuple[int, int, int]]:

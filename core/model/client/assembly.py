@@ -49,6 +49,7 @@ class Assembler:
 
     def cut_off(self) -> None:
         self._facts["finish_reason"], self._fields = "length", {}
+        self._calls = [_Call(call.id, call.name) for call in self._calls]
 
     def add(self, events: list[Json]) -> AIMessageChunk | None:
         text, extras = "", dict[str, str]()
