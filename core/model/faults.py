@@ -1,6 +1,7 @@
 """Sorting a failed model request by what can be done about it."""
 
 import contextlib
+import itertools
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence

@@ -33,7 +33,7 @@ _SENTENCE_END = re.compile(r"(?:(?:[.!?][\"”)]?|</sup>)\s+(?=[A-Z“\"])|[。�
 
 
 @dataclass(frozen=True)
-class Passage:
+class Excerpt:
     start: int
     end: int
     headings: tuple[Span, ...]
@@ -53,7 +53,7 @@ def weight_of(text: str) -> int:
 def passages_on(text: str, query: str, room: int, offset: int = 0) -> str:
     """The best that fit, in the text's order, each after its offset. Empty if none matches."""
     passages = [each for each in _split(text, min(PASSAGE_SIZE, room // 4)) if each.end > offset]
-    chosen: list[Passage] = []
+    chosen: list[Excerpt] = []
     for at in _best_first(_scores(text, passages, query)):
         # The answer often follows the passage that has the question's words.
         ahead = 1 if chosen or passages[at].header else 2
@@ -77,7 +77,7 @@ def _best_first(scores: Sequence[dict[str, float]]) -> Iterator[int]:
         uses.update(scores[best].keys())
 
 
-def _scores(text: str, passages: Sequence[Passage], query: str) -> list[dict[str, float]]:
+def _scores(text: str, passages: Sequence[Excerpt], query: str) -> list[dict[str, float]]:
     """BM25, by term. The words of a passage's labels count too, for less than its own."""
     wanted = set(terms(query))
     labels = {span for passage in passages for span in passage.labels}
@@ -104,28 +104,28 @@ def _terms_at(text: str, start: int, end: int) -> list[str]:
     return terms(_TARGET.sub(" ", text[start:end]))
 
 
-def _split(text: str, size: int) -> Iterator[Passage]:
+def _split(text: str, size: int) -> Iterator[Excerpt]:
     """Sentences and rows are joined up to `size`, but never across a heading or a table's edge."""
     start = end = used = 0
     labels: tuple[tuple[Span, ...], Span | None] = ((), None)
     for line in _lines(text):
         for first, last, weight in _sentences(text, line, size):
             if used and (used + weight > size or labels != (line.headings, line.header)):
-                yield Passage(start, end, *labels)
+                yield Excerpt(start, end, *labels)
                 used = 0
             start, end, used = start if used else first, last, used + weight
             labels = line.headings, line.header
     if used:
-        yield Passage(start, end, *labels)
+        yield Excerpt(start, end, *labels)
 
 
-def _lines(text: str) -> Iterator[Passage]:
+def _lines(text: str) -> Iterator[Excerpt]:
     levels: dict[int, Span] = {}
     for (start, end), header in _rows(text):
         if end - start <= LONGEST_LABEL and (heading := _HEADING.match(text, start, end)):
             level = len(heading[1] or "")
             levels = {n: span for n, span in levels.items() if n < level} | {level: (start, end)}
-        yield Passage(start, end, tuple(levels.values())[-2:], header)
+        yield Excerpt(start, end, tuple(levels.values())[-2:], header)
 
 
 def _rows(text: str) -> Iterator[tuple[Span, Span | None]]:
@@ -157,7 +157,7 @@ def _is_figures(line: str) -> bool:
     return figures >= max(2, len(cells) / 2)
 
 
-def _sentences(text: str, line: Passage, size: int) -> Iterator[tuple[int, int, int]]:
+def _sentences(text: str, line: Excerpt, size: int) -> Iterator[tuple[int, int, int]]:
     """With their weights. A row or a sentence is cut only where it is far too long."""
     start, end = line.start, line.end
     if (weight := weight_of(text[start:end])) <= size * (3 if line.header else 1):
@@ -172,9 +172,9 @@ def _sentences(text: str, line: Passage, size: int) -> Iterator[tuple[int, int, 
             start, used = piece.end(), 0
 
 
-def _written(text: str, passages: Sequence[Passage]) -> str:
+def _written(text: str, passages: Sequence[Excerpt]) -> str:
     parts: list[str] = []
-    last: Passage | None = None
+    last: Excerpt | None = None
     for passage in sorted(passages, key=lambda each: each.start):
         if last and passage.start - last.end <= 4 and not text[last.end : passage.start].strip():
             parts.append(text[last.end : passage.end])

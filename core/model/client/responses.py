@@ -1,6 +1,6 @@
 """OpenAI's Responses API, which langchain-openai speaks for us."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from urllib.parse import SplitResult, parse_qsl
 
 import httpx2
@@ -23,7 +23,7 @@ async def _meter(response: httpx2.Response) -> None:
     """The client would gather a line, or an error's body, for as long as the server sends it."""
     read, meter = response.aiter_bytes, Meter()
 
-    async def metered(chunk_size: int | None = None) -> AsyncIterator[bytes]:
+    async def metered(chunk_size: int | None = None) -> AsyncGenerator[bytes]:
         async for data in read(chunk_size):
             meter.count(data)
             yield data
