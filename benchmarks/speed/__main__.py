@@ -19,9 +19,10 @@ from benchmarks.speed.lab import Lab
 from benchmarks.speed.load import together
 from benchmarks.speed.report import SECTIONS, UNTIMED
 from benchmarks.speed.results import Results, Sheet
+from benchmarks.speed.servers import at_every_size, is_ours
 from benchmarks.speed.sizes import TINY, Sizes
 
-SERVERS = ("stepwell", *PEERS, "floor", "markitdown")
+SERVERS = (*at_every_size(["stepwell", *PEERS]), "floor", "markitdown")
 
 
 def parse(arguments):
@@ -107,7 +108,7 @@ def main(arguments=None):
         sys.exit(f"The benchmark stopped: {describe(error)}")
     except (KeyboardInterrupt, asyncio.CancelledError):
         sys.exit(f"Stopped. The sections that were finished are in {options.results}.")
-    return int(any(name.startswith("stepwell") for sheet in sheets for name in sheet.failures))
+    return int(any(is_ours(name) for sheet in sheets for name in sheet.failures))
 
 
 if __name__ == "__main__":

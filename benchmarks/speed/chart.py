@@ -4,7 +4,7 @@ from html import escape
 
 from benchmarks.speed.tables import LABELS, number
 
-PANEL_WIDTH, PANEL_HEIGHT, COLUMNS = 440, 140, 2
+PANEL_WIDTH, PANEL_HEIGHT, COLUMNS = 440, 180, 2
 LABEL_WIDTH, BAR_WIDTH, LINE = 105, 260, 20
 _STYLE = (
     "text{font:12px system-ui,sans-serif;fill:#1f2328} .title{font-weight:600} .hint{fill:#59636e}"

@@ -13,10 +13,10 @@ from benchmarks.speed.processes import output_of
 ROOT = Path(__file__).parents[2]
 PEERS = {
     "langgraph-dev": ("langgraph-api", "langgraph-cli[inmem]"),
-    "aegra": ("aegra-api", "aegra-api"),
+    "aegra": ("aegra-api", "aegra-api sqlalchemy[asyncio]"),
     "skeino": ("skeino", "skeino[sqlite]"),
 }
-"""The package that gives each peer its version, and what is installed."""
+"""The package that gives each peer its version, and what is installed. Aegra omits an extra."""
 SHARED = ("langgraph", "langchain", "langchain-core", "langchain-openai", "openai")
 
 _NOT_SOURCE = shutil.ignore_patterns(
@@ -67,7 +67,7 @@ class Environments:
         python = await self._create(name)
         pins = [f"{library}=={self.versions[library]}" for library in SHARED]
         # Stepwell has uvloop and httptools, so the peers get them too.
-        await _install(python, wanted, "uvicorn[standard]", *pins)
+        await _install(python, *wanted.split(), "uvicorn[standard]", *pins)
         await self._note_versions(python, package)
         return python
 

@@ -74,7 +74,7 @@ class Lab:
 
     def among(self, names):
         """Those that the user did not leave out."""
-        return [name for name in names if name.removesuffix("-postgres") in self.chosen]
+        return [name for name in names if name.replace("-postgres", "") in self.chosen]
 
     async def in_rounds(self, sheet, names, graphs_of, steps):
         """Each round starts every server anew, one at a time, and in a different order.

@@ -26,6 +26,11 @@ class Load:
     def database_cpu_ms(self):
         return self.database_cpu_seconds * 1000 / len(self.timings)
 
+    @property
+    def busy_cores(self):
+        """How many cores the server and its database kept busy."""
+        return (self.server_cpu_seconds + self.database_cpu_seconds) / self.seconds
+
     def median(self, field):
         return statistics.median(getattr(timing, field) for timing in self.timings)
 
@@ -53,7 +58,7 @@ async def load(subject, clients, seconds=0, **how):
 
 async def warm_up(subject, **how):
     """Get imports, caches and the first connections out of the way."""
-    await load(subject, min(subject.lab.sizes.clients, 4), **how)
+    await load(subject, min(subject.lab.sizes.clients, 4 * subject.kind.workers**2), **how)
 
 
 async def for_each(items, action, clients=16):

@@ -23,6 +23,13 @@ class Family:
                 if not ipaddress.ip_address(host).is_loopback:
                     raise Failure(f"listens on {host}, which is not loopback")
 
+    def count_connected(self, port):
+        """How many of the processes have accepted a connection on the port."""
+        return sum(
+            any(s.laddr.port == port and s.status == psutil.CONN_ESTABLISHED for s in sockets)
+            for sockets in self._each(psutil.Process.net_connections)
+        )
+
     def cpu_seconds(self):
         """User and system time, that of children which have ended included."""
         return sum(sum(times[:4]) for times in self._each(psutil.Process.cpu_times))

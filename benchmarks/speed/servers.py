@@ -6,12 +6,13 @@ import json
 import shutil
 import subprocess
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import orjson
 
 from benchmarks.speed.client import Client
+from benchmarks.speed.environments import PEERS
 from benchmarks.speed.errors import Failure
 from benchmarks.speed.processes import Process, free_port, until_ready
 
@@ -26,6 +27,7 @@ class Kind:
     """For that environment's Python. The host and the port are added."""
     ready_path: str
     database_variable: str | None = None
+    workers: int = 1
 
 
 _STEPWELL = "-m stepwell serve --config langgraph.json"
@@ -43,6 +45,24 @@ KINDS = {
     "skeino": Kind("skeino", f"{_UVICORN} skeino_app:app", "/info"),
     "floor": Kind("stepwell", "floor.py", ""),
 }
+TWO_WORKERS = {name: f"{name}-2" for name in ("stepwell", "stepwell-postgres", "aegra")}
+"""The servers that can have several processes behind a port, and their names when they do."""
+KINDS |= {
+    two: replace(KINDS[one], arguments=f"{KINDS[one].arguments} --workers 2", workers=2)
+    for one, two in TWO_WORKERS.items()
+}
+
+
+def at_every_size(names):
+    return [each for name in names for each in (name, TWO_WORKERS.get(name)) if each]
+
+
+def is_ours(name):
+    return name.startswith("stepwell")
+
+
+def is_peer(name):
+    return name in KINDS and KINDS[name].environment in PEERS
 
 
 @dataclass
@@ -129,7 +149,18 @@ class Server(Subject):
         self.process = self.spawn(*arguments, *address, env=env)
         await until_ready(self.process, lambda: self.client.get(self.kind.ready_path), patience)
         self.start_seconds = time.perf_counter() - started
+        if self.kind.workers > 1:
+            await until_ready(self.process, lambda: self._reach_every_worker(port), patience)
         self.process.check_on_loopback()
+
+    async def _reach_every_worker(self, port):
+        client = Client(port, self.client.patience_seconds)
+        try:
+            await asyncio.gather(*(client.get(self.kind.ready_path) for _ in range(16)))
+            if self.process.count_connected(port) < self.kind.workers:
+                raise Failure("a worker takes no connections")
+        finally:
+            client.close()
 
     async def stop(self, grace_seconds=30):
         self.client.close()

@@ -16,6 +16,8 @@ class Sizes:
     """In how many rounds the slow runs are made. They take ten seconds on each server."""
     think_seconds: float = 1.0
     paced_clients: int = 100
+    """For the hold on a token. Paced throughput takes as many more as keep each server busy."""
+    most_paced_clients: int = 1_000
     pace_seconds: float = 0.02
     tokens: int = 100
     tokens_per_chunk: int = 1
@@ -46,6 +48,7 @@ TINY = Sizes(
     burst_runs=3,
     think_seconds=0.02,
     paced_clients=2,
+    most_paced_clients=4,
     pace_seconds=0.002,
     tokens=20,
     turns=4,

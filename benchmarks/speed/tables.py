@@ -4,13 +4,16 @@ import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from benchmarks.speed.environments import PEERS
+from benchmarks.speed.servers import TWO_WORKERS, is_ours, is_peer
 
 LABELS = {
     "stepwell": "Stepwell",
+    "stepwell-2": "Stepwell × 2",
     "stepwell-postgres": "Stepwell",
+    "stepwell-postgres-2": "Stepwell × 2",
     "langgraph-dev": "langgraph dev",
     "aegra": "Aegra",
+    "aegra-2": "Aegra × 2",
     "skeino": "skeino",
     "floor": "No server",
     "markitdown": "markitdown",
@@ -54,6 +57,9 @@ class Row:
     more_is_better: bool = False
     above_floor: bool = False
     summary: Callable = statistics.median
+    is_compared: bool = True
+    workers_goal: Goal | None = None
+    """For two of Stepwell's workers against one."""
 
     def title_in(self, sheet):
         return self.title.format(**sheet.conditions["sizes"])
@@ -67,11 +73,11 @@ class Row:
         return {} if floor is None else {name: f - floor for name, f in figures.items()}
 
     def ours_and_ratio(self, sheet):
-        """Stepwell's figure, and that as a multiple of the best peer's."""
-        figures = self.figures(sheet)
-        ours = figures.get("stepwell", figures.get("stepwell-postgres"))
-        peers = [figures[name] for name in PEERS if name in figures]
-        best = (max if self.more_is_better else min)(peers, default=0)
+        """Stepwell's best figure at any number of workers, and its ratio to the peers' best."""
+        figures = self.figures(sheet) if self.is_compared else {}
+        pick = max if self.more_is_better else min
+        ours = pick((figures[name] for name in filter(is_ours, figures)), default=None)
+        best = pick((figures[name] for name in filter(is_peer, figures)), default=0)
         return ours, (ours / best if ours is not None and best > 0 else None)
 
 
@@ -83,7 +89,25 @@ def comparison(sheet, rows):
         cells = [number(figures.get(name)) for name in names]
         verdict = row.goal.judge(ours, ratio) if row.goal else ""
         lines.append([row.title_in(sheet), *cells, times(ratio), verdict])
-    return markdown(["Measure", *map(LABELS.get, names), "To the best peer", "Goal"], lines)
+    table = markdown(["Measure", *map(LABELS.get, names), "To the best peer", "Goal"], lines)
+    return "\n\n".join(filter(None, [table, _two_against_one(sheet, rows)]))
+
+
+def _two_against_one(sheet, rows):
+    lines = []
+    for row in rows:
+        figures = row.figures(sheet)
+        for one, two in TWO_WORKERS.items():
+            if row.workers_goal and is_ours(one) and {one, two} <= figures.keys():
+                ratio = figures[two] / figures[one]
+                lines.append(
+                    [row.title_in(sheet), times(ratio), row.workers_goal.judge(None, ratio)]
+                )
+    return lines and markdown(["Measure", "Two workers against one", "Goal"], lines)
+
+
+def rate_row(measure, title, goal):
+    return Row(measure, title, goal, more_is_better=True, workers_goal=at_least(1.5))
 
 
 def growth(sheet, heads, rows):

@@ -58,10 +58,12 @@ def test_merged_results_are_judged_against_the_best_peer_and_written(tmp_path):
         floor={"rate": [99], "run_ms": [10]},
     )
     store(results, stepwell={"rate": [10, 63, 70], "run_ms": [20]})
+    store(results, **{"stepwell-2": {"rate": [90], "run_ms": [25]}, "aegra-2": {"rate": [36]}})
     main(["--report", "--results", str(results), "--write-docs", str(page)])
     text = page.read_text(encoding="utf-8")
-    assert "| 63.0 | 30.0 | 20.0 | 99.0 | 2.10× | ≥ 2×: met |" in text
-    assert "| 10.0 | 40.0 | 20.0 | – | 0.50× | ≤ 0.25×: **missed** |" in text
+    assert "| 63.0 | 90.0 | 30.0 | 36.0 | 20.0 | 99.0 | 2.50× | ≥ 2.5×: met |" in text
+    assert "| Runs/s, 64 clients | 1.43× | ≥ 1.5×: **missed** |" in text
+    assert "| 10.0 | 15.0 | 40.0 | – | 20.0 | – | 0.50× | ≤ 0.25×: **missed** |" in text
     assert "≤ 0.4×: not measured" in text
     assert "## Method" in text
     assert "63.0" in "".join(ElementTree.parse(tmp_path / "page.svg").getroot().itertext())

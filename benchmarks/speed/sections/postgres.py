@@ -5,11 +5,11 @@ import statistics
 import time
 
 from benchmarks.speed.load import load, warm_up
-from benchmarks.speed.servers import WORKER
-from benchmarks.speed.tables import Row, at_least, at_most, comparison, limit
+from benchmarks.speed.servers import WORKER, at_every_size, is_peer
+from benchmarks.speed.tables import Row, at_least, at_most, comparison, limit, rate_row
 
 ROWS = [
-    Row("rate", "Runs/s, {clients} clients", at_least(2), more_is_better=True),
+    rate_row("rate", "Runs/s, {clients} clients", at_least(2)),
     Row("cpu_ms", "CPU per run, with the database (ms)", at_most(0.5)),
     Row("database_cpu_ms", "The database's part of that (ms)"),
     Row("pick_up_ms", "Pick-up (ms)", limit(25)),
@@ -19,7 +19,8 @@ ROWS = [
 
 async def measure(lab, sheet):
     steps = [crowd, pick_up, worker_pick_up]
-    await lab.in_rounds(sheet, ["stepwell-postgres", "aegra"], lambda _: ["react", "clock"], steps)
+    names = at_every_size(["stepwell-postgres", "aegra"])
+    await lab.in_rounds(sheet, names, lambda _: ["react", "clock"], steps)
 
 
 def table(sheet):
@@ -38,8 +39,8 @@ async def pick_up(server):
 
 
 async def worker_pick_up(server):
-    if server.name == "aegra":
-        # Its separate workers need Redis.
+    if is_peer(server.name) or server.kind.workers > 1:
+        # Aegra's separate workers need Redis.
         return {}
     await server.stop()
     worker = server.spawn(*WORKER.split())

@@ -3,14 +3,15 @@
 from benchmarks.speed.environments import PEERS
 from benchmarks.speed.load import load, warm_up
 from benchmarks.speed.script import PLANS
-from benchmarks.speed.tables import Row, at_least, at_most, comparison
+from benchmarks.speed.servers import at_every_size
+from benchmarks.speed.tables import Row, at_least, at_most, comparison, rate_row
 
 ROWS = [
     Row("run_ms", "A run, one client (ms)"),
     Row("run_ms", "Time added to the run with no server (ms)", at_most(0.25), above_floor=True),
-    Row("rate", "Runs/s, {clients} clients", at_least(2), more_is_better=True),
+    rate_row("rate", "Runs/s, {clients} clients", at_least(2.5)),
     Row("cpu_ms", "CPU per run (ms)"),
-    Row("streamed_rate", "Streamed runs/s, {clients} clients", more_is_better=True),
+    rate_row("streamed_rate", "Streamed runs/s, {clients} clients", at_least(4)),
     Row("streamed_cpu_ms", "CPU per streamed run (ms)", at_most(0.4)),
     Row("first_token_ms", "Time to the first answer token (ms)", at_most(0.5)),
     Row("burst_seconds", "{burst_runs} slow runs at once: above the ideal (s)", at_most(0.5)),
@@ -21,7 +22,8 @@ ROWS = [
 
 async def measure(lab, sheet):
     steps = [idle, alone, crowd, burst, streams]
-    await lab.in_rounds(sheet, ["stepwell", *PEERS, "floor"], lambda name: ["react"], steps)
+    names = at_every_size(["stepwell", *PEERS, "floor"])
+    await lab.in_rounds(sheet, names, lambda name: ["react"], steps)
 
 
 def table(sheet):
@@ -41,6 +43,7 @@ async def alone(subject):
 
 async def crowd(subject):
     sizes = subject.lab.sizes
+    await warm_up(subject)
     done = await load(subject, sizes.clients, sizes.load_seconds)
     return {"rate": done.rate, "cpu_ms": done.cpu_ms}
 
