@@ -10,12 +10,15 @@ from collections import Counter
 from pathlib import Path
 
 import httpx
+import psutil
 
 from tests.support.model import ModelServer, Reply
 from tests.support.server import PROJECT, ServerProcess
 
 CONFIG = PROJECT.with_name("ledger.json")
 MODES = ["messages-tuple", "updates", "values"]
+VICTIMS = ("one worker", "every worker", "one worker", "the server")
+REPLACED = "A worker was replaced."
 
 
 def reply(body):
@@ -84,31 +87,50 @@ class Load:
                 self.cut_off.add(path)
 
 
-async def crash_and_check(folder, *, kills, clients, seed):
+async def crash_and_check(folder, *, kills, clients, seed, workers=1):
     """Return counts of what happened. Raises AssertionError if a promise was broken."""
     chance = random.Random(seed)
     # Kills this frequent would otherwise make the server give up on an unlucky run.
-    env = {"STEPWELL_AUTO_APPROVE": "pay", "STEPWELL_MAX_RUN_ATTEMPTS": str(kills + 1)}
+    env = {"STEPWELL_AUTO_APPROVE": "pay", "STEPWELL_MAX_RUN_ATTEMPTS": str(workers * kills + 1)}
+    arguments = ("--config", CONFIG, "--workers", workers)
     with (
         ModelServer(reply) as model,
-        ServerProcess(folder, "--config", CONFIG, env=env | model.env) as server,
+        ServerProcess(folder, *arguments, env=env | model.env) as server,
     ):
         async with httpx.AsyncClient(base_url=server.url, timeout=90) as http:
-            load = Load(http)
+            load, victims = Load(http), Counter()
+            plan = itertools.cycle(VICTIMS if workers > 1 else VICTIMS[-1:])
             async with asyncio.TaskGroup() as group:
                 for number in range(clients):
                     group.create_task(load.client(number))
-                for _ in range(kills):
+                for victim in itertools.islice(plan, kills):
                     await _let_work(load, model, chance.randint(1, 6 * clients))
                     await asyncio.sleep(chance.uniform(0, 0.05))
-                    load.is_up.clear()
-                    server.kill()
-                    await asyncio.to_thread(server.start)
+                    await _kill(victim, server, load, chance)
+                    victims[f"kills of {victim}"] += 1
                 load.is_over = True
                 load.is_up.set()
             counts = await _check(load, Path(folder) / "ledger.txt")
     assert "Traceback" not in server.output, server.output
-    return counts
+    return counts + victims
+
+
+async def _kill(victim, server, load, chance):
+    if victim == "the server":
+        load.is_up.clear()
+        server.kill()
+        await asyncio.to_thread(server.start)
+        return
+    # The load goes on meanwhile, on whichever worker lives.
+    children = psutil.Process(server.process.pid).children()
+    workers = [child for child in children if "--multiprocessing-fork" in child.cmdline()]
+    chosen = workers if victim == "every worker" else [chance.choice(workers)]
+    replaced = server.output.count(REPLACED) + len(chosen)
+    for worker in chosen:
+        worker.kill()
+    async with asyncio.timeout(90):
+        while server.output.count(REPLACED) < replaced:
+            await asyncio.sleep(0.05)
 
 
 async def _let_work(load, model, model_calls):
