@@ -146,7 +146,8 @@ class _Supervisor(Multiprocess):
             post, (ours, theirs) = self._posts[number], multiprocessing.Pipe()
             seat = Seat(number, self._board, self.sockets[0], theirs, post.exit_code)
             worker = _Worker(self.config, self._command, seat, self._folder)
-            with theirs:
+            # With its ends closed here, a worker's death is seen at once and not after a timeout.
+            with theirs, worker.child_conn:
                 worker.start()
             self.processes.append(worker)
             post.worker, post.has_failed, post.start_at = worker, False, math.inf
