@@ -23,7 +23,12 @@ OUT_OF_FILES_SECONDS = 1
 
 
 class Standing(ctypes.Structure):
-    _fields_ = (("pid", ctypes.c_int), ("connections", ctypes.c_double), ("beat", ctypes.c_double))
+    _fields_ = (
+        ("pid", ctypes.c_int),
+        ("connections", ctypes.c_double),
+        ("beat", ctypes.c_double),
+        ("name", ctypes.c_char * 64),
+    )
 
 
 def make_board(workers: int) -> "ctypes.Array[Standing]":

@@ -58,6 +58,11 @@ class Seat:
     def processes(self) -> list[int]:
         return [standing.pid for standing in self.board]
 
+    def succeed(self, name: str) -> str:
+        standing = self.board[self.number]
+        earlier, standing.name = standing.name, name.encode()
+        return str(earlier.decode())
+
     def _ask(self, *question: object) -> object:
         with self._asking:
             self.line.send(question)

@@ -29,7 +29,11 @@ graph = StateGraph(dict).add_node("node", lambda state: state).add_edge(START, "
 
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory, postgres):
-    env = {"STEPWELL_DATABASE_URL": postgres.new_database()}
+    # A dead worker's runs must not wait for this.
+    env = {
+        "STEPWELL_WORKER_TIMEOUT_SECONDS": "900",
+        "STEPWELL_DATABASE_URL": postgres.new_database(),
+    }
     with two_workers(tmp_path_factory.mktemp("workers"), **env) as server:
         yield server
 

@@ -100,6 +100,9 @@ class Engine:
             if self._role != "command":
                 await self._prepare_to_serve()
             await self._services.dispatcher.start(self._executor.execute)
+            # PostgreSQL would take it for dead only after a silence.
+            if self._host.crew and (dead := self._host.crew.succeed(database.worker)):
+                await upkeep.free_runs_of(self._services, self._queue, dead)
             self._chores = self._start_chores()
             self._stack = stack.pop_all()
         return self
@@ -137,7 +140,7 @@ class Engine:
         if self._role != "command":
             from stepwell.runs.execution.metrics import Metrics
 
-            self._metrics = Metrics(self._host.workers)
+            self._metrics = Metrics(self._host.crew)
         dispatcher = self._choose_dispatcher(database)
         self._stores = store = Stores(database)
         if self.config:
@@ -240,7 +243,7 @@ class Engine:
         await services.dispatcher.stop()
         if self._role == "command":
             await executor.drain(0, then="interrupt")
-            await upkeep.give_up_own_runs(services, self._queue)
+            await upkeep.free_runs_of(services, self._queue, services.database.worker)
         else:
             await executor.drain(self.settings.drain_seconds, then="shutdown")
         await stop(*self._chores)

@@ -96,7 +96,7 @@ def _serve_in_seat(seat: "Seat", host: str, config: Path | None, worker: bool) -
 
     start_engines_through(seat.call)
     app = _load(config, worker)
-    app.state.host.workers = seat.processes
+    app.state.host.crew = seat
     check_host(host, app)
     run(app, seat.listener, ready)
 

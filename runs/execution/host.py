@@ -1,8 +1,18 @@
 """The web app that an engine lives in, as far as its runs need to know it."""
 
 import asyncio
-from collections.abc import Callable
 from contextvars import ContextVar
+from typing import Protocol
+
+
+class Crew(Protocol):
+    """The workers behind one port."""
+
+    def processes(self) -> list[int]:
+        """Their process ids."""
+
+    def succeed(self, name: str) -> str:
+        """Record this worker's name, and return that of the dead one that it replaces, or ""."""
 
 
 class Host:
@@ -11,8 +21,7 @@ class Host:
         """No run starts while this is clear: a graph may need what a lifespan sets up."""
 
         self.is_ready.set()
-        self.workers: Callable[[], list[int]] | None = None
-        """Gives the process ids of the workers behind the port, if there are several."""
+        self.crew: Crew | None = None
 
 
 current_host: ContextVar[Host | None] = ContextVar("current_host", default=None)

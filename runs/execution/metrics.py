@@ -16,6 +16,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 
 from stepwell.notes import details_of, notes_of
+from stepwell.runs.execution.host import Crew
 from stepwell.runs.records import Json
 from stepwell.runs.storage.database import Reader
 from stepwell.runs.streaming.modes import Namespace
@@ -24,13 +25,13 @@ _SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 
 _STAGES = ("delayed", "queued", "ready", "claimed")
 
 
-def _of_all_workers(pids: list[int]) -> Iterator[Metric]:
+def _of_all_workers(crew: Crew) -> Iterator[Metric]:
     """The counts added up, those of dead workers too, and each worker's own CPU and memory."""
     counted = MultiProcessCollector(None).collect()  # type: ignore[no-untyped-call]
     # The project's own metrics are in the same files.
     yield from (metric for metric in counted if metric.name.startswith("stepwell_"))
     merged: dict[str, Metric] = {}
-    for number, pid in enumerate(pids):
+    for number, pid in enumerate(crew.processes()):
         for metric in ProcessCollector(pid=partial(int, pid), registry=None).collect():
             samples, metric.samples = metric.samples, []
             labelled = [sample._replace(labels={"worker": str(number)}) for sample in samples]
@@ -44,8 +45,8 @@ class _Listed(list[Metric]):
 
 
 class Metrics:
-    def __init__(self, workers: Callable[[], list[int]] | None) -> None:
-        self._workers = workers
+    def __init__(self, crew: Crew | None) -> None:
+        self._crew = crew
         # A registry of its own, so that an application can mount the server beside its metrics.
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
@@ -68,7 +69,7 @@ class Metrics:
         depth = GaugeMetricFamily("stepwell_queue_depth", meaning, labels=["stage"])
         for stage in _STAGES:
             depth.add_metric([stage], counts.get(stage, 0))
-        counted = _of_all_workers(self._workers()) if self._workers else self._registry.collect()
+        counted = _of_all_workers(self._crew) if self._crew else self._registry.collect()
         return generate_latest(_Listed([*counted, depth]))
 
     def count_run(self, graph_id: str, status: str, seconds: float) -> None:

@@ -60,12 +60,11 @@ async def rescue_runs(services: Services, queue: Queue, thread: int | None = Non
         logger.info("Runs were taken from dead workers.", extra={"facts": facts})
 
 
-async def give_up_own_runs(services: Services, queue: Queue) -> None:
-    """End the runs that a departing command has not started, which nobody else may execute."""
-    database = services.database
+async def free_runs_of(services: Services, queue: Queue, worker: str) -> None:
+    """For a worker that is known to be gone, or a departing command: nobody else runs its runs."""
     query = "SELECT thread, worker FROM runs WHERE stage IS NOT NULL AND worker = ?"
     with suppress(Unavailable):
-        if runs := await database.reader.all(query, database.worker):
+        if runs := await services.database.reader.all(query, worker):
             await _free(services, queue, runs)
 
 

@@ -17,7 +17,7 @@ import pytest
 from langgraph_sdk.client import SyncLangGraphClient
 
 from stepwell.cli.app import run
-from tests.api.conftest import HANG, LOG, connect, say, until
+from tests.api.conftest import HANG, LOG, connect, say
 from tests.support.loopback import Loopback
 from tests.support.server import ServerProcess
 
@@ -194,8 +194,8 @@ def test_the_metrics_of_either_worker_cover_both(both):
 def test_a_dead_workers_run_resumes_and_the_worker_is_replaced(server, both, tmp_path):
     taker, other = both
     gate = tmp_path / "gate"
-    thread, run_id = start(taker, "where", input={"gate": str(gate)}, stream_mode=["custom"])
-    until(other.runs.join_stream(thread, run_id, last_event_id="-1"), lambda e: e.event == "custom")
+    thread, run_id = start(taker, "where", input={"gate": str(gate)})
+    wait_for(lambda: other.runs.get(thread, run_id)["status"] == "running")
     counted = finished_runs(other)
     os.kill(taker.pid, signal.SIGKILL)
     gate.touch()
