@@ -7,13 +7,13 @@ from typing import NotRequired, TypedDict
 import orjson
 from langgraph.types import interrupt
 
-from stepwell.errors import Sentence, Wording
+from stepwell.errors import Sentence, Wording, phrase
 from stepwell.nodes.calls import stored
 from stepwell.state import Job
 from stepwell.tools.contract import Impact
 
 DECISIONS = ["approve", "edit", "reject"]
-REPEATS = "This repeats an earlier call of this turn."
+REPEATS = phrase("repeats", "This repeats an earlier call of this turn.")
 
 
 class ActionRequest(TypedDict):
@@ -52,8 +52,8 @@ def request_for(job: Job, impact: Impact, *, repeats: bool) -> ActionRequest:
     request = ActionRequest(
         id=job["id"], name=job["name"], args=job["args"], description=str(impact.warning)
     )
-    if isinstance(impact.warning, Sentence):
-        request["wording"] = impact.warning.wording
+    if isinstance(warning := impact.warning or (repeats and REPEATS), Sentence):
+        request["wording"] = warning.wording
     if repeats:
         request["description"], request["repeats"] = f"{impact.warning} {REPEATS}".strip(), True
     if impact.diff:

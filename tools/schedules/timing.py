@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
-from stepwell.errors import ToolError
+from stepwell.errors import ToolError, phrase
 from stepwell.tools.calculator.dates import UNIT, unit_named
 from stepwell.tools.calculator.moments import read_moment
 from stepwell.tools.calculator.times import SECONDS
@@ -65,9 +65,14 @@ def read_when(written: str, zone: str, now: datetime, grace_seconds: float = 0) 
         raise ToolError(f"'{written}' is in the past: it is now {_spoken(now, zone)}.")
     if moment - now > FARTHEST:
         raise ToolError(f"'{written}' is more than ten years ahead.")
-    words = f"{_spoken_delay(delay)} from now" if delay else f"on {_spoken(moment, zone)}"
+    words = phrase("runs_at", "Runs once, on {spoken}.", **_start(moment, zone))
+    if delay:
+        minutes, seconds = divmod(int(delay.total_seconds()), 60)
+        length = {"hours": minutes // 60, "minutes": minutes % 60, "seconds": seconds}
+        sentence = "Runs once, {spoken} from now."
+        words = phrase("runs_after", sentence, spoken=_spoken_delay(delay), **length)
     when = moment.astimezone(place).isoformat(timespec="seconds")
-    return Timing(when, zone, moment, False, f"Runs once, {words}.")
+    return Timing(when, zone, moment, False, words)
 
 
 def _repeating(cron: str, zone: str, now: datetime) -> Timing:
@@ -84,8 +89,12 @@ def _repeating(cron: str, zone: str, now: datetime) -> Timing:
         raise ToolError(f"The cron expression '{cron}' never comes.")
     # Or a tick that passed while the person thought it over would have them asked again.
     is_imminent = len(parsed.minutes) > 1 and first - now < timedelta(hours=1)
-    start = f"at the next such minute ({zone})" if is_imminent else f"on {_spoken(first, zone)}"
-    return Timing(cron, zone, first, True, f"{parsed.explain()}, starting {start}.")
+    rule = {"cron": cron, "explained": parsed.explain()}
+    words = phrase("runs_from", "{explained}, starting on {spoken}.", **rule, **_start(first, zone))
+    if is_imminent:
+        sentence = "{explained}, starting at the next such minute ({zone})."
+        words = phrase("runs_soon", sentence, **rule, zone=zone)
+    return Timing(cron, zone, first, True, words)
 
 
 def _delay(text: str) -> timedelta | None:
@@ -121,6 +130,12 @@ def _spoken(moment: datetime, zone: str) -> str:
     local = moment.astimezone(ZoneInfo(zone))
     clock = local.time().isoformat("seconds" if local.second else "minutes")
     return f"{local:%A}, {local.date()} at {clock} ({zone})"
+
+
+def _start(moment: datetime, zone: str) -> dict[str, str]:
+    """A time in English, and in figures for other languages."""
+    local = moment.astimezone(ZoneInfo(zone))
+    return {"spoken": _spoken(moment, zone), "time": f"{local:%Y-%m-%d %H:%M:%S}", "zone": zone}
 
 
 def _spoken_delay(delay: timedelta) -> str:

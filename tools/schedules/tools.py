@@ -9,7 +9,7 @@ from typing import Annotated, TypeVar
 from pydantic import Field, StringConstraints
 
 from stepwell.clock import current_zone, is_zone, machine_zone
-from stepwell.errors import ToolError
+from stepwell.errors import ToolError, phrase
 from stepwell.scope import is_unattended
 from stepwell.tools.contract import Args, Conduct, Effect, Impact, Result, Tool
 from stepwell.tools.schedules.planner import NO_SERVER, Planner, Schedule, current_planner
@@ -125,7 +125,9 @@ def _judge_choice(args: Args) -> Impact:
     if (chosen := _named(args)) is None:
         raise ToolError("The user has no schedule with that id. For the list, leave `cancel` out.")
     task = shorten(chosen["task"], SHOWN_TASK_CHARS)
-    return Impact(Effect.CHANGES, warning=f"This cancels the schedule {chosen['when']}: {task}")
+    sentence = "This cancels the schedule {when}: {task}"
+    warning = phrase("cancels", sentence, when=chosen["when"], task=task)
+    return Impact(Effect.CHANGES, warning=warning)
 
 
 def _find_cancelled(args: Args) -> Result | None:
