@@ -93,6 +93,7 @@ def page(tab, site):
         tab.on(event, listener)
     new_thread(tab)
     yield tab
+    tab.keyboard.press("Escape")  # A dialog that a failure left open would fail every later test.
     tab.unroute_all(behavior="ignoreErrors")
     tab.context.set_offline(False)
     for event, listener in listeners.items():

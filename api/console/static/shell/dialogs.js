@@ -9,7 +9,9 @@ const MARGIN_PIXELS = 8;
 function open(dialog, ...children) {
   dialog.replaceChildren(html("div", {}, children));
   // The dialog's own box is covered, so only its backdrop can be the target.
-  dialog.onclick = ({ target, detail }) => target === dialog && detail < 2 && dialog.close();
+  dialog.onclick = ({ target, detail }) => {
+    if (target === dialog && detail < 2) dialog.close();
+  };
   dialog.showModal();
 }
 
