@@ -11,8 +11,9 @@ from stepwell.settings import Settings
 from stepwell.tools.fishbase import make_tools
 
 INSTRUCTIONS = (
-    "You answer questions about fish from FishBase alone. Always look the fish up first, and state"
-    " only what the results say. If they do not hold the answer, say that you do not know."
+    "You answer questions about fish from FishBase alone. Look each fish up first, and state only"
+    " what the results say. You may compare and restate results that you already have. If they do"
+    " not hold the answer, say that you do not know."
 )
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Set
+from functools import lru_cache
 from urllib.parse import unquote
 
 # Chinese runs straight on after a link, so it belongs to one only where a path segment starts.
@@ -20,7 +21,8 @@ def links_in(text: str) -> list[str]:
 
 
 def without_links(text: str) -> str:
-    return _LINK.sub(" ", text)
+    """All else keeps its place."""
+    return _LINK.sub(lambda link: " " * len(link[0]), text)
 
 
 def address_of(link: str) -> str:
@@ -28,6 +30,7 @@ def address_of(link: str) -> str:
     return f"{host.lower().removeprefix('www.')}/{path}".rstrip("/")
 
 
+@lru_cache(maxsize=8192)  # Each request to the model numbers all of its thread's sources.
 def page_of(link: str) -> str:
     """The same for all links to one page. A fragment counts only where it is a route or a query."""
     fragment = link.partition("#")[2].partition(":~:")[0]

@@ -1,20 +1,25 @@
 """What goes with an answer: its sources, the turn's files, and whatever nothing supports."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 from langchain_core.messages import BaseMessage
 
+from stepwell.grounding import EVIDENCE_MESSAGES
 from stepwell.grounding.citations import Citations
 from stepwell.grounding.documents import statements_in
 from stepwell.grounding.figures import figures_in
+from stepwell.grounding.marks import without_marks
 from stepwell.grounding.numbering import results_by_call
 from stepwell.nodes.kit import Kit
 from stepwell.notes import details_of, notes_of
 from stepwell.state import Source, TurnOutcome
-from stepwell.turns import latest_turn, results_in, text_of, withheld_in
+from stepwell.turns import is_chinese, latest_turn, results_in, text_of, withheld_in
 from stepwell.words import terms
 
 RESTATED_SHARE = 0.3
+DRAWN_SHARE = 0.5
+RESTATED_ANSWERS = 4
 
 
 def check_answer(
@@ -26,14 +31,15 @@ def check_answer(
     cited = [citations.of(text) for text in (answer, *documents)]
     unsupported: list[str] = []
     if is_checked(messages):
-        for text in (answer, *documents) if _has_looked_up(messages) else (answer,):
-            unsupported += kit.unsupported_in(text, messages)
+        stated = [answer, *documents] if _has_looked_up(messages) else [answer]
+        unsupported = kit.unsupported_in("\n\n".join(stated), messages)
     if is_checked(messages) or citations.numbering.by_number:
         unsupported += [mark for each in cited for mark in each.unknown]
     numbers = {number for each in cited for number in each.numbers}
     files = (path for result in results_in(turn) for path in details_of(result).get("files", ()))
+    is_recalled = kit.only_source and not results_in(turn) and not _draws_on(messages, answer)
     return {
-        "sources": _sources(answer, messages, citations, numbers, withheld),
+        "sources": [] if is_recalled else _sources(answer, messages, citations, numbers, withheld),
         "files": list(dict.fromkeys(files)),
         "unsupported": list(dict.fromkeys(unsupported)),
     }
@@ -69,7 +75,7 @@ def _sources(
     cited: set[int],
     withheld: Sequence[str],
 ) -> list[Source]:
-    """Those that the turn read or cites. One that only rewords the last answer has that one's."""
+    """Those that the turn read or cites. One that rewords recent answers has theirs."""
     turn, numbering = latest_turn(messages), citations.numbering
     hidden = withheld_in(turn).union(withheld)
     results = (result for result in results_by_call(turn) if result.id not in hidden)
@@ -82,18 +88,40 @@ def _sources(
 
 
 def _kept_sources(answer: str, earlier: Sequence[BaseMessage]) -> list[Source]:
-    last = next((m for m in reversed(earlier) if notes_of(m).get("sources")), None)
-    return notes_of(last)["sources"] if last and _restates(answer, text_of(last)) else []
+    """An answer is restated by its words, by a source's title, or by figures, as in translation."""
+    sourced = filter(_is_sourced, reversed(earlier))
+    kept: list[Source] = []
+    for message in itertools.islice(sourced, RESTATED_ANSWERS):
+        sources, text = notes_of(message)["sources"], text_of(message)
+        shares = (_share(read(answer), read(text)) for read in (_figures, _words))
+        is_restated = any(share >= RESTATED_SHARE for share in shares)
+        named = [each for each in sources if len(each["title"]) > 3 and each["title"] in answer]
+        kept += sources if is_restated else named
+    return kept
 
 
-def _restates(answer: str, original: str) -> bool:
-    """By its words, or by its figures, which a translation keeps."""
+def _draws_on(messages: Sequence[BaseMessage], answer: str) -> bool:
+    """Whether an answer with no new lookup is made of what earlier ones gave, and not of memory."""
+    recent = messages[-EVIDENCE_MESSAGES:]
+    fetched: list[BaseMessage] = [r for r in results_in(recent) if details_of(r).get("sources")]
+    fetched += filter(_is_sourced, recent)
+    if fetched and is_chinese(answer) != is_chinese(text_of(fetched[-1])) and _figures(answer):
+        return True
+    known = {word for message in fetched for word in _words(text_of(message))}
+    return _share(_words(answer), known) >= DRAWN_SHARE
 
-    def stated(text: str) -> set[object]:
-        return {figure.value for figure in figures_in(text)}
 
-    def worded(text: str) -> set[object]:
-        return set(terms(text))
+def _is_sourced(answer: BaseMessage) -> bool:
+    return bool(notes_of(answer).get("sources"))
 
-    pairs = [(read(answer), read(original)) for read in (stated, worded)]
-    return any(new and len(new & old) >= RESTATED_SHARE * len(new) for new, old in pairs)
+
+def _figures(text: str) -> set[object]:
+    return {figure.value for figure in figures_in(without_marks(text))}
+
+
+def _words(text: str) -> set[object]:
+    return set(terms(without_marks(text)))
+
+
+def _share(new: set[object], old: set[object]) -> float:
+    return len(new & old) / len(new) if new else 0

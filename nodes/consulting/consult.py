@@ -1,5 +1,6 @@
 """Asking the model for a turn's next move, and turning its reply into a state update."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -24,6 +25,9 @@ from stepwell.nodes.kit import Kit
 from stepwell.notes import ReplyNotes
 from stepwell.state import Source, StopReason, TurnOutcome, Update, Usage, total_usage, with_outcome
 from stepwell.turns import latest_turn, results_in, seconds_spent, text_of
+
+# Checking an answer against more than this would hold up other runs.
+CHECKED_INLINE_CHARS = 30_000
 
 _CITE = (
     "In answers and reports, cite a source by its number, as in [2], after what it supports. The"
@@ -61,7 +65,9 @@ async def consult(
         return with_outcome(Update(messages=[message], usage=usage), outcome)
     if stop in (None, "answered"):
         stop = "truncated" if reply.is_cut else "answered"
-    answer, checks = _conclude(reply.text, messages, kit, stop, exchange.withheld)
+    conclude = partial(_conclude, reply.text, messages, kit, stop, exchange.withheld)
+    is_long = sum(len(result.content) for result in results_in(messages)) > CHECKED_INLINE_CHARS
+    answer, checks = await asyncio.to_thread(conclude) if is_long else conclude()
     answer += exchange.notice()
     outcome |= {**checks, "stop_reason": stop, "usage": usage}
     is_grounded = is_checked(messages) and not checks["unsupported"]

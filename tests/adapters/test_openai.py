@@ -75,6 +75,18 @@ def test_a_conversation_keeps_its_history_and_leaves_no_thread(client, site, str
     assert site.threads() == []
 
 
+def test_a_cited_source_keeps_its_number_in_a_follow_up(client, site):
+    site.model.script = [WEATHER[0], "It is -3.5 °C [1].", "Cold [1]."]
+    first = complete(client, "Weather in Beijing?").choices[0].message
+    [place] = (each.url_citation for each in first.annotations)
+    assert first.content[place.start_index : place.end_index] == "[1]"
+    notes = first.content.partition("---")[2]
+    assert notes.startswith("\n\nSources:\n- [1] [")
+
+    said = [user("Weather in Beijing?"), {"role": "assistant", "content": first.content}]
+    assert text(client, [*said, user("Shorter.")]) == f"Cold [1].\n\n---{notes}"
+
+
 def test_the_stream_is_well_formed_and_shows_calls_as_reasoning(site):
     site.model.script = list(WEATHER)
     body = {"model": "agent", "messages": [user("Weather?")], "stream": True}

@@ -9,6 +9,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from stepwell.graphs import build_agent, build_research
 from stepwell.grounding.marks import marks_in
+from stepwell.runs.conversation.answers import Answer
 from stepwell.settings import load_settings
 from stepwell.tools.contract import read_only
 from stepwell.tools.workspace.files import make_tools
@@ -95,6 +96,13 @@ async def test_a_follow_up_keeps_its_sources_and_is_checked(model, follow_up, ke
     output = await graph.ainvoke(question())
     assert (cited(output), output["unsupported"]) == (kept, unsupported)
     assert bool(output["sources"]) == bool(kept)
+
+
+async def test_the_notes_of_other_protocols_fold_what_is_not_cited(model):
+    model.script = [call("look", names="abcde"), "Tall [4]."]
+    output = await agent().ainvoke(question())
+    notes = Answer.of(output).notes()
+    assert notes.endswith("Sources:\n- [4] [D](https://d.example/)\n- and 4 more, not cited")
 
 
 async def test_plain_chat_is_not_checked(model):

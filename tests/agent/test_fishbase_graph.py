@@ -1,11 +1,12 @@
 """The `fishbase` graph releases only what FishBase supports, whatever the model says."""
 
 import pytest
+from langgraph.checkpoint.memory import InMemorySaver
 
 from stepwell.graphs import build_fishbase
 from stepwell.settings import Settings
 from stepwell.tools.fishbase.sync import sync
-from tests.agent.talk import last_said, watch
+from tests.agent.talk import THREAD, last_said, watch
 from tests.fishbase.release import TABLES, write_tables
 
 
@@ -53,3 +54,28 @@ async def test_an_unsupported_figure_is_mended_or_withheld(model, graph, style, 
     assert shown == [output["answer"]]
     assert output["answer"].startswith(released)
     assert output["unsupported"] == []
+
+
+@pytest.mark.parametrize(
+    ("follow_up", "cited"),
+    [
+        ("Rivulana magna, at 30 kg [1] to 2 g [2], is 15,000 times as heavy.", [1, 2]),
+        ("Rivulana magna is heavier than Rivulana parva.", [1, 2]),
+        ("它重30公斤。", [1]),
+        ("Rivulana magna weighs 77 kg.", None),
+        ("Pikes hunt ducklings on Mars [1].", None),
+    ],
+)
+async def test_a_follow_up_may_restate_only_what_was_fetched(model, graph, style, follow_up, cited):
+    graph = build_fishbase(checkpointer=InMemorySaver())
+    for name, answer in [("Rivulana magna", "30 kg [1]"), ("Rivulana parva", "2 g [2]")]:
+        model.script = [style.call("lookup_fish", name=name), style.answer(f"{name}: {answer}.")]
+        await watch(graph, config=THREAD)
+    model.script = [style.answer(follow_up)]
+    output, shown = await watch(graph, config=THREAD)
+    if cited:
+        assert (shown, output["usage"]["model_calls"]) == ([follow_up], 1)
+        assert [source["number"] for source in output["sources"] if source["cited"]] == cited
+    else:
+        assert shown[0].startswith("I don't know")
+        assert output["sources"] == []

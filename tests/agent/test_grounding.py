@@ -1,16 +1,21 @@
 """Figures and links are checked against what the tools returned."""
 
+import time
 from decimal import Decimal
+from statistics import mean
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from langgraph.checkpoint.memory import InMemorySaver
 
+from benchmarks.jobs import figures as benchmark
 from stepwell.graphs import build_agent, build_research
 from stepwell.grounding import find_unsupported
+from stepwell.grounding.figures import figures_in
 from tests.agent.talk import THREAD, question
 from tests.support.model import Reply, call
+from tests.support.shared import DATA, needs_data
 
 
 @pytest.mark.parametrize(
@@ -40,6 +45,20 @@ from tests.support.model import Reply, call
         ("https://a.example/x", "读https://a.example/x然后总结"),
         ("See [it](https://a.example/x_(y)).", '{"url": "https://a.example/x_(y)"}'),
         ("见https://a.example/p/7了解，或 http://www.a.example/", "https://a.example/p/7"),
+        ("$51 million, 1.2亿", "(in millions)\n| a | 51 |\n| b | 120 |"),
+        ("24,193 thousand, -300", "Income was $24.19 million.\n| 24,193 | (300) |"),
+        ("3,500万元", "单位：万元\n收入 3500"),
+        ("| Sales (in millions) |\n| 51.2 |", "51200000"),
+        ("$20m", "20 million dollars"),
+        ("From 80 to 100: up 20, or 25%, with a mean of 90", "80, 100"),
+        ("30 kg against 12 g, so 2,500 times as heavy", "30 kg; 12 g"),
+        ("15% of $200 is $30", "15%, $200"),
+        ("| 11 |\n| 23 |\n| 40 |\n| total 74 |", "11; 23; 40"),
+        ("1889 to 1930, which is 41 years", "1889; 1930"),
+        ("8.2°C (46.8°F), 5 km or 3.1 miles", '{"t": 8.2}, 5 km'),
+        ("5:30 PM, 9 AM, 下午5点30分, 以1比3", "9:00-17:30, won 3-1"),
+        ("3月5日，25人", "On March 5, twenty-five people came."),
+        ("COVID-19 [12] 【13】\n```python\nport = 8080\n```", "nothing"),
         ("https://a.example/北京#top", "https://a.example/%E5%8C%97%E4%BA%AC"),
     ],
 )
@@ -65,6 +84,15 @@ def test_a_restated_figure_is_supported(answer, evidence):
         ("Beijing (25), RMB999\n| 31 | x |", "7", ["25", "999", "31"]),
         ("www.fake.example/x", "7", ["www.fake.example/x"]),
         ("https://a.example/x气温为99度", "https://a.example/x", ["99"]),
+        ("51 billion", "(in millions)\n| 51 |", ["51 billion"]),
+        ("51 million", "51", ["51 million"]),
+        ("From 80 to 100: up 23", "80, 100", ["23"]),
+        ("From 70 to 100: up 30", "80, 100", ["70", "30"]),
+        ("Up 20", "80, 100", ["20"]),
+        ("12%, 3场, 18 people", "12 km, 3人, 18:42", ["12%", "3", "18"]),
+        ("June 14, 5 PM, 2比1", "May 14 and June 2, 17:30, 1比0", ["14", "5", "2比1"]),
+        ("12 floors", "It is tall.[12]", ["12"]),
+        ("㎡ ½ 气温２３．５度", "1", ["２３．５"]),
         ("7 km", "https://a.example/7", ["7"]),
         ("See https://a.example/8.", "https://a.example/87", ["https://a.example/8"]),
     ],
@@ -86,6 +114,50 @@ def test_any_rounding_passes_and_the_next_value_up_does_not(value, places, separ
 @given(st.text("0123456789.,-e%万 ()/:²٣h", max_size=40))
 def test_a_text_always_supports_itself(text):
     assert find_unsupported(text, [text]) == []
+
+
+@given(st.text("0123456789０５．，.,-−e%万亿比第以年点 $m()[]`\n/:²½㎡", max_size=40))
+def test_a_flag_is_text_as_it_stands_in_the_answer(answer):
+    assert all(flag in answer for flag in find_unsupported(answer, ["7; 12%; 3万"]))
+
+
+@given(
+    st.decimals(1, 10**6, places=2),
+    st.sampled_from([("", 0), ("k", 3), ("万", 4), (" million", 6), ("亿", 8), ("bn", 9)]),
+    st.sampled_from([",", ""]),
+    st.booleans(),
+)
+def test_a_number_is_read_as_it_was_written(number, scale, separator, is_negative):
+    word, power = scale
+    value = -number if is_negative else number
+    written = f"{value:{separator}}{word}"
+    [figure] = figures_in(text := f"So: {written} in all.")
+    assert (figure.value, text[figure.start : figure.end]) == (value.scaleb(power), written)
+
+
+@pytest.mark.parametrize("piece", ["7", "7,", "7 km ", "[7]", "一", "`", "$7", "May 7:", " "])
+def test_time_grows_no_faster_than_the_text(piece):
+    def seconds(count):
+        started = time.process_time()
+        find_unsupported(f"{piece * (count // 10)} 91 million", [piece * count])
+        return time.process_time() - started
+
+    assert seconds(8000) < 24 * seconds(1000) + 0.05
+
+
+@needs_data
+def test_the_goals_hold_on_labelled_answers():
+    rows = benchmark.read(DATA / "quality" / "figures.jsonl")
+    flags = [find_unsupported(row["answer"], [row["context"], row["question"]]) for row in rows]
+    for group, (right, wrong) in benchmark.verdicts(rows, flags).items():
+        _, most, fewest = benchmark.GOALS[group]
+        assert mean(right) <= most and mean(wrong) >= fewest, group
+
+
+async def test_the_benchmark_asks_the_real_agent():
+    row = {"question": "How tall?", "context": "330 m"}
+    rows = [row | {"answer": "330 m."}, row | {"answer": "350 m."}]
+    assert await benchmark.flags_of(rows) == [[], ["350"]]
 
 
 async def test_only_the_turns_tools_give_sources_and_an_invention_stays_unsupported(

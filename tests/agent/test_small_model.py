@@ -88,7 +88,7 @@ async def test_a_number_that_the_model_derived_is_used(model, style, monkeypatch
 
 async def test_a_nudge_offers_no_tool_with_side_effects(model, style, monkeypatch):
     monkeypatch.setenv("STEPWELL_AUTO_APPROVE", "set_timer")
-    model.script = [style.call("set_timer", seconds=90), style.answer("It rings in 1.5 minutes.")]
+    model.script = [style.call("set_timer", seconds=90), style.answer("It rings in 2.5 minutes.")]
     await build_agent(tools=[set_timer, calculator.make_tool()]).ainvoke(question("90 seconds"))
     assert allowed_in(model.bodies[2]) == {"calculate"}
 

@@ -31,6 +31,16 @@ def test_output_holds_the_answer_and_its_sources_and_nothing_else(stepwell, mode
     assert "Tesla's price?" in questions(model.bodies[0])[-1]
 
 
+@pytest.mark.parametrize(("answer", "shown"), [("Red [4].", "4"), ("Red.", "123")])
+def test_sources_that_are_not_cited_are_folded_away(stepwell, model, services, answer, shown):
+    hits = [{"title": name, "link": f"https://{name}.example/"} for name in "abcde"]
+    services.searches["towers"] = {"organic_results": hits}
+    model.script = [call("web_search", query="towers"), answer]
+    out = stepwell("ask", "Colour?").out
+    assert "".join(re.findall(r"^- \[(\d)\]", out, re.M)) == shown
+    assert f"and {5 - len(shown)} more, not cited" in out
+
+
 def test_json_is_one_object_with_the_public_fields(stepwell, model):
     model.script = [call("calculate", expression="3+3"), "结果是 6。"]
     result = stepwell("ask", "计算3+3", "--json")
