@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence, Set
 from itertools import groupby
 
 from stepwell.api.console.nodes import Element, Piece, element
-from stepwell.grounding.figures import figures_in
+from stepwell.grounding.figures import figures_in, plain
 from stepwell.grounding.marks import marks_in
 
 _FIGURE_CHARS = 40
@@ -14,7 +14,6 @@ _FIGURE_START = re.compile(
     r"(?:(?<![\d.,A-Za-z_])|(?<=\D[.,])|(?<=RMB|USD|CNY|EUR))\d"
     r"|(?<!\S)[-−–]\d|[-−–](?=\d)|零下|minus "
 )
-_HALF_WIDTH = str.maketrans("０１２３４５６７８９．％－\xa0\u202f", "0123456789.%-  ")
 
 
 def add_marks(parent: Element, unsupported: Set[str], is_prose: bool = True) -> None:
@@ -52,14 +51,18 @@ def _cited(text: str, unsupported: Set[str]) -> Iterator[Piece]:
 
 def _doubted(text: str, unsupported: Set[str]) -> Iterator[Piece]:
     """Figures are read as the check read them, so that 12 is not found in 2012 or in 12.5%."""
-    end, plain = 0, text.translate(_HALF_WIDTH)
-    for start in (match.start() for match in _FIGURE_START.finditer(plain) if unsupported):
-        ahead = plain[start : start + _FIGURE_CHARS]
-        if start < end or not any(ahead[:n] in unsupported for n in range(1, len(ahead) + 1)):
+    end = 0
+    for start in (match.start() for match in _FIGURE_START.finditer(plain(text)) if unsupported):
+        ahead = text[start : start + _FIGURE_CHARS]
+        starts = (each[:n] for each in (ahead, plain(ahead)) for n in range(1, len(ahead) + 1))
+        if start < end or unsupported.isdisjoint(starts):
             continue
-        figure = next(figures_in(f"= {ahead}"), None)
-        if figure and figure.text in unsupported and ahead.startswith(figure.text):
+        # What stands before it decides that $20m is millions, and 以3-1 a score.
+        lead = "= " + text[start - 1 : start] * text.endswith(("$", "€", "£", "¥", "以"), 0, start)
+        figure = next(figures_in(lead + ahead), None)
+        written = ahead[: len(figure.text)] if figure and figure.start == len(lead) else ""
+        if written and unsupported & {written, plain(written)}:
             yield text[end:start]
-            end = start + len(figure.text)
-            yield element("mark", text[start:end])
+            end = start + len(written)
+            yield element("mark", written)
     yield text[end:]
