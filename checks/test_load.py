@@ -2,6 +2,8 @@
 
 import pytest
 
+from benchmarks.speed.__main__ import main
+from benchmarks.speed.results import Results
 from tests.load.conftest import client  # noqa: F401
 from tests.load.steps import MEGABYTE, MODES, SHAPES, image, noise, stored_ratio
 
@@ -58,3 +60,9 @@ def test_a_node_that_emits_without_a_pause_fails_at_the_limit(client, tmp_path):
     run = client.post(f"/threads/{client.new_thread()}/runs", json=order)
     ending = client.get(f"{run.headers['Content-Location']}/join").json()
     assert ending["__error__"]["error"] == "TooManyEvents"
+
+
+def test_the_benchmark_reports_what_large_turns_store(tmp_path):
+    arguments = "storage --here --tiny --servers stepwell --results results.json"
+    assert main(arguments.split()) == 0
+    assert 1 < Results(tmp_path / "results.json").sheets["storage"].figure("stepwell", "large") < 3

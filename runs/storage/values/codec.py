@@ -65,6 +65,10 @@ _OPTIONS = (
 )
 _unpack = partial(ormsgpack.unpackb, option=ormsgpack.OPT_NON_STR_KEYS)
 
+# From the digest of messages to that of their part. It outlasts a run, and takes 3 MB at most.
+_part_of: dict[bytes, bytes] = {}
+_MOST_RECOGNISED = 16_384
+
 
 class UnstorableValue(StepwellError):
     """The state holds something that is not data, such as an open file."""
@@ -165,13 +169,11 @@ class Encoder(_Packer):
         super().__init__(redact)
         self.known: set[bytes] = set()
         self.fresh: dict[bytes, bytes] = {}
-        self._blocks: dict[bytes, Ext] = {}
         self._pack_whole = _Packer(redact).pack_quickly
 
     def forget(self) -> None:
         """Take no part for stored any longer, because some have been deleted."""
         self.known.clear()
-        self._blocks.clear()
 
     def encode(self, value: object) -> bytes:
         return self._pack(self._shape(value))
@@ -242,11 +244,18 @@ class Encoder(_Packer):
 
     def _long_message(self, data: bytes) -> Ext:
         """Its long strings are parts of their own, which the request and the events share."""
-        digest = sha256(data).digest()
-        if digest not in self._blocks:
-            fields = self.encode(_unpack(data, ext_hook=Ext))
-            self._blocks[digest] = self._keep(PART, self._pack(Ext(LONG_MESSAGE, fields)))
-        return self._blocks[digest]
+        return self._recognised(
+            data, lambda: Ext(LONG_MESSAGE, self.encode(_unpack(data, ext_hook=Ext)))
+        )
+
+    def _recognised(self, packed: bytes, shape: Callable[[], object]) -> Ext:
+        """The part for messages, which are shaped only if the thread does not have them yet."""
+        key = sha256(packed).digest()
+        if (digest := _part_of.get(key, b"")) not in self.known:
+            if len(_part_of) >= _MOST_RECOGNISED:
+                _part_of.clear()
+            digest = _part_of[key] = self._add(self._pack(shape()))
+        return Ext(PART, digest)
 
     def _shape_dict(self, value: dict[object, object]) -> object:
         if len(value) > 4 * BLOCK_KEYS:
@@ -279,10 +288,7 @@ class Encoder(_Packer):
             return self._keep(PART, self._pack([self._shape_item(item) for item in items]))
         # Each step stores the whole conversation. Recognising it a block at a time is far quicker.
         fields = [[m.__dict__, m.__pydantic_extra__] for m in items]
-        digest = sha256(self._pack_whole(fields)).digest()
-        if digest not in self._blocks:
-            self._blocks[digest] = self._keep(PART, self._pack([self._shape(m) for m in items]))
-        return self._blocks[digest]
+        return self._recognised(self._pack_whole(fields), lambda: [self._shape(m) for m in items])
 
 
 def _blocks_of(whole: dict[object, object]) -> Iterator[dict[object, object]]:
