@@ -5,7 +5,7 @@ import asyncio
 import sys
 from pathlib import Path
 
-from benchmarks.evaluation import figures, public, results, tasks
+from benchmarks.evaluation import public, results, tasks
 from benchmarks.evaluation.contenders import CONTENDERS, connection
 from stepwell.errors import SettingsError, StepwellError
 from stepwell.settings import load_settings
@@ -85,7 +85,7 @@ def main(arguments=None):
     except KeyboardInterrupt:
         sys.exit("Stopped. The same command goes on from here.")
     records = results.read(options.results).values()
-    print(f"{results.report(records)}\n\n{figures.report(records)}".rstrip())
+    print(results.report(records))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.evaluation import checks, figures, public, results, rules, tasks
+from benchmarks.evaluation import checks, public, results, rules, tasks
 from benchmarks.evaluation.__main__ import main, parse
 from benchmarks.evaluation.world import open_world
 from tests.support.docs import examples
@@ -206,13 +206,3 @@ def test_the_manuals_commands_are_valid(model, data):
             if parse(arguments).case:
                 assert [record["passed"] for record in evaluate(*arguments)] == [True]
     assert model.bodies
-
-
-def test_the_figure_check_is_scored_on_alarms_and_catches():
-    def record(answer):
-        messages = [{"role": "tool", "content": "18.5"}, {"role": "assistant", "content": answer}]
-        return {"turns": [{"messages": messages, "answer": answer, "faults": []}]}
-
-    summary, alarm = figures.report([record("It is 18.5 now"), record("It is 40")]).splitlines()
-    assert "1 alarms on 2 right answers" in summary and "caught 10 of 10" in summary
-    assert alarm == "- ['40'] in 'It is 40'"
