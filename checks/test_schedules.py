@@ -1,10 +1,9 @@
 """Schedules through the death of real processes, and cron searches at a hundred times the size."""
 
-import asyncio
 import itertools
 import json
-import statistics
 import time
+from functools import partial
 
 import httpx
 import pytest
@@ -93,31 +92,37 @@ async def test_a_search_takes_at_most_three_times_as_long_among_a_hundred_times_
     filters += [{"metadata": {"kind": common}}, {"metadata": {"kind": rare}}, {"enabled": True}]
 
     async def add(count, graph, thread=None):
-        spec = RunSpec(graph, metadata={"kind": graph})
-        create = engine.crons.create
-        await asyncio.gather(
-            *(create("", thread, spec, schedule="0 0 29 2 *") for _ in range(count))
+        spec, options = (
+            RunSpec(graph, metadata={"kind": graph}),
+            {"timezone": None, "end_time": None},
         )
+        drafts = [
+            await engine.crons.draft("", thread, spec, schedule="0 0 29 2 *", **options)
+            for _ in range(count)
+        ]
 
-    async def seconds(work):
-        times = []
-        for _ in range(15):
-            began = time.perf_counter()
-            await work()
-            times.append(time.perf_counter() - began)
-        return statistics.median(times)
+        async def work(sql):
+            for draft in drafts:
+                await engine.crons.insert(sql, draft, None)
+
+        await engine.services.database.write(work)
 
     async def measure():
-        crons, found = engine.crons, {}
-        for given, sort in itertools.product(filters, sorts):
-            page = Page(sort_by=sort)
-            found[f"{given} {sort}"] = await seconds(lambda: crons.search("", page, **given))  # noqa: B023
-        found["count"] = await seconds(lambda: crons.count("", thread_id="t"))
-        found["another owner"] = await seconds(lambda: crons.search("other"))
-        return found
+        """The best of many rounds, since a busy machine only ever adds time."""
+        crons, best = engine.crons, {}
+        cases = {
+            f"{given} {sort}": partial(crons.search, "", Page(sort_by=sort), **given)
+            for given, sort in itertools.product(filters, sorts)
+        }
+        cases["count"] = partial(crons.count, "", thread_id="t")
+        cases["another owner"] = partial(crons.search, "other")
+        for name, work in [*cases.items()] * 20:
+            began = time.perf_counter()
+            await work()
+            best[name] = min(best.get(name, 60), time.perf_counter() - began)
+        return best
 
     async with Engine(load_settings(), GRAPHS, "command") as engine:
-        await engine.threads.create("", "t")
         await add(20, rare, "t")
         await add(80, common)
         few = await measure()
@@ -126,4 +131,5 @@ async def test_a_search_takes_at_most_three_times_as_long_among_a_hundred_times_
         many = await measure()
     ratios = {name: round(many[name] / few[name], 2) for name in few}
     print("worst ratio", max(ratios.values()), "slowest ms", max(many.values()) * 1000)
-    assert {name: ratio for name, ratio in ratios.items() if ratio > 3} == {}
+    slow = {name: ratio for name, ratio in ratios.items() if ratio > 3}
+    assert not slow, str(slow)

@@ -61,10 +61,12 @@ async def crons_where(sql: Reader, permit: Permit, fields: Json) -> Sql:
         return _HAS_LABEL, [list(map(fact_label, facts))]
 
     wanted = _field_labels(permit.owner, fields) | labels(permit.owner, permit.metadata)
-    tests: list[Sql] = [(_HAS_LABEL, [[label]]) for label in wanted]
-    tests += [permit.filter.sql(any_of), (sql.project.sees, [])]
-    lists = [await labelled(label) for label in wanted]
-    lists.append(await candidates(permit.filter, labelled))
+    tests: list[Sql] = [permit.filter.sql(any_of), (sql.project.sees, [])]
+    lists = [await candidates(permit.filter, labelled)]
+    for label in wanted:
+        lists.append(rare := await labelled(label))
+        if rare is None:
+            tests.append((_HAS_LABEL, [[label]]))
     if short := [each for each in lists if each is not None]:
         tests.append(("cron_id IN ?", [["", *set.intersection(*short)]]))
     # Written so that no index applies: a short list of ids beats walking the owner's crons.
