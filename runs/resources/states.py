@@ -248,12 +248,12 @@ class States:
                 await sql.update("threads", thread["id"], claim=token, revision=revision)
             return thread
 
-        seen, since = None, 0.0
+        seen, since = "", 0.0
         while is_in_use(thread := await self._database.write(claim)):
             if thread["claim"] != seen:
-                seen, since = thread["claim"], time.monotonic()
+                seen, since = thread["claim"] or "", time.monotonic()
             elif time.monotonic() - since > _EDIT_SECONDS:
-                ours += (thread["claim"],)
+                ours += (seen,)
             await asyncio.sleep(0.01)
         return thread
 
