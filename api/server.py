@@ -115,7 +115,8 @@ class WorkerServer(DrainingServer):
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         seat, state = self._seat, self.server_state
-        protocol = partial(self.config.http_protocol_class, self.config, state, {})
+        kind: Callable[..., asyncio.Protocol] = self.config.http_protocol_class
+        protocol = partial(kind, config=self.config, server_state=state, app_state={})
         self._acceptor = Acceptor(
             seat.listener, seat.board, seat.number, state.connections, protocol
         )
