@@ -109,7 +109,7 @@ export const STRINGS = {
     "已有一段时间没有收到内容。模型可能正在加载、思考或已卡住，也可能是工具较慢。你可以继续等待，或停止后重新提问。",
   ],
   stoppedEarly: ["Stopped before the answer.", "已停止，尚未给出回答。"],
-  stoppedMidway: ["Continue to have the whole answer written afresh.", "继续后将重新写出完整的回答。"],
+  stoppedMidway: ["This answer is unfinished.", "这个回答还没有写完。"],
   stoppedHere: ["Stopped", "已停止"],
   toEnd: ["Go to the end", "回到底部"],
   copyAnswer: ["Copy the answer", "复制回答"],
