@@ -95,7 +95,9 @@ class Researcher:
         seen = [finding for finding in FINDINGS if finding in prompt]
         # A request with no tools asks for a summary, and gets one that loses nothing.
         move = self._moves.send((tools, seen)) if tools else "; ".join(seen)
-        usage = {"prompt_tokens": read, "completion_tokens": 40, "total_tokens": read + 40}
+        # Away from DeepSeek's own address, a round count makes Stepwell test for a full window.
+        stated = read // 16 * 16 + 7
+        usage = {"prompt_tokens": stated, "completion_tokens": 40, "total_tokens": stated + 40}
         usage["prompt_tokens_details"] = {"cached_tokens": cached}
         return {"id": f"r{self.calls}", "choices": [self._choice(move)], "usage": usage}
 

@@ -32,7 +32,8 @@ MOST_REDIRECTS = 10
 MAX_PDF_BYTES = 30 * 2**20
 PLAIN_TEXT = re.compile(r"text/|application/(.+\+)?(json|xml)")
 PASSAGES_CHARS = 2_900
-OPENING_CHARS = 1_400
+PREVIEW_CHARS = 2_500
+OPENING_CHARS = 1_200
 
 _READ_ON = "Only passages. Give an offset and no query to read from there."
 _NO_MATCH = "No passage has the query's words, so this is the start. Use the page's own language."
@@ -89,7 +90,7 @@ def _part_of(document: Document, offset: int, query: str, facts: Result, chars: 
     if query and weight_of(text[offset:]) + size_of(facts) <= brief:
         return page_of_document(document, offset, facts, chars)
     if not query:
-        return _preview(_noted(document, _LONG), facts, brief)
+        return _preview(_noted(document, _LONG), facts, min(PREVIEW_CHARS, chars))
     result = page_of_document(_noted(document, _READ_ON), 0, facts, 0)
     result.pop("next_offset", None)
     if found := passages_on(text, query, brief - size_of(result | {"content": ""}), offset):
