@@ -11,10 +11,12 @@ _HAN = "\u3400-\u9fff\U00020000-\U000323af"
 _UNSPACED = f"{_HAN}\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3041-\u30fa\u30fc\uac00-\ud7af"
 # `\w` leaves out the vowel signs of India's scripts.
 _LETTER = f"(?:[^\\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])"
-_TOKEN = re.compile(f"([{_UNSPACED}]+)|({_LETTER}+(?:'{_LETTER}+)?)")
+# A longer run of letters, such as base64, counts as several words.
+_WORD = "{0}{{1,64}}(?:'{0}{{1,64}})?"
+_TOKEN = re.compile(f"([{_UNSPACED}]+)|({_WORD.format(_LETTER)})")
+_ASCII_WORD = re.compile(_WORD.format("[a-z0-9]"))
 _HAS_HAN = re.compile(f"[{_HAN}]")
 _UNSEEN = re.compile("[\u00ad\u0300-\u036f\u200b-\u200d\u2060\ufe00-\ufe0f\ufeff]")
-_LONGEST_WORD = 64
 
 STOP_WORDS = frozenset(
     """
@@ -35,12 +37,14 @@ def terms(text: str) -> list[str]:
     Case, width, accents and the two Chinese scripts are folded. English words are stemmed, and the
     commonest are left out. A script without spaces gives each character and each adjacent pair.
     """
+    if (text := _folded(text)).isascii():  # The same terms, found faster.
+        return list(filter(None, map(_stem, _ASCII_WORD.findall(text))))
     found: list[str] = []
-    for characters, word in _TOKEN.findall(_folded(text)):
+    for characters, word in _TOKEN.findall(text):
         if characters:
             found += characters
             found += map(add, characters, characters[1:])
-        elif stem := _stem(word[:_LONGEST_WORD]):
+        elif stem := _stem(word):
             found.append(stem)
     return found
 

@@ -97,7 +97,7 @@ async def _best_passages(
         shared = await _segments(database, ("thread = ?", [key]), (holding, [key]))
     if not (scored := await _score(sql, terms, whole, shared, [key])):
         return []
-    places = ranking.best(ranking.spread(scored.scores, scored.threads), limit)
+    places = ranking.best_in_context(scored.scores, scored.threads, limit)
     return await _fetch(sql, scored, places)
 
 

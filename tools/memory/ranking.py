@@ -1,8 +1,8 @@
 """BM25 over blocks of passages. This loads numpy, so it is imported at the first search."""
 
+import itertools
 import math
-import struct
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -13,10 +13,11 @@ from stepwell.tools.memory.passages import Passage
 from stepwell.words import terms
 
 Numbers = NDArray[np.intp]
-Scores = NDArray[np.float64]
+Scores = NDArray[np.float32]
 
 BLOCK_PASSAGES = 2**16
 MOST_TERMS = 100
+MOST_CANDIDATES = 500
 START_LETTERS = 4
 SATURATION, LENGTH_WEIGHT = 0.9, 0.4
 SHARPNESS = 1.4
@@ -26,7 +27,6 @@ FROM_BEFORE, FROM_AFTER = (0.6, 0.4, 0.2, 0.1), (0.4, 0.3, 0.15, 0.1)
 """The share that a passage gains of the scores one, two, three and four places away."""
 
 _POSTING = np.dtype([("place", "<u2"), ("count", "u1")])
-_pack_posting = struct.Struct("<HB").pack
 
 
 class IndexBlock(NamedTuple):
@@ -37,25 +37,31 @@ class IndexBlock(NamedTuple):
 
 
 def index_block(texts: Iterable[str]) -> IndexBlock:
-    postings: defaultdict[str, list[bytes]] = defaultdict(list)
-    lengths = []
-    for place, text in enumerate(texts):
-        found = _with_starts(terms(text))
-        lengths.append(len(found))
-        for term, count in Counter(found).items():
-            postings[term].append(_pack_posting(place, min(count, 255)))
-    joined = {term: b"".join(some) for term, some in postings.items()}
-    return IndexBlock(np.array(lengths, "<u2").tobytes(), joined)
+    numbers: defaultdict[str, int] = defaultdict(itertools.count().__next__)
+    found = [list(map(numbers.__getitem__, terms(text))) for text in texts]
+    lengths = np.array([len(some) for some in found], "<u2")
+    words = np.fromiter(itertools.chain.from_iterable(found), np.int64)
+    places = np.repeat(np.arange(len(found)), lengths)
+    start_of = [numbers[start] if (start := _start(term)) else -1 for term in list(numbers)]
+    starts = np.array(start_of, np.int64)[words]
+    pairs = np.concatenate([words, starts]) * BLOCK_PASSAGES + np.tile(places, 2)
+    pairs, counts = np.unique(pairs[pairs >= 0], return_counts=True)
+    postings = np.empty(len(pairs), _POSTING)
+    postings["place"], postings["count"] = pairs % BLOCK_PASSAGES, np.minimum(counts, 255)
+    edges = np.searchsorted(pairs, np.arange(len(numbers) + 1) * BLOCK_PASSAGES) * _POSTING.itemsize
+    data, spans = postings.tobytes(), itertools.pairwise(edges.tolist())
+    by_term = {term: data[a:b] for term, (a, b) in zip(numbers, spans, strict=True)}
+    return IndexBlock(lengths.tobytes(), by_term)
 
 
 def query_terms(query: str) -> list[str]:
-    return list(dict.fromkeys(_with_starts(terms(query))))[:MOST_TERMS]
+    found = terms(query)
+    return list(dict.fromkeys([*found, *filter(None, map(_start, found))]))[:MOST_TERMS]
 
 
-def _with_starts(found: list[str]) -> list[str]:
+def _start(term: str) -> str:
     """A word's first letters join what its stem keeps apart, as in "allergy" and "allergic"."""
-    words = (term for term in found if len(term) >= START_LETTERS and term.isalpha())
-    return found + [f"{word[:START_LETTERS]}*" for word in words]
+    return f"{term[:START_LETTERS]}*" if len(term) >= START_LETTERS and term.isalpha() else ""
 
 
 def score(wanted: Sequence[str], blocks: Sequence[IndexBlock], chosen: Numbers) -> Scores:
@@ -64,38 +70,44 @@ def score(wanted: Sequence[str], blocks: Sequence[IndexBlock], chosen: Numbers) 
     starts = np.cumsum([0, *(len(block.lengths) // 2 for block in blocks[:-1])])
     is_chosen = np.zeros(len(lengths), bool)
     is_chosen[chosen] = True
-    usual = max(float(lengths[chosen].mean()), 1)
-    damping = SATURATION * (1 - LENGTH_WEIGHT) + lengths * (SATURATION * LENGTH_WEIGHT / usual)
-    scores = np.zeros(len(lengths))
+    usual = max(float(lengths.take(chosen).mean()), 1)
+    damping = lengths * np.float32(SATURATION * LENGTH_WEIGHT / usual)
+    damping += SATURATION * (1 - LENGTH_WEIGHT)
+    scores = np.zeros(len(lengths), np.float32)
     for term in wanted:
         parts = [block.postings.get(term, b"") for block in blocks]
         found = np.frombuffer(b"".join(parts), _POSTING)
-        places = found["place"] + np.repeat(starts, [len(p) // _POSTING.itemsize for p in parts])
-        holders = np.count_nonzero(is_chosen[places])
+        places = np.repeat(starts, [len(part) // _POSTING.itemsize for part in parts])
+        places += found["place"]
+        holders = np.count_nonzero(is_chosen.take(places))
         rarity = math.log(1 + (len(chosen) - holders + 0.5) / (holders + 0.5))
-        counts = found["count"].astype(float)
-        scores[places] += rarity * counts / (counts + damping[places])
-    return scores[chosen]
+        counts = found["count"].astype(np.float32)
+        np.add.at(scores, places, rarity * counts / (counts + damping.take(places)))
+    return scores.take(chosen)
 
 
-def spread(scores: Scores, threads: Numbers) -> Scores:
+def best_in_context(scores: Scores, threads: Numbers, limit: int) -> Numbers:
     """An answer seldom repeats its question's words, so a passage gains from its neighbours."""
-    scores = scores**SHARPNESS
-    total = scores.copy()
+    reach, last = len(FROM_BEFORE), len(scores) - 1
+    near = best(scores, MOST_CANDIDATES)[:, None] + np.arange(-reach, reach + 1)
+    places = np.unique(near.clip(0, last))
+
+    def score_at(gap: int) -> Scores:
+        other = (places + gap).clip(0, last)
+        is_near = (other == places + gap) & (threads[other] == threads[places])
+        sharp: Scores = scores[other] ** SHARPNESS * is_near
+        return sharp
+
+    total = score_at(0)
     for gap, (before, after) in enumerate(zip(FROM_BEFORE, FROM_AFTER, strict=True), 1):
-        is_near = threads[gap:] == threads[:-gap]
-        gain = np.zeros(len(scores))
-        gain[gap:] = before * scores[:-gap] * is_near
-        gain[:-gap] = np.maximum(gain[:-gap], after * scores[gap:] * is_near)
-        total += gain
-    return total
+        total += np.maximum(before * score_at(-gap), after * score_at(gap))
+    return places[best(total, limit)]
 
 
 def best(scores: Scores, limit: int) -> Numbers:
     """The places of the highest scores above zero. Of two that are equal, the later is first."""
-    places = np.flatnonzero(scores)
-    if len(places) > limit:
-        places = places[scores[places] >= np.partition(scores[places], -limit)[-limit]]
+    least = np.partition(scores, -limit)[-limit] if len(scores) > limit else 0
+    places = np.flatnonzero(scores >= least if least else scores > 0)
     return places[np.argsort(scores[places], kind="stable")[::-1][:limit]]
 
 
@@ -107,5 +119,5 @@ def search_among(passages: Sequence[Passage], query: str, limit: int) -> list[Pa
     starts = range(0, len(texts), BLOCK_PASSAGES)
     blocks = [index_block(texts[start : start + BLOCK_PASSAGES]) for start in starts]
     everything = np.arange(len(texts))
-    scores = spread(score(query_terms(query), blocks, everything), np.zeros_like(everything))
-    return [passages[place] for place in best(scores, limit)]
+    scores = score(query_terms(query), blocks, everything)
+    return [passages[place] for place in best_in_context(scores, np.zeros_like(everything), limit)]
