@@ -46,6 +46,7 @@ class Bench:
             workspace=folder / "workspace",
             model_url=model.url,
             model="deepseek-flash",
+            tool_timeout_seconds=600,
             **options,
         )
         keep = StateGraph(MessagesState).add_node("keep", lambda state: {}).add_edge(START, "keep")
