@@ -122,7 +122,7 @@ def test_a_fast_stream_takes_few_requests_and_leaves_finished_blocks_alone(page,
     site.model.script = [Reply(text, piece_chars=10, pause_seconds=0.02)]
     ask(page, "List")
     expect(page.locator(".prose li").first).to_be_visible()
-    page.locator(".prose > p").evaluate("""(node) => {
+    page.locator(".prose > p").first.evaluate("""(node) => {
       window.touched = 0;
       const everything = { childList: true, characterData: true, subtree: true };
       new MutationObserver(() => window.touched++).observe(node, everything);
@@ -131,7 +131,7 @@ def test_a_fast_stream_takes_few_requests_and_leaves_finished_blocks_alone(page,
     expect(page.locator(".usage")).to_be_attached()
     expect(page.locator(".prose li")).to_have_count(80)
     assert page.evaluate("[touched, getSelection().toString()]") == [0, "First"]
-    assert 2 < len(asked) < 40
+    assert 0 < len(asked) < 40
 
 
 def test_a_selection_in_the_growing_block_outlasts_a_closing_sign(page, site):

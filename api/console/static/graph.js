@@ -28,9 +28,11 @@ class GraphView {
     Object.assign(this, { level, label });
     const close = button(say("close"), () => dialog.close(), { class: "quiet" });
     const onclose = () => this.node.prepend(this.#frame);
+    // Escape would also close the drawer that holds this.
+    const onkeydown = (event) => event.stopPropagation();
     const dialog = html(
       "dialog",
-      { "aria-label": label, onclose },
+      { "aria-label": label, onclose, onkeydown },
       html("header", {}, html("h2", {}, label), close),
     );
     const enlarge = () => {

@@ -30,7 +30,7 @@ export function updateProse(node, text, options = {}) {
 
 class ProseView {
   text = "";
-  /** The latest `{text, unsupported, blocks}` whose text is the start of ours. */
+  /** The latest `{text, unsupported, blocks}`, which may be of an earlier text. */
   rendering = null;
   /** Whether the rendering is overdue, so that all the text after it must show plainly. */
   isLate = false;
@@ -52,8 +52,7 @@ class ProseView {
   }
 
   take(rendering, isLate) {
-    this.rendering = rendering && this.text.startsWith(rendering.text) ? rendering : null;
-    this.isLate = isLate;
+    Object.assign(this, { rendering, isLate });
     this.node.classList.toggle("awaited", !this.rendering && !isLate);
     keepingSelection(this.node, () => this.#draw(this.#blocks()));
   }
@@ -61,10 +60,10 @@ class ProseView {
   #blocks() {
     const { text = "", blocks = [] } = this.rendering ?? {};
     if (text === this.text) return blocks;
+    // A rewritten answer keeps its old look for a moment, rather than flash.
+    if (!this.text.startsWith(text.trimEnd())) return this.isLate ? [plain(this.text)] : blocks;
     const rest = this.text.slice(text.trimEnd().length);
-    if (this.isLate || !blocks.length) {
-      return [...blocks, { tag: "p", attributes: {}, children: [rest.trimStart()] }];
-    }
+    if (this.isLate || !blocks.length) return [...blocks, plain(rest.trimStart())];
     return [...blocks.slice(0, -1), extended(blocks.at(-1), rest.match(PLAIN_START)[0])];
   }
 
@@ -84,6 +83,8 @@ class ProseView {
     for (const node of nodes.slice(blocks.length)) node.remove();
   }
 }
+
+const plain = (text) => ({ tag: "p", attributes: {}, children: [text] });
 
 /** A copy of the block, with more text at its very end. */
 function extended(block, text) {

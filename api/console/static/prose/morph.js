@@ -5,6 +5,7 @@ export function morph(node, wanted) {
   if (node.nodeName !== wanted.nodeName || node.dataset?.whole !== wanted.dataset?.whole) {
     node.replaceWith(wanted);
   } else if (node instanceof Text) {
+    if (wanted.data === node.data) return;
     if (wanted.data.startsWith(node.data)) node.appendData(wanted.data.slice(node.length));
     else node.data = wanted.data;
   } else if (node instanceof MathMLElement) {

@@ -78,6 +78,6 @@ function deliver(view, rendering) {
   if (view.rendering) known.delete(keyOf(view.rendering));
   known.set(keyOf(rendering), rendering);
   if (known.size > KEPT) known.delete(known.keys().next().value);
-  if (view.text.startsWith(rendering.text)) view.take(rendering, false);
+  if (!view.isCurrent) view.take(rendering, false);
   if (view.isCurrent) waiting.delete(view);
 }
