@@ -85,7 +85,8 @@ def table(state: StateBlock, start: int, end: int, silent: bool) -> bool:
 
 def _cells(row: str, count: int) -> list[str]:
     """Bars in code and formulas divide nothing, and the last cell takes what is left."""
-    cells, at = [], 0
+    cells: list[str] = []
+    at = 0
     while len(cells) < count - 1 and (cell := _CELL.match(row, min(at, len(row)))):
         cells.append(cell[0])
         at = cell.end() + 1
