@@ -49,6 +49,20 @@ def test_sigterm_ends_it(model, notes, moment):
     answer.finish()
 
 
+def test_the_next_question_finds_an_answer_that_ctrl_c_stopped(model):
+    model.script = [answer := Halves("Once upon", " a time"), "Briefly."]
+    with at_terminal("chat") as (process, terminal):
+        terminal.enter("A story")
+        terminal.expect("Once upon")
+        terminal.await_sleep(process)
+        process.send_signal(signal.SIGINT)
+        terminal.expect("stepwell resume")
+        terminal.enter("Shorter")
+        terminal.expect("Briefly.")
+    answer.finish()
+    assert said(model.bodies[-1]) == ["A story", "Once upon", "Shorter"]
+
+
 def test_retry_replaces_the_last_answer_and_new_leaves_the_thread(stepwell, model):
     model.script = ["A1", "A2", "B1", "B2", "B3", "C", "D"]
     lines = "A?\n/retry\nB?\n/retry\n/RETRY\nC?\n/new\nD?\n"
