@@ -84,6 +84,8 @@ def test_formulas_are_typeset_or_shown_as_written(render):
         "- a\n  \\[\n  b\n  + c\n  \\]": "ul(li(p(a)math[block](b+c)))",
         r"\[ 50% + $3 \tag{1} \]": "math[block](50%+$3(1))",
         r"\(\text{a_b & c}\)": "p(math(a_b\xa0&\xa0c))",
+        r"\(a \pmod{2}\)": "p(math(a(mod2)))",
+        r"\(\def\a{\a}\a\)": r"p(code(\(\def\a{\a}\a\)))",
         r"\(\ce{H2O}\)": r"p(code(\(\ce{H2O}\)))",
         r"`\(x\)`": r"p(code(\(x\)))",
     }
