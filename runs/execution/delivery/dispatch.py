@@ -54,11 +54,23 @@ class Dispatcher:
 
     async def recover(self) -> None:
         """Deliver the ready runs that nobody has told this process about."""
-        for run in await self._ready(self._database.project.owns):
-            if run["id"] not in self._offered:
-                self._slots.add(run)
+        runs = await self._ready(self._database.project.owns)
+        known = self._offered | self._slots.waiting
+        runs = [run for run in runs if run["id"] not in known]
         if self._graph_ids:
             await self._loads.find_servers()
+        if runs and self._loads.others:
+            self._spawn(self._take_unclaimed([run["id"] for run in runs]))
+        else:
+            for run in runs:
+                self._slots.add(run)
+
+    async def _take_unclaimed(self, keys: list[int]) -> None:
+        # Another server may be sharing them out at this moment, and must not lose them all.
+        await asyncio.sleep(OFFER_SECONDS / 2)
+        with suppress(Unavailable):
+            for run in await self._ready_among(keys):
+                self._slots.add(run)
 
     async def _ready(self, test: str, *values: object) -> list[Row]:
         query = f"SELECT id, worker, graph_id, owner, user_id FROM runs WHERE {test}"
