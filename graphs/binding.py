@@ -17,6 +17,7 @@ from langgraph.types import Checkpointer
 
 from stepwell import langgraph_internals as internals
 from stepwell.clock import current_zone
+from stepwell.errors import ModelError
 from stepwell.langgraph_internals import RunnableCallable
 from stepwell.nodes.calls.stored import is_blocking_run
 from stepwell.nodes.consulting.stopped import without_stopped_reply
@@ -38,7 +39,11 @@ def bind(node: Callable[[T, Kit], Awaitable[Update]], kit: LazyKit) -> RunnableC
         current_zone.set(narrowed.settings.timezone)
         if briefings := await narrowed.catalogue.briefings():
             narrowed = replace(narrowed, instructions=(*narrowed.instructions, *briefings))
-        update = await node(state, narrowed)
+        try:
+            update = await node(state, narrowed)
+        except ModelError:
+            kit.note_model_fault()
+            raise
         if removals:
             update["messages"] = [*removals, *update.get("messages", ())]
         return update

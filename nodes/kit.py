@@ -152,6 +152,12 @@ class LazyKit:
             task.add_done_callback(lambda _: self._loading.pop(loop))
         return kit
 
+    def note_model_fault(self) -> None:
+        """An embedded engine may have died. Loading anew starts another only if it has."""
+        loop = asyncio.get_running_loop()
+        if (kit := self._kits.get(loop)) and kit.settings.provider == "embedded" and not self.model:
+            del self._kits[loop]
+
     async def _reload(self, loop: asyncio.AbstractEventLoop, kit: Kit) -> Kit:
         kit = replace(kit, reload_at=time.monotonic() + RELOAD_SECONDS)
         with contextlib.suppress(SettingsError):

@@ -1,5 +1,6 @@
 """The real engine, on a 135M model: enough to test the plumbing, and not the answers."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -10,6 +11,8 @@ import httpx2
 import psutil
 import pytest
 
+from stepwell.errors import ModelError
+from stepwell.graphs import build_agent
 from stepwell.local import start_engine
 from stepwell.local.cache import forget_prompts
 from stepwell.local.engine import ModelProcess
@@ -138,12 +141,20 @@ def test_the_engine_is_quiet_holds_no_key_and_ends_with_its_parent(own_file, tmp
     engine.wait(30)
 
 
-def test_an_engine_that_died_is_started_again(own_file):
+async def test_an_engine_that_died_is_started_again_for_the_next_run(own_file):
     known = psutil.Process().children()
+    brief = own_file.model_copy(update={"max_output_tokens": 200, "model_timeout_seconds": 1})
+    agent, asked = build_agent(tools=[], settings=brief), {"messages": [QUESTION]}
     first = start_engine(own_file)
+    with contextlib.suppress(ModelError):
+        await agent.ainvoke(asked)
     (child,) = set(psutil.Process().children()) - set(known)
     child.kill()
     child.wait(30)
+    for _ in range(2):
+        with contextlib.suppress(ModelError):
+            await agent.ainvoke(asked)
+    assert len(set(psutil.Process().children()) - {*known, child}) == 1
     second = start_engine(own_file)
     assert second != first and "Paris" in chat(second)[0]
 
