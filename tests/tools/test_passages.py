@@ -126,3 +126,30 @@ def test_passages_fit_and_are_the_texts_own_words(pieces, room):
     assert weight_of(found) <= room
     assert all(line in text for line in found.split("\n") if not line.startswith("[offset"))
     assert found.count("](http") == found.count("[a](http://e.org/a.B)")
+
+
+async def test_a_comment_is_no_heading_and_a_heading_comes_with_its_text():
+    page = (
+        f"<article><h1>News</h1>{FILLER}<p>The quota doubled.</p>{FILLER}"
+        "<pre># a comment\nx = 1</pre><h2>Questions</h2><h3>Will it run?</h3><p>On most.</p>"
+        f"<h2>More</h2>{FILLER}</article>"
+    )
+    with Loopback(lambda _: html(page.encode())) as site:
+        found = await reader().ainvoke({"url": site.url, "query": "doubled questions"})
+    assert "On most." in found["content"] and "a comment" not in found["content"]
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        "<ul><li><p><a href='#more'>Ten a day</a></p></li></ul>",
+        "<div class='line-block'><div class='line'>Ten a day</div></div>",
+        "<section id='limits-related-to-cookies'><h2>Limits</h2><p>Ten a day</p></section>",
+        "<aside class='footnote' role='note'><p>Ten a day</p></aside>",
+    ],
+)
+async def test_no_part_of_a_pages_main_text_is_taken_for_clutter(part):
+    page = f"<nav>Home</nav><main><h1>News</h1>{FILLER[:1500]}</p>{part}<p>The end.</p></main>"
+    with Loopback(lambda _: html(page.encode())) as site:
+        content = (await reader().ainvoke({"url": site.url}))["content"]
+    assert "Ten a day" in content and "Home" not in content

@@ -35,6 +35,8 @@ BY_STYLE = {
 JOINTS = {"mfrac": ["/"], "msup": ["^"], "msub": ["_"], "msubsup": ["_", "^"], "mroot": ["^1/"]}
 SPACES = re.compile(r"[ \t\r\n]+")
 BLOCKS = ("br", "p", "div", "ul", "ol", "li", "dl", "dt", "dd")
+CONTAINERS = (*BLOCKS[1:], "table", "pre", "blockquote", "section")
+IN_MAIN = "(.//main | .//article | .//*[@role='main'])//"
 LINE_END = "\u2028"
 # A longer cell lays out a page, and keeps its paragraphs.
 LONGEST_DATA_CELL = 1_000
@@ -65,6 +67,7 @@ def read_article(html: str, url: str) -> tuple[str, str]:
         links = _mark_links(tree, url)
         paging = "".join(anchor.text_content() for anchor in tree.xpath(PAGING_LINKS))
         _keep_link_lists(tree)
+        _keep_main_text(tree)
         options = Extractor(fast=True, recall=True)
         # Below this size it falls back on a dump of the page, which a short page does not need.
         shown = _chars_in(tree)
@@ -103,12 +106,26 @@ def _mark_links(tree: Element, url: str) -> dict[str, str]:
 
 def _keep_link_lists(tree: Element) -> None:
     """trafilatura drops a block that is mostly links. It still knows a menu by its tag or class."""
+    for anchor in tree.xpath(f"{IN_MAIN}a[starts-with(@href, '#')]"):
+        anchor.tag = "span"
     for anchor in tree.xpath(".//a[contains(., '⦄')][not(ancestor::header)]"):
         anchor.tag = "span"
         anchor.attrib.clear()
         # It also drops headings that no text follows, as in an index of titles.
         for heading in anchor.iterancestors("h2", "h3", "h4", "h5", "h6"):
             heading.tag = "p"
+
+
+def _keep_main_text(tree: Element) -> None:
+    """Where a page names its main part, trafilatura would still drop these from it."""
+    # An id is often the section's title, in which "related" or "cookie" marks no clutter.
+    for section in tree.xpath(f"{IN_MAIN}section[@id][.//p]"):
+        del section.attrib["id"]
+    for footnote in tree.xpath(f"{IN_MAIN}aside[descendant-or-self::*[@role='note']]"):
+        footnote.tag = "div"
+    for line in tree.xpath(f"{IN_MAIN}div[text()[normalize-space()]]"):
+        if next(line.iterdescendants(*CONTAINERS), None) is None:
+            line.tag = "p"
 
 
 def _target(base: str, href: str) -> str:
@@ -145,6 +162,8 @@ def _write_out(tree: Element) -> None:
         element.tag = "span"
     for element in tree.iter("form", "fieldset", "legend"):
         element.tag = "div"
+    for code in tree.xpath(".//pre[contains(., '# ')][not(ancestor::pre)]"):
+        _wrap(code, "```\n", "\n```")  # Or a comment would pass for a heading.
     for listing in tree.iter("ol"):
         _number(listing)
     for cell in [each for each in tree.iter("td", "th") if each.find(".//table") is None]:

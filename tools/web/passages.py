@@ -56,7 +56,8 @@ def passages_on(text: str, query: str, room: int, offset: int = 0) -> str:
     chosen: list[Excerpt] = []
     for at in _best_first(_scores(text, passages, query)):
         # The answer often follows the passage that has the question's words.
-        ahead = 1 if chosen or passages[at].header else 2
+        is_bare = (passages[at].start, passages[at].end) in passages[at].headings
+        ahead = 2 if is_bare or not (chosen or passages[at].header) else 1
         for passage in passages[at : at + ahead]:
             if passage not in chosen and weight_of(_written(text, [*chosen, passage])) <= room:
                 chosen.append(passage)
@@ -121,8 +122,11 @@ def _split(text: str, size: int) -> Iterator[Excerpt]:
 
 def _lines(text: str) -> Iterator[Excerpt]:
     levels: dict[int, Span] = {}
+    is_code = False
     for (start, end), header in _rows(text):
-        if end - start <= LONGEST_LABEL and (heading := _HEADING.match(text, start, end)):
+        is_code ^= text.count("```", start, end) == 1
+        may_head = end - start <= LONGEST_LABEL and not is_code
+        if may_head and (heading := _HEADING.match(text, start, end)):
             level = len(heading[1] or "")
             levels = {n: span for n, span in levels.items() if n < level} | {level: (start, end)}
         yield Excerpt(start, end, tuple(levels.values())[-2:], header)
