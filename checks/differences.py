@@ -54,6 +54,6 @@ DIFFERENCES = {
         r"^/assistants/versions/result/\d/updated_at" + ONLY_OURS,
         r"^/mode_debug/.*/tasks/\d/state" + ONLY_OURS,
         r"/checkpoint/checkpoint_ns" + ONLY_OURS,
-        r"^/system/info/result/(model|stepwell_version|flags/\w+)" + ONLY_OURS,
+        r"^/system/info/result/(model|max_upload_bytes|stepwell_version|flags/\w+)" + ONLY_OURS,
     ],
 }

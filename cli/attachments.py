@@ -1,9 +1,6 @@
 """Bringing the user's files into the workspace, where the tools can read them."""
 
 import contextlib
-import filecmp
-import itertools
-import json
 import stat
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +9,7 @@ from stepwell.cli.exits import UsageError
 from stepwell.cli.terminal import one_line, repair, tell
 from stepwell.errors import ToolError
 from stepwell.settings import load_settings
-from stepwell.tools.workspace.folder import Workspace, store
+from stepwell.tools.workspace.folder import Workspace
 
 
 def bring_in(paths: Sequence[Path]) -> list[str]:
@@ -28,12 +25,6 @@ def bring_in(paths: Sequence[Path]) -> list[str]:
             raise UsageError(str(error)) from None
         tell(one_line(f"Attached {repair(str(source))} as {names[-1]}"), dim=True)
     return names
-
-
-def mention(names: Sequence[str]) -> str:
-    """The line that tells the model of the files."""
-    listed = ", ".join(json.dumps(name, ensure_ascii=False) for name in dict.fromkeys(names))
-    return f"Attached files, which the file tools can read: {listed}"
 
 
 def _find(path: Path) -> Path:
@@ -53,15 +44,5 @@ def _find(path: Path) -> Path:
 def _copy(source: Path, workspace: Workspace) -> Path:
     if source.resolve().is_relative_to(workspace.root):
         return workspace.locate(str(source.resolve()))
-    name = Path(repair(source.name))
-    for number in itertools.count(1):
-        target = workspace.locate(
-            f"{name.stem} ({number}){name.suffix}" if number > 1 else str(name)
-        )
-        if target.is_file() and filecmp.cmp(source, target, shallow=False):
-            break
-        if not target.exists():
-            with contextlib.suppress(FileExistsError), source.open("rb") as file:
-                store(target, file, overwrite=False)
-                break
-    return target
+    with source.open("rb") as file:
+        return workspace.add(repair(source.name), file)

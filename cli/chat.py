@@ -10,12 +10,12 @@ from functools import partial
 from pathlib import Path
 
 from stepwell.cli import loop
-from stepwell.cli.attachments import bring_in, mention
+from stepwell.cli.attachments import bring_in
 from stepwell.cli.exits import ExitCode, UsageError, report
 from stepwell.cli.session import TerminalSession
 from stepwell.cli.terminal import is_terminal, read_line, tell
 from stepwell.errors import SettingsError, StepwellError
-from stepwell.turns import with_input
+from stepwell.turns import mention, with_input
 
 COMMANDS = {
     "/help": "Show this list",

@@ -78,14 +78,16 @@ def decode(data: bytes) -> str:
     return examine(data).text
 
 
-def read_text(data: bytes, country: str = "", encoding: str = "") -> Decoded:
+def read_text(
+    data: bytes, country: str = "", encoding: str = "", *, is_whole: bool = True
+) -> Decoded:
     """Like `examine`, but raises `NotText` for binary data, or where `encoding` does not fit."""
     if encoding and not data.startswith(tuple(MARKS.values())):
         if (found := _read_as(data, _codec(encoding, data))).is_damaged:
             line = found.text.partition("\ufffd")[0].count("\n") + 1
             raise NotText(f"has bytes that are not valid {encoding}, first in line {line}")
     else:
-        found = examine(data, country)
+        found = examine(data, country, is_whole=is_whole)
     controls = sum(map(found.text.count, CONTROLS))
     if controls > len(found.text) / 20 or (found.is_guessed and "\0" in found.text):
         raise NotText(f"is not a text file, or is {_byte_order(data)} with no byte-order mark")

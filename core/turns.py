@@ -1,5 +1,6 @@
 """Reading a thread's messages. A turn is one user message and all that follows it."""
 
+import json
 import re
 import uuid
 from collections.abc import Iterator, Sequence
@@ -10,7 +11,8 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessag
 from stepwell.notes import details_of, notes_of, text_notes_of
 
 INTERRUPTED = "Error: this call was stopped before it gave a result, so it may not have run."
-_INPUT_START, _INPUT_END = "<attached_input>\n", "\n</attached_input>\n\n"
+INPUT_START, INPUT_END = "<attached_input>\n", "\n</attached_input>\n\n"
+FILES_START = "Attached files, which the file tools can read: "
 
 
 def new_id() -> str:
@@ -30,12 +32,17 @@ def text_of(message: BaseMessage) -> str:
 
 def with_input(question: str, data: str) -> str:
     """One message of the user's question and of text that somebody else may have written."""
-    return f"{_INPUT_START}{data}{_INPUT_END}{question}"
+    return f"{INPUT_START}{data}{INPUT_END}{question}"
+
+
+def mention(names: Sequence[str]) -> str:
+    """The last line of attached input, which tells the model of files in the workspace."""
+    return FILES_START + json.dumps(list(dict.fromkeys(names)), ensure_ascii=False)[1:-1]
 
 
 def own_words(text: str) -> str:
     """A user's message without the input that was attached to it."""
-    return text.rpartition(_INPUT_END)[2] if text.startswith(_INPUT_START) else text
+    return text.rpartition(INPUT_END)[2] if text.startswith(INPUT_START) else text
 
 
 def given_text(message: BaseMessage) -> str:

@@ -9,6 +9,7 @@ from fastapi.responses import FileResponse, Response
 
 from stepwell.api.console import reference, rendering
 from stepwell.state import STOP_NOTES
+from stepwell.turns import FILES_START, INPUT_END, INPUT_START
 
 _STATIC = Path(__file__).parent / "static"
 
@@ -23,7 +24,7 @@ _POLICY = (
     "default-src 'none'",
     "script-src 'self'",
     "style-src 'self'",
-    "img-src 'self'",
+    "img-src 'self' data:",
     "connect-src 'self'",
     "base-uri 'none'",
     "form-action 'none'",
@@ -52,9 +53,12 @@ def read_page() -> FileResponse:
 
 @router.get("/console/stop-notes.js")
 def read_stop_notes() -> Response:
-    notes = json.dumps({f"stop.{reason}": note for reason, note in STOP_NOTES.items()})
-    script = f"export const STOP_NOTES = {notes};"
-    return Response(script, media_type=_MEDIA_TYPES[".js"], headers=_HEADERS)
+    return _module(STOP_NOTES={f"stop.{reason}": note for reason, note in STOP_NOTES.items()})
+
+
+@router.get("/console/input-marks.js")
+def read_input_marks() -> Response:
+    return _module(INPUT_START=INPUT_START, INPUT_END=INPUT_END, FILES_START=FILES_START)
 
 
 @router.get("/console/{name:path}")
@@ -62,6 +66,12 @@ def read_asset(name: str) -> FileResponse:
     if (path := _assets().get(name)) is None:
         raise HTTPException(404, "The console has no such file.")
     return FileResponse(path, media_type=_MEDIA_TYPES[path.suffix], headers=_HEADERS)
+
+
+def _module(**constants: object) -> Response:
+    """Hands the page what the package already spells out."""
+    lines = (f"export const {name} = {json.dumps(value)};" for name, value in constants.items())
+    return Response("\n".join(lines), media_type=_MEDIA_TYPES[".js"], headers=_HEADERS)
 
 
 @cache

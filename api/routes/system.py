@@ -45,6 +45,7 @@ class Info(TypedDict):
     flags: dict[str, bool]
     host: dict[str, str]
     model: NotRequired[ModelInfo]
+    max_upload_bytes: NotRequired[int]
 
 
 @router.get("/ok")
@@ -71,7 +72,9 @@ async def get_info(request: Request) -> Info:
         host={"kind": "self-hosted"},
     )
     if request.scope[OWNER] is not None:
-        info["model"] = await asyncio.to_thread(_model_info, request.app.state.settings)
+        settings = request.app.state.settings
+        info["model"] = await asyncio.to_thread(_model_info, settings)
+        info["max_upload_bytes"] = settings.max_upload_bytes
     return info
 
 

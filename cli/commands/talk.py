@@ -99,11 +99,11 @@ def _read_question(words: list[str]) -> tuple[str, str]:
 
 
 def _attach(question: str, data: str, files: list[Path]) -> str:
-    from stepwell.cli.attachments import bring_in, mention
+    from stepwell.cli.attachments import bring_in
     from stepwell.model.profile import profile_for
     from stepwell.model.window import count_tokens
     from stepwell.settings import load_settings
-    from stepwell.turns import with_input
+    from stepwell.turns import mention, with_input
 
     # Some servers drop what does not fit, and say nothing.
     tokens, window = count_tokens(data), profile_for(load_settings()).context_tokens

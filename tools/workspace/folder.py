@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import hashlib
+import itertools
 import os
 import re
 import shutil
@@ -85,6 +87,21 @@ class Workspace:
             name = self.relative(target)
             raise ToolError(f"{name} already exists, and overwriting it needs approval.") from None
         return self.saved(target)
+
+    def add(self, name: str, source: BinaryIO) -> Path:
+        """Save a user's file, as `name (2)` or so if a different one has its name."""
+        first = PurePosixPath(name)
+        for number in itertools.count(1):
+            other = first.with_stem(f"{first.stem} ({number})") if number > 1 else first
+            target = self.locate(str(other))
+            if target.is_file() and _holds(target, source):
+                break
+            if not target.exists():
+                source.seek(0)
+                with contextlib.suppress(FileExistsError):
+                    store(target, source, overwrite=False)
+                    break
+        return target
 
     def saved(self, target: Path) -> Result:
         self.note_written(target)
@@ -202,6 +219,21 @@ def store(path: Path, source: BinaryIO, *, overwrite: bool) -> None:
     with pinned(path.parent) as folder:
         _write(folder / path.name, source, overwrite)
         _sync_folder(folder)
+
+
+def _holds(path: Path, source: BinaryIO) -> bool:
+    with pinned(path) as pin, pin.open("rb") as file:
+        return file.seek(0, os.SEEK_END) == source.seek(0, os.SEEK_END) and (
+            _digest(file) == _digest(source)
+        )
+
+
+def _digest(file: BinaryIO) -> bytes:
+    file.seek(0)
+    digest = hashlib.sha256()
+    while chunk := file.read(2**20):
+        digest.update(chunk)
+    return digest.digest()
 
 
 def _write(path: Path, source: BinaryIO, overwrite: bool) -> None:

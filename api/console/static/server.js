@@ -1,6 +1,6 @@
 // The Agent Server API. Addresses are relative to this file, so any mount prefix works.
 
-const ROOT = new URL("../", import.meta.url);
+export const ROOT = new URL("../", import.meta.url);
 const KEY_ITEM = "stepwell.key";
 const REPLY_MILLISECONDS = 60_000;
 // A stream that is alive sends a comment every five seconds.
@@ -30,9 +30,9 @@ export const hasKeyChanged = () => storedKey() !== key;
 export const setKey = (next) => sessionStorage.setItem(KEY_ITEM, next);
 
 // The project's own `auth` may read either header, and a key works as both.
-const credentials = key ? { authorization: `Bearer ${key}`, "x-api-key": key } : {};
+export const credentials = key ? { authorization: `Bearer ${key}`, "x-api-key": key } : {};
 
-async function send(method, path, { body, headers, signal }) {
+export async function send(method, path, { body, headers, signal }) {
   const response = await fetch(new URL(path, ROOT), {
     method,
     signal,
@@ -40,15 +40,15 @@ async function send(method, path, { body, headers, signal }) {
     body: body && JSON.stringify(body),
   }).catch(lost);
   if (response.ok) return response;
-  const { detail, message, error } = await response.json().catch(() => ({}));
-  const reason = detail ?? message ?? error?.message ?? `HTTP ${response.status}`;
-  throw new ServerError(
-    response.status,
-    typeof reason === "string" ? reason : JSON.stringify(reason),
-  );
+  throw refusal(response.status, await response.json().catch(() => null));
 }
 
-function lost(error) {
+export function refusal(status, body) {
+  const reason = body?.detail ?? body?.message ?? body?.error?.message ?? `HTTP ${status}`;
+  return new ServerError(status, typeof reason === "string" ? reason : JSON.stringify(reason));
+}
+
+export function lost(error) {
   throw new ServerError(0, error.message);
 }
 

@@ -1,5 +1,7 @@
 // Everything that the page says, in English and then in Chinese.
 
+import { FILE_STRINGS } from "./files/strings.js";
+import { PERSONAL_STRINGS } from "./personal/strings.js";
 import { STOP_NOTES } from "./stop-notes.js";
 
 export const STRINGS = {
@@ -160,6 +162,8 @@ export const STRINGS = {
     "模型调用 {model_calls} 次 · 输入 {input_tokens} 词元（缓存 {cached_tokens}），输出 {output_tokens} 词元",
   ],
   ...STOP_NOTES,
+  ...FILE_STRINGS,
+  ...PERSONAL_STRINGS,
 
   steps: ["Steps", "步骤"],
   enlarge: ["Larger view", "放大查看"],

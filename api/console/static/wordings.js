@@ -1,16 +1,18 @@
 // The Chinese for the server's own sentences, by the code that it sends with each.
 
+import { delayWords, whenWords } from "./personal/timing.js";
+
 const CHINESE = {
-  cancels: "这将取消定时任务 {when}：{task}",
+  cancels: ({ when, task }) => `这将取消定时任务（${whenWords(when)}）：${task}`,
   edits: "这将修改 {name}。",
   notes: "这会改变今后每个对话的初始内容，而本对话含有来自外部的文本。",
   overwrites: "这将覆盖 {name}。",
   own_link: "这个链接可能是模型自己写的。打开它会把整个链接发送给 {host}。",
   repeats: "这与本轮之前的一次调用相同。",
-  runs_after: "只运行一次，在 {hours} 小时 {minutes} 分 {seconds} 秒之后。",
+  runs_after: (length) => `只运行一次，在 ${delayWords(length)}之后。`,
   runs_at: "只运行一次，时间是 {time}（{zone}）。",
-  runs_from: "按 cron 表达式 {cron} 重复运行，首次在 {time}（{zone}）。",
-  runs_soon: "按 cron 表达式 {cron} 重复运行，从下一个符合的分钟开始（{zone}）。",
+  runs_from: ({ cron, time, zone }) => `重复运行：${whenWords(cron)}。首次在 ${time}（${zone}）。`,
+  runs_soon: ({ cron, zone }) => `重复运行：${whenWords(cron)}。从下一个符合的分钟开始（${zone}）。`,
   unconfined: "此命令不受沙箱限制：它可以访问你的所有文件和网络。",
 
   bad_call: "模型写出的调用，其服务器无法解析（{cause}）。请重新提问。",
@@ -42,5 +44,7 @@ const CHINESE = {
 export function translate(wording) {
   const isKnown = Object.hasOwn(CHINESE, wording?.code);
   if (!isKnown || document.documentElement.lang === "en") return null;
-  return CHINESE[wording.code].replace(/\{(\w+)\}/g, (_, name) => wording.values[name]);
+  const chinese = CHINESE[wording.code];
+  if (typeof chinese === "function") return chinese(wording.values);
+  return chinese.replace(/\{(\w+)\}/g, (_, name) => wording.values[name]);
 }

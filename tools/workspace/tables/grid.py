@@ -61,18 +61,11 @@ class Grid:
     def load_text(self, data: bytes) -> None:
         import duckdb
 
-        text = self.decode(data).lstrip("\ufeff").rstrip("\x1a\0")
-        if "\r" in text:
-            text = text.replace("\r\n", "\n").replace("\r", "\n")
+        given = self.file.options.get("delim", "").replace("\\t", "\t")[:1]
+        text, self.delimiter = delimited(self.decode(data), given)
         if re.match(r"\s*<(?:[?!]|html|table|meta)", text, re.IGNORECASE):
             raise Unreadable("is a web page or XML, not a table: ask for it as CSV or XLSX.")
-        if declared := re.match(r'"?sep=(.)"?[,;\t]*\n', text, re.IGNORECASE):
-            text = text[declared.end() :]
-        csv.field_size_limit(2**30)
-        given = self.file.options.get("delim", "").replace("\\t", "\t")[:1]
-        sample = text[:SAMPLE_CHARS]
-        self.delimiter = given or (declared[1] if declared else _delimiter_of(sample))
-        first = _sample_rows(sample, self.delimiter)
+        first = sample_rows(text[:SAMPLE_CHARS], self.delimiter)
         self.lengths = {"".join(map(str.strip, row)): len(row) for row in first}
         # The quick reader takes neither a stray quote nor a late row that is longer.
         if text.count('"') % 2 == 0:
@@ -161,7 +154,18 @@ class Grid:
         ).fetchall()
 
 
-def _sample_rows(sample: str, delimiter: str) -> list[list[str]]:
+def delimited(text: str, given: str = "") -> tuple[str, str]:
+    """A table's text with plain line ends, and the character between its cells."""
+    text = text.lstrip("\ufeff").rstrip("\x1a\0")
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if declared := re.match(r'"?sep=(.)"?[,;\t]*\n', text, re.IGNORECASE):
+        text = text[declared.end() :]
+    csv.field_size_limit(2**30)
+    return text, given or (declared[1] if declared else _delimiter_of(text[:SAMPLE_CHARS]))
+
+
+def sample_rows(sample: str, delimiter: str) -> list[list[str]]:
     rows = csv.reader(io.StringIO(sample), delimiter=delimiter, skipinitialspace=True)
     return list(islice(filter(None, rows), SAMPLE_ROWS))
 
@@ -170,7 +174,7 @@ def _delimiter_of(sample: str) -> str:
     """The one that cuts the most rows alike. The comma loses a tie, as numbers hold it too."""
 
     def score(delimiter: str) -> float:
-        rows = _sample_rows(sample, delimiter)
+        rows = sample_rows(sample, delimiter)
         widths = Counter(len(row) for row in rows if len(row) > 1)
         if widths.total() < (2 if len(rows) > 1 else 1):
             return 0

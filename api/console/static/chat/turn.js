@@ -1,6 +1,7 @@
 // One turn: the question, the calls and words that followed, and what stands under the answer.
 
 import { group, html } from "../dom.js";
+import { writtenItem } from "../files/written.js";
 import { iconButton } from "../icons.js";
 import { isStopped, pairCalls, stampOf, textOf } from "../state/messages.js";
 import { say } from "../strings.js";
@@ -17,7 +18,7 @@ export function turnItem(conversation, turn, isLast) {
   const stamps = [question, ...replies].filter(Boolean).map(stampOf);
   const items = () => [
     ...(question ? questionItems(conversation, turn, forks, isEdited) : []),
-    ...replyItems(replies, open),
+    ...replyItems(conversation, replies, open),
     open === "stopped" && actionsItem(conversation, turn),
   ];
   const build = () => html("section", { class: "turn" });
@@ -30,7 +31,8 @@ function openStatus({ isBusy, interrupts }) {
   return interrupts.length ? "waiting" : "stopped";
 }
 
-function replyItems(replies, open) {
+function replyItems(conversation, replies, open) {
+  const last = open !== "running" && replies.findLast((reply) => reply.type === "ai");
   const results = pairCalls(replies);
   return replies.flatMap((message, index) => {
     if (message.type !== "ai") return [];
@@ -42,9 +44,10 @@ function replyItems(replies, open) {
     });
     const mark = () => html("p", { class: "stopped-mark" }, say("stoppedHere"));
     return [
-      answerItem(key, message),
+      answerItem(key, message, conversation),
       ...calls,
       isStopped(message) && { key: `${key} stopped`, build: mark },
+      message === last && writtenItem(replies),
       outcomeItem(`${key} outcome`, message),
     ];
   });

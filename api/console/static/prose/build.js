@@ -88,7 +88,7 @@ function target(isImage, attributes, children, { files = [], fileView }) {
 }
 
 /** Models write a file's path with `./`, `sandbox:/`, the workspace's own path or escapes. */
-function writtenFile(href, files) {
+export function writtenFile(href, files) {
   const escaped = (path) => encodeURI(path.toWellFormed());
   const names = (path) => [path, escaped(path), path.replaceAll(" ", "%20")];
   const matches = files.filter((path) =>

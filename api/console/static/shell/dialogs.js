@@ -6,7 +6,7 @@ import { say } from "../strings.js";
 
 const MARGIN_PIXELS = 8;
 
-function open(dialog, ...children) {
+export function openDialog(dialog, ...children) {
   dialog.replaceChildren(html("div", {}, children));
   // The dialog's own box is covered, so only its backdrop can be the target.
   dialog.onclick = ({ target, detail }) => {
@@ -25,7 +25,7 @@ export function showMenu(anchor, choices) {
       act();
     });
   const { left, bottom } = anchor.getBoundingClientRect();
-  open(menu, choices.map(row));
+  openDialog(menu, choices.map(row));
   menu.style.left = `${Math.min(left, innerWidth - menu.offsetWidth - MARGIN_PIXELS)}px`;
   menu.style.top = `${Math.min(bottom, innerHeight - menu.offsetHeight - MARGIN_PIXELS)}px`;
 }
@@ -45,5 +45,5 @@ export function askPerson({ title, body, yes, isGrave = false }, act) {
     button(say("cancel"), () => dialog.close(), { autofocus: isGrave }),
   );
   const heading = html("h2", { id: "prompt-title" }, title);
-  open(dialog, html("form", { onsubmit }, heading, html("p", {}, body), actions));
+  openDialog(dialog, html("form", { onsubmit }, heading, html("p", {}, body), actions));
 }

@@ -3,15 +3,18 @@
 import { drawComposer } from "../chat/composer.js";
 import { drawTranscript } from "../chat/transcript.js";
 import { byId, html, reconcile, setText } from "../dom.js";
+import { partsOf } from "../files/message.js";
+import { drawPersonal } from "../personal/dialog.js";
 import { drawInspector } from "../side/inspector.js";
 import { drawThreads } from "../side/threads.js";
-import { isQuestion, textOf } from "../state/messages.js";
+import { isQuestion } from "../state/messages.js";
 import { say } from "../strings.js";
 import { demandKey } from "./key.js";
 
 let refusal = null;
 
 export function drawPage(session) {
+  drawPersonal(session);
   drawThreads(session);
   drawHeader(session);
   drawTranscript(session);
@@ -27,7 +30,7 @@ export function watchHeader(session) {
 function drawHeader({ conversation, graphs, list }) {
   const { threadId, graphId, mirror, isLoaded } = conversation;
   const given = list.find(threadId)?.title || mirror.thread?.metadata.title;
-  const title = String(given || textOf(conversation.messages.find(isQuestion) ?? {}).slice(0, 80));
+  const title = String(given || partsOf(conversation.messages.find(isQuestion) ?? {}).words.slice(0, 80));
   setText(byId("title"), title || (isLoaded ? say(threadId ? "untitled" : "newThread") : ""));
   document.title = title ? `${title} · Stepwell` : "Stepwell";
   const choice = byId("graph-choice");

@@ -1,11 +1,10 @@
 // A thread as a file: Markdown to read, or JSON with its whole state.
 
-import { html } from "../dom.js";
+import { partsOf } from "../files/message.js";
+import { saveAs } from "../files/transfer.js";
 import { request, threadPath } from "../server.js";
 import { isQuestion, isStopped, messagesIn, textOf } from "../state/messages.js";
 import { say } from "../strings.js";
-
-const REVOKE_MILLISECONDS = 60_000;
 
 /** Of the thread on show, the branch on show is saved. */
 export async function exportThread(shown, threadId, title, form) {
@@ -17,10 +16,8 @@ export async function exportThread(shown, threadId, title, form) {
   ]);
   const record = { thread_id: threadId, title, created_at, updated_at, metadata, values };
   const text = form === "json" ? JSON.stringify(record, null, 2) : asMarkdown(title, values);
-  const href = URL.createObjectURL(new Blob([text, "\n"], { type: "application/octet-stream" }));
   const name = title.replace(/[\\/:*?"<>|.\s]+/g, " ").trim() || "thread";
-  html("a", { href, download: `${name}.${form}` }).click();
-  setTimeout(() => URL.revokeObjectURL(href), REVOKE_MILLISECONDS);
+  saveAs(`${name}.${form}`, text, "\n");
 }
 
 function asMarkdown(title, values) {
@@ -31,7 +28,10 @@ function asMarkdown(title, values) {
 
 function blocksOf(message) {
   if (isQuestion(message)) {
-    return [`## ${say("you")}`, textOf(message), `## ${say("assistant")}`];
+    const { words, paths, input } = partsOf(message);
+    const files = paths.map((path) => `- ${escaped(path)}`).join("\n");
+    const piped = input && input.replace(/^/gm, "    ");
+    return [`## ${say("you")}`, piped, words, files, `## ${say("assistant")}`];
   }
   if (message.type !== "ai") return [];
   const { sources } = message.response_metadata ?? {};

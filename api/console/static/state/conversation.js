@@ -1,10 +1,11 @@
 // One thread as the page knows it: a mirror of the server's side, and what a person does there.
 // Every action ends by reading the thread again, however it went.
 
+import { titleOf } from "../files/message.js";
 import { request } from "../server.js";
 import { Draft } from "./draft.js";
 import { Kept } from "./kept.js";
-import { isQuestion, isStopped, messagesIn, newQuestion, textOf } from "./messages.js";
+import { isQuestion, isStopped, messagesIn, newQuestion } from "./messages.js";
 import { Mirror } from "./mirror.js";
 import { Run, STREAM } from "./run.js";
 
@@ -30,7 +31,7 @@ export class Conversation {
     this.#graphs = graphs;
     this.onChange = () => onChange(this);
     this.kept = new Kept(threadId);
-    this.draft = new Draft(this.kept);
+    this.draft = new Draft(this.kept, this.onChange);
     this.mirror = new Mirror(this.kept, () => this.#noteReading());
     if (threadId) this.mirror.attach(threadId);
   }
@@ -104,7 +105,7 @@ export class Conversation {
       run.fresh.set(question.id, question);
       return { input: { messages: [question] } };
     };
-    if (await this.start(prepare, textOf(question))) this.draft.markTaken();
+    if (await this.start(prepare, titleOf(question))) this.draft.markTaken();
     else this.draft.takeBack();
     this.onChange();
   }

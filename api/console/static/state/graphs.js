@@ -2,7 +2,7 @@
 
 import { request } from "../server.js";
 
-const LOCAL_USER = "local";
+export const LOCAL_USER = "local";
 
 export class Graphs {
   ids = [];
