@@ -8,11 +8,11 @@ import tempfile
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO, Literal, TypeVar
 from urllib.parse import quote
 
-from fastapi import APIRouter, HTTPException, Request
-from fastapi.responses import StreamingResponse
+from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi.responses import JSONResponse, StreamingResponse
 from starlette.requests import ClientDisconnect
 from typing_extensions import TypedDict
 
@@ -21,7 +21,7 @@ from stepwell.errors import ToolError
 from stepwell.runs.access.gate import acting_for
 from stepwell.runs.errors import Conflict, Invalid, NotFound, Unavailable
 from stepwell.runs.records import Json
-from stepwell.text import storable
+from stepwell.text import NotText, read_text, storable
 from stepwell.tools.workspace.folder import Workspace, pinned, store
 
 router = APIRouter(prefix="/files", tags=["Files"])
@@ -29,6 +29,7 @@ router = APIRouter(prefix="/files", tags=["Files"])
 T = TypeVar("T")
 
 CHUNK_BYTES = 2**18
+PREVIEW_BYTES = 96_000
 _BYTES: Json = {"content": {"application/octet-stream": {}}}
 # The model, or a page that it read, wrote these bytes. No browser may run or embed them.
 _INERT = {
@@ -45,6 +46,15 @@ class WorkspaceFile(TypedDict):
     updated_at: str
 
 
+class FilePreview(TypedDict):
+    size: int
+    text: str | None
+    """How the file starts, or null if it is no text."""
+    rows: list[list[str]] | None
+    """The first rows, if the file's name says that it is a table."""
+    is_cut: bool
+
+
 @router.get("")
 async def list_files(caller: Caller) -> list[WorkspaceFile]:
     """Every file, shallowest first. Links and private files are left out."""
@@ -55,9 +65,9 @@ async def list_files(caller: Caller) -> list[WorkspaceFile]:
     return await _in_workspace(caller, work)
 
 
-@router.get("/{path:path}", response_class=StreamingResponse, responses={200: _BYTES})
-async def download_file(path: str, caller: Caller) -> StreamingResponse:
-    """The file's bytes, always as an attachment."""
+@router.get("/{path:path}", response_model=FilePreview, responses={200: _BYTES})
+async def download_file(path: str, caller: Caller, preview: bool = False) -> Response:
+    """The file's bytes, always as an attachment. With `preview`, how it starts, as JSON."""
 
     def work(workspace: Workspace) -> BinaryIO:
         with pinned(_existing(workspace, path)) as pin:
@@ -65,14 +75,22 @@ async def download_file(path: str, caller: Caller) -> StreamingResponse:
 
     file = await _in_workspace(caller, work)
     size = os.fstat(file.fileno()).st_size
+    if preview:
+        with file:
+            return JSONResponse(await asyncio.to_thread(_preview, path, file, size), 200, _INERT)
     name = f"attachment; filename*=UTF-8''{quote(Path(path).name, safe='')}"
     headers = _INERT | {"Content-Disposition": name, "Content-Length": str(size)}
     return StreamingResponse(_chunks(file, size), 200, headers, "application/octet-stream")
 
 
 @router.put("/{path:path}", openapi_extra={"requestBody": _BYTES})
-async def upload_file(path: str, request: Request, caller: Caller) -> WorkspaceFile:
-    """Save the body as a file, in place of any of that name. It appears whole or not at all."""
+async def upload_file(
+    path: str, request: Request, caller: Caller, if_exists: Literal["replace", "rename"] = "replace"
+) -> WorkspaceFile:
+    """Save the body as a file, which appears whole or not at all.
+
+    With `rename`, a different file of that name stays, and the reply gives the new one's path.
+    """
     limit = caller.engine.settings.max_upload_bytes
     declared = request.headers.get("content-length", "")
     _check_size(int(declared) if declared.isdecimal() else 0, limit)
@@ -86,7 +104,11 @@ async def upload_file(path: str, request: Request, caller: Caller) -> WorkspaceF
 
     def finish(workspace: Workspace) -> WorkspaceFile:
         body.seek(0)
-        store(target := workspace.target(path), body, overwrite=True)
+        target = workspace.target(path)
+        if if_exists == "rename":
+            target = workspace.add(str(workspace.relative(target)), body)
+        else:
+            store(target, body, overwrite=True)
         return _describe(workspace, target, target.stat())
 
     with await _in_workspace(caller, begin) as body:
@@ -145,6 +167,29 @@ def _describe(workspace: Workspace, path: Path, facts: os.stat_result) -> Worksp
         "size": facts.st_size,
         "updated_at": time,
     }
+
+
+def _preview(name: str, file: BinaryIO, size: int) -> FilePreview:
+    from stepwell.tools.workspace.documents.kinds import is_document
+    from stepwell.tools.workspace.tables.grid import SAMPLE_ROWS, delimited, sample_rows
+    from stepwell.tools.workspace.tables.source import TEXT_ENDINGS
+
+    head, is_cut = file.read(PREVIEW_BYTES), size > PREVIEW_BYTES
+    text = None if is_document(name, head) else _text_in(head, is_cut)
+    rows = None
+    if text and Path(name).suffix[1:].lower() in TEXT_ENDINGS:
+        rows = sample_rows(*delimited(text))
+        is_cut = is_cut or len(rows) == SAMPLE_ROWS
+    return {"size": size, "text": text, "rows": rows, "is_cut": is_cut}
+
+
+def _text_in(head: bytes, is_cut: bool) -> str | None:
+    """What is cut ends with a whole line, since half a number would read as another."""
+    try:
+        text = read_text(head, is_whole=not is_cut).text
+    except NotText:
+        return None
+    return storable((is_cut and text.rpartition("\n")[0]) or text)
 
 
 def _chunks(file: BinaryIO, size: int) -> Iterator[bytes]:

@@ -54,3 +54,21 @@ def test_no_path_leaves_the_callers_workspace(serve):
             assert reply.status_code in (404, 422), (method, path)
     assert (names(http, **bob), pay.read_bytes()) == (["own/file"], b"secret")
     assert http.get("/files/pay.txt").status_code == 401
+
+
+def test_an_upload_can_keep_a_different_file_of_its_name(serve):
+    http = serve()
+    bodies = [b"one", b"two", b"one", b"", b"two"]
+    replies = [http.put("/files/in/a.txt?if_exists=rename", content=body) for body in bodies]
+    paths = ["in/a.txt", "in/a (2).txt", "in/a.txt", "in/a (3).txt", "in/a (2).txt"]
+    assert [reply.json()["path"] for reply in replies] == paths
+    assert [http.get(f"/files/{path}").content for path in paths] == bodies
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "gbk"])
+def test_a_preview_of_a_long_file_ends_with_a_whole_line(serve, encoding):
+    http, line = serve(), "南京今天的天气\t12345\n"
+    http.put("/files/a.tsv", content=(line * 20_000).encode(encoding))
+    preview = http.get("/files/a.tsv?preview=true").json()
+    assert set(f"{preview['text']}\n".splitlines(keepends=True)) == {line}
+    assert (preview["rows"], preview["is_cut"]) == ([line.split()] * 200, True)

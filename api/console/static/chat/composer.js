@@ -1,6 +1,7 @@
 // The box in which the next message is written, which shows the draft of the thread on show.
 
 import { byId } from "../dom.js";
+import { drawAttachments, watchAttaching } from "../files/attaching.js";
 import { icon } from "../icons.js";
 import { MOMENT_MILLISECONDS } from "./steady.js";
 
@@ -11,11 +12,18 @@ export const isSending = (event) =>
 export function watchComposer(session) {
   const box = byId("question");
   const send = () => {
-    session.conversation.ask();
+    const { conversation } = session;
+    if (!conversation.isBusy) conversation.draft.attachments.whenUploaded(() => conversation.ask());
     drawComposer(session);
     box.focus();
   };
-  box.oninput = () => (session.conversation.draft.text = box.value);
+  box.oninput = () => {
+    const { draft } = session.conversation;
+    draft.text = box.value;
+    // Or the end of an upload would send half a sentence.
+    draft.attachments.stopWaiting();
+  };
+  watchAttaching(session);
   box.onkeydown = (event) => {
     if (!isSending(event)) return;
     event.preventDefault();
@@ -41,6 +49,7 @@ function rest(other) {
 export function drawComposer({ conversation }) {
   const box = byId("question");
   if (box.value !== conversation.draft.text) box.value = conversation.draft.text;
+  drawAttachments(conversation.draft.attachments);
   byId("send").hidden = conversation.isBusy;
   byId("stop").hidden = !conversation.isBusy;
 }

@@ -2,7 +2,8 @@
 
 import { button, byId, html, reconcile } from "../dom.js";
 import { problemItem } from "../faults.js";
-import { iconButton } from "../icons.js";
+import { icon, iconButton } from "../icons.js";
+import { schedules } from "../personal/dialog.js";
 import { askPerson, showMenu } from "../shell/dialogs.js";
 import { closeDrawers } from "../shell/drawers.js";
 import { say } from "../strings.js";
@@ -27,7 +28,8 @@ export function drawThreads(session) {
   const refusal = !fault?.isAway && fault;
   reconcile(byId("list-problem"), [problemItem("problem", problem || refusal)]);
   // The list may be long, and is asked to draw with every token of an answer.
-  const from = [list.threads, list.found, conversation.threadId, document.documentElement.lang];
+  const language = document.documentElement.lang;
+  const from = [list.threads, list.found, schedules.data, conversation.threadId, language];
   if (from.every((part, index) => part === drawnFrom[index])) return;
   drawnFrom = from;
   reconcile(byId("threads"), list.found ? foundItems(session) : datedItems(session));
@@ -82,6 +84,7 @@ function threadItem(session, { thread_id: id, title: given, status, updated_at: 
   const isCurrent = id === session.conversation.threadId;
   const date = new Date(time);
   const isToday = daysAgo(date) < 1;
+  const isScheduled = Boolean(schedules.data?.some((schedule) => schedule.thread_id === id));
   const build = () => {
     const state = { class: `dot ${status}`, role: "img", "aria-label": say(`thread.${status}`) };
     const href = `#${encodeURIComponent(id)}`;
@@ -93,6 +96,7 @@ function threadItem(session, { thread_id: id, title: given, status, updated_at: 
         "a",
         { href, title, "aria-current": isCurrent && "page", onclick: closeDrawers },
         status !== "idle" && html("span", state),
+        isScheduled && scheduleMark(),
         title,
         passage && html("small", {}, passage),
       ),
@@ -100,7 +104,12 @@ function threadItem(session, { thread_id: id, title: given, status, updated_at: 
       iconButton("more", say("actionsFor", { title }), openMenu),
     );
   };
-  return { key: id, shows: [title, status, isCurrent, time, isToday, passage], build };
+  return { key: id, shows: [title, status, isCurrent, time, isToday, passage, isScheduled], build };
+}
+
+function scheduleMark() {
+  const named = { role: "img", "aria-label": say("hasSchedule"), title: say("hasSchedule") };
+  return html("span", { class: "scheduled", ...named }, icon("clock"));
 }
 
 const FORMS = {

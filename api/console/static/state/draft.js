@@ -1,12 +1,15 @@
 // A thread's next message. It is given up only once the server is known to have it.
 
-import { newQuestion, textOf } from "./messages.js";
+import { Attachments } from "../files/attachments.js";
+import { messageOf, partsOf } from "../files/message.js";
+import { newQuestion } from "./messages.js";
 
 export class Draft {
   #kept;
 
-  constructor(kept) {
+  constructor(kept, onChange) {
     this.#kept = kept;
+    this.attachments = new Attachments(kept, onChange);
     // The page may have been reloaded while a message was on its way.
     this.takeBack();
   }
@@ -19,11 +22,19 @@ export class Draft {
     this.#kept.set("draft", text);
   }
 
+  /** Whether there is something to send, and the server has all of its files. */
+  get isReady() {
+    const { all } = this.attachments;
+    return all.every(({ path }) => path) && Boolean(all.length || this.text.trim());
+  }
+
   /** Empties the draft into a message. */
   send() {
-    const message = newQuestion(this.text.trim());
+    const { paths } = this.attachments;
+    const message = newQuestion(messageOf({ words: this.text.trim(), paths }));
     this.#kept.set("sending", message);
     this.text = "";
+    this.attachments.drop(paths);
     return message;
   }
 
@@ -34,7 +45,9 @@ export class Draft {
   takeBack() {
     const message = this.#kept.get("sending");
     if (!message) return;
-    this.text = [textOf(message), this.text].filter(Boolean).join("\n\n");
+    const { words, paths } = partsOf(message);
+    this.text = [words, this.text].filter(Boolean).join("\n\n");
+    this.attachments.restore(paths);
     this.#kept.set("doubted", message);
     this.markTaken();
   }
@@ -43,8 +56,9 @@ export class Draft {
   settle(messages) {
     const doubted = this.#kept.get("doubted");
     if (!doubted || !messages.some(({ id }) => id === doubted.id)) return false;
-    const sent = textOf(doubted);
-    if (this.text.startsWith(sent)) this.text = this.text.slice(sent.length).trimStart();
+    const { words, paths } = partsOf(doubted);
+    if (this.text.startsWith(words)) this.text = this.text.slice(words.length).trimStart();
+    this.attachments.drop(paths);
     this.#kept.set("doubted", null);
     return true;
   }
