@@ -99,7 +99,7 @@ export class Conversation {
 
   /** Sends the draft. */
   async ask() {
-    if (this.isBusy || !this.draft.text.trim()) return;
+    if (this.isBusy || !this.draft.isReady) return;
     const question = this.draft.send();
     const prepare = (run) => {
       run.fresh.set(question.id, question);
