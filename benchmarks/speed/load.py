@@ -1,6 +1,7 @@
 """Ways to put work on a server."""
 
 import asyncio
+import gc
 import statistics
 import time
 from dataclasses import dataclass
@@ -47,7 +48,12 @@ async def load(subject, clients, seconds=0, **how):
 
     server_cpu, database_cpu = subject.process.cpu_seconds(), subject.database_cpu_seconds()
     started = time.perf_counter()
-    await together(client() for _ in range(clients))
+    # A pause of the clients and the model would count as the server's.
+    gc.disable()
+    try:
+        await together(client() for _ in range(clients))
+    finally:
+        gc.enable()
     return Load(
         timings,
         time.perf_counter() - started,

@@ -18,7 +18,13 @@ _STREAM = (
 )
 _BLANK_ID = b"chatcmpl-##########"
 _ENVELOPE = {"id": _BLANK_ID.decode(), "created": 1_800_000_000, "model": "scripted"}
-_USAGE = {"prompt_tokens": 300, "completion_tokens": 100, "total_tokens": 400}
+_BLANK_READ, _BLANK_TOTAL = b"987654321", b"987654322"
+_WRITTEN = 100
+_USAGE = {
+    "prompt_tokens": int(_BLANK_READ),
+    "completion_tokens": _WRITTEN,
+    "total_tokens": int(_BLANK_TOTAL),
+}
 _NUMBER = re.compile(r"Job (\d+):")
 
 
@@ -55,9 +61,12 @@ class Model:
         if job and job.think_seconds:
             await asyncio.sleep(job.think_seconds)
         reply_id = b"chatcmpl-%010d" % next(self._numbers)
+        # A count that did not grow with the prompt would mean that part of it was dropped.
+        read = len(body) // 3
 
         def write(data):
-            send(data.replace(_BLANK_ID, reply_id))
+            data = data.replace(_BLANK_ID, reply_id).replace(_BLANK_READ, b"%9d" % read)
+            send(data.replace(_BLANK_TOTAL, b"%9d" % (read + _WRITTEN)))
 
         calls = [_call(f"call_{next(self._numbers)}", *call) for call in calls]
         if not request.get("stream"):
