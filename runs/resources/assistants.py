@@ -1,18 +1,18 @@
 """Assistants: a graph with saved settings. Each graph also has one that all owners share."""
 
 import json
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-from stepwell.runs.access.filters import in_record
+from stepwell.runs.access.filters import EVERYTHING
 from stepwell.runs.access.gate import Permit, Who, acting_for, owner_of
 from stepwell.runs.access.rules import Action, Refused
 from stepwell.runs.catalog import Graph
 from stepwell.runs.errors import Conflict, Invalid, NotFound
 from stepwell.runs.execution.queue import NewRun, new_id
 from stepwell.runs.execution.services import Services
-from stepwell.runs.matching import check_name, contains, paged
+from stepwell.runs.matching import check_name, check_sort, contains
 from stepwell.runs.records import FIRST_PAGE, Assistant, IfExists, Json, Page, RunSpec, timestamp
 from stepwell.runs.requests import specs
 from stepwell.runs.requests.checks import check_request
@@ -20,6 +20,7 @@ from stepwell.runs.requests.permits import permit_run
 from stepwell.runs.resources.threads import Threads
 from stepwell.runs.storage.database import Reader, Row, Transaction
 from stepwell.runs.storage.project import shared_assistant_id
+from stepwell.runs.storage.search.assistants import AssistantQuery, save_assistant
 from stepwell.runs.to_json import as_text
 
 _SORT_FIELDS = ("assistant_id", "graph_id", "name", "created_at", "updated_at")
@@ -169,11 +170,12 @@ class Assistants:
             if await self._find(sql, owner, key):
                 return sql.repeated
             added = await sql.one(
-                "INSERT INTO assistants (project, owner, assistant_id, record) VALUES (?, ?, ?, ?)"
-                " ON CONFLICT DO NOTHING RETURNING 1",
-                *(self._project.key, owner, key, as_text(assistant)),
+                "INSERT INTO assistants (project, owner, assistant_id, record) VALUES (?, ?, ?, '')"
+                " ON CONFLICT DO NOTHING RETURNING id",
+                *(self._project.key, owner, key),
             )
             if added:
+                await save_assistant(sql, added["id"], owner, assistant)
                 await self._add_version(sql, owner, assistant)
             return bool(added) or sql.repeated
 
@@ -197,8 +199,9 @@ class Assistants:
         await sql.insert(into, [row])
 
     async def _make_current(self, sql: Transaction, owner: str, assistant: Assistant) -> Assistant:
-        query = f"UPDATE assistants SET record = ? WHERE {self._one}"
-        await sql.run(query, as_text(assistant), owner, assistant["assistant_id"])
+        query = f"SELECT id AS value FROM assistants WHERE {self._one}"
+        key = await sql.value(query, owner, assistant["assistant_id"])
+        await save_assistant(sql, key, owner, assistant)
         return assistant
 
     async def update(
@@ -238,31 +241,39 @@ class Assistants:
 
         return await self._database.write(work)
 
-    async def versions(
-        self,
-        who: Who,
-        assistant_id: str,
-        page: Page = FIRST_PAGE,
-        *,
-        metadata: Json | None = None,
-    ) -> list[Assistant]:
-        """Newest first."""
+    async def find_versions(
+        self, who: Who, assistant_id: str, page: Page, *, metadata: Json | None = None
+    ) -> tuple[int, AsyncGenerator[Assistant]]:
+        """Like `find`, newest first."""
         permit = await self._permit(who, "read", assistant_id, metadata={})
-        sql = self._database.reader
-        if assistant_id in self._shared:
-            found = [self._shared[assistant_id].copy()]
-        else:
+        sql, shared = self._database.reader, self._shared.get(assistant_id)
+        source = f"assistant_versions WHERE {_NAMED} AND project = ?"
+        key, numbers = list[object]([permit.owner, assistant_id]), [1]
+        if shared is None:
             row = await self._find(sql, permit.owner, assistant_id)
             self._record(row, permit, assistant_id)
-            rows = await sql.all(
-                f"SELECT record FROM assistant_versions WHERE {_NAMED} AND project = ?"
-                " ORDER BY version DESC",
-                *(permit.owner, assistant_id, row and row["project"]),
-            )
-            found = [json.loads(row["record"]) for row in rows]
-            found = [version for version in found if permit.filter.admits(version["metadata"])]
-        found = [version for version in found if contains(version["metadata"], metadata or {})]
-        return found[page.offset : page.offset + page.limit]
+            key.append(row and row["project"])
+            rows = await sql.all(f"SELECT version FROM {source} ORDER BY version DESC", *key)
+            numbers = [row["version"] for row in rows]
+
+        async def read(wanted: list[int]) -> AsyncGenerator[Assistant]:
+            query = f"SELECT record AS value FROM {source} AND version = ?"
+            for number in wanted:
+                found = shared or json.loads(await sql.value(query, *key, number) or "null")
+                is_open = found and (shared or permit.filter.admits(found["metadata"]))
+                if is_open and contains(found["metadata"], metadata or {}):
+                    yield found.copy()
+
+        if metadata or permit.filter != EVERYTHING:
+            numbers = [version["version"] async for version in read(numbers)]
+        numbers = numbers[page.offset : page.offset + page.limit]
+        return len(numbers), read(numbers[: page.limit - page.spare])
+
+    async def versions(
+        self, who: Who, assistant_id: str, page: Page = FIRST_PAGE, *, metadata: Json | None = None
+    ) -> list[Assistant]:
+        _, found = await self.find_versions(who, assistant_id, page, metadata=metadata)
+        return [version async for version in found]
 
     async def delete(self, who: Who, assistant_id: str, *, delete_threads: bool = False) -> None:
         """Delete the assistant with its versions and crons, and its threads if asked to."""
@@ -289,32 +300,30 @@ class Assistants:
             ids = [thread["thread_id"] for thread in threads]
             kept += len(ids) - await self._threads.prune(who, ids)
 
-    async def _matching(
+    async def _query(
         self,
         who: Who,
         page: Page,
         metadata: Json | None = None,
         graph_id: str | None = None,
         name: str | None = None,
-    ) -> list[Assistant]:
+    ) -> AssistantQuery:
         asked = {"graph_id": graph_id, "limit": page.limit - page.spare, "offset": page.offset}
         permit = await self._gate.permit(who, "assistants", "search", metadata=metadata, **asked)
-        wanted, (test, given) = permit.metadata, permit.filter.sql(in_record)
-        query = f"SELECT record FROM assistants WHERE owner = ? AND {self._project.sees} AND {test}"
-        rows = await self._database.scanner.all(query, permit.owner, *given)
-        own = [json.loads(row["record"]) for row in rows]
-        return [
-            assistant
-            for assistant in own + [shared.copy() for shared in self._system]
-            if graph_id in (None, assistant["graph_id"])
-            and (name or "").casefold() in assistant["name"].casefold()
-            and contains(assistant["metadata"], wanted)
-            and permit.filter.admits(assistant["metadata"])
-        ]
+        return AssistantQuery(self._database, permit, graph_id, name)
+
+    async def find(
+        self, who: Who, page: Page, **filters: Any
+    ) -> tuple[int, AsyncGenerator[Assistant]]:
+        """How many the page has, and all but its spare ones, each read when its turn comes."""
+        check_sort(page, _SORT_FIELDS)
+        return await (await self._query(who, page, **filters)).find(page, self._system)
 
     async def search(self, who: Who, page: Page = FIRST_PAGE, **filters: Any) -> list[Assistant]:
         """Filters: `metadata`, `graph_id`, and `name` for any part of the name."""
-        return paged(await self._matching(who, page, **filters), page, _SORT_FIELDS)
+        _, assistants = await self.find(who, page, **filters)
+        return [assistant async for assistant in assistants]
 
     async def count(self, who: Who, **filters: Any) -> int:
-        return len(await self._matching(who, Page(0), **filters))
+        query = await self._query(who, Page(0), **filters)
+        return await query.count() + sum(map(query.passes, self._system))

@@ -3,27 +3,26 @@
 import dataclasses
 import json
 import logging
+from collections.abc import AsyncGenerator
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSimError
 
-from stepwell.runs.access.filters import Sql
 from stepwell.runs.access.gate import Permit, Who, stored_caller, user_of
 from stepwell.runs.access.rules import Refused
 from stepwell.runs.errors import Conflict, Invalid, NotFound, TooMany
 from stepwell.runs.execution.queue import NewRun, Queue, new_id
 from stepwell.runs.execution.services import Services
-from stepwell.runs.matching import check_sort, contains
+from stepwell.runs.matching import check_sort
 from stepwell.runs.records import FIRST_PAGE, Cron, Json, Page, RunSpec, stored_time, timestamp
 from stepwell.runs.requests.specs import dump_spec
 from stepwell.runs.resources.assistants import Assistants
 from stepwell.runs.resources.webhooks.sender import Webhooks
-from stepwell.runs.storage.cron_rows import crons_where, label_cron, save_cron
 from stepwell.runs.storage.database import Reader, Row, Transaction
+from stepwell.runs.storage.search.crons import CronQuery, label_cron, save_cron
 from stepwell.runs.storage.thread_rows import get_thread, lock_thread, permitted_thread
-from stepwell.runs.storage.thread_search import MAX_FILTER_KEYS
 from stepwell.runs.streaming.signals import CLOCK
 from stepwell.runs.to_json import jsonable
 from stepwell.tools.schedules.ticks import next_tick
@@ -238,43 +237,29 @@ class Crons:
 
         await self._database.write(work)
 
-    async def _matching(self, who: Who, page: Page, filters: Json) -> tuple[Sql, Json]:
-        """The test for the rows, and the lists and objects of the metadata, which it leaves out."""
-        wanted = filters.copy()
-        if isinstance(assistant_id := wanted.get("assistant_id"), str):
-            wanted["assistant_id"] = self._assistants.real_id(assistant_id)
-        asked = {name: wanted.get(name) for name in ("assistant_id", "thread_id", "metadata")}
-        asked |= {"limit": page.limit - page.spare, "offset": page.offset}
+    async def _query(self, who: Who, page: Page, filters: Json) -> CronQuery:
+        fields = {name: filters.get(name) for name in ("assistant_id", "thread_id")}
+        if isinstance(assistant_id := fields["assistant_id"], str):
+            fields["assistant_id"] = self._assistants.real_id(assistant_id)
+        asked = fields | {"limit": page.limit - page.spare, "offset": page.offset}
+        asked["metadata"] = filters.get("metadata")
         permit = await self._gate.permit(who, "crons", "search", **asked)
-        scalars = [key for key, v in permit.metadata.items() if not isinstance(v, dict | list)]
-        # Each label is a subquery, and a query holds only so many.
-        indexed = {key: permit.metadata[key] for key in scalars[:MAX_FILTER_KEYS]}
-        rest = {key: value for key, value in permit.metadata.items() if key not in indexed}
-        permit = dataclasses.replace(permit, value={"metadata": indexed})
-        return await crons_where(self._database.reader, permit, wanted), rest
+        return CronQuery(self._database, permit, fields | {"enabled": filters.get("enabled")})
 
-    async def _records(self, query: str, values: list[object], metadata: Json) -> list[Cron]:
-        rows = await self._database.scanner.all(f"SELECT record FROM crons WHERE {query}", *values)
-        crons = (json.loads(row["record"]) for row in rows)
-        return [cron for cron in crons if contains(cron["metadata"], metadata)]
+    async def find(
+        self, who: Who, page: Page, **filters: object
+    ) -> tuple[int, AsyncGenerator[Cron]]:
+        """How many the page has, and all but its spare ones, each read when its turn comes."""
+        check_sort(page, _SORT_FIELDS)
+        return await (await self._query(who, page, filters)).find(page)
 
     async def search(self, who: Who, page: Page = FIRST_PAGE, **filters: object) -> list[Cron]:
         """Filters: `assistant_id`, `thread_id`, `enabled` and `metadata`."""
-        check_sort(page, _SORT_FIELDS)
-        (test, values), rest = await self._matching(who, page, filters)
-        order = (f"{name} {page.sort_order}" for name in dict.fromkeys((page.sort_by, "cron_id")))
-        query = f"{test} ORDER BY {', '.join(order)}"
-        if rest:
-            return (await self._records(query, values, rest))[page.offset :][: page.limit]
-        bounds = [min(number, 2**62) for number in (page.limit, page.offset)]
-        return await self._records(f"{query} LIMIT ? OFFSET ?", [*values, *bounds], {})
+        _, crons = await self.find(who, page, **filters)
+        return [cron async for cron in crons]
 
     async def count(self, who: Who, **filters: object) -> int:
-        (test, values), rest = await self._matching(who, Page(0), filters)
-        if rest:
-            return len(await self._records(test, values, rest))
-        query = f"SELECT count(*) AS value FROM crons WHERE {test}"
-        return int(await self._database.scanner.value(query, *values))
+        return await (await self._query(who, Page(0), filters)).count()
 
     async def fire_due(self) -> None:
         ours = f"errand IS NULL AND {self._project.owns}"

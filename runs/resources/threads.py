@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import AsyncGenerator, Sequence
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from dataclasses import replace
-from typing import TypedDict, Unpack
+from typing import Unpack
 
 from stepwell.runs.access.filters import EVERYTHING
 from stepwell.runs.access.gate import Permit, Who
@@ -13,24 +13,25 @@ from stepwell.runs.errors import Conflict, NotFound
 from stepwell.runs.execution.outbox import record_deletion
 from stepwell.runs.execution.queue import new_id
 from stepwell.runs.execution.services import Services
-from stepwell.runs.matching import check_sort, contains
+from stepwell.runs.matching import check_sort
 from stepwell.runs.records import (
     FIRST_PAGE,
     IfExists,
     Json,
     Page,
     Thread,
-    ThreadStatus,
     TtlStrategy,
     expiry,
     timestamp,
 )
 from stepwell.runs.resources.states import States
-from stepwell.runs.storage import history, thread_rows, thread_search
-from stepwell.runs.storage.database import LightRows, Row, Transaction
+from stepwell.runs.storage import history, thread_rows
+from stepwell.runs.storage.database import Row, Transaction
 from stepwell.runs.storage.memory_rows import joined, user_key
 from stepwell.runs.storage.outline import opening_words
 from stepwell.runs.storage.room.erasing import finish_deletions
+from stepwell.runs.storage.search.states import Labeller
+from stepwell.runs.storage.search.threads import LISTING, Criteria, ThreadQuery, given_title
 from stepwell.runs.storage.thread_rows import (
     ThreadRow,
     add_thread,
@@ -39,24 +40,8 @@ from stepwell.runs.storage.thread_rows import (
     permitted_thread,
 )
 from stepwell.runs.storage.values.codec import Decoder
-from stepwell.runs.to_json import jsonable
 
 _SORT_FIELDS = ("thread_id", "status", "created_at", "updated_at", "state_updated_at")
-_MAX_SCAN_ROWS = 2000
-_LISTING = LightRows(
-    "threads",
-    "id, thread_id, status, created_at, updated_at, state_updated_at, ttl_minutes, ttl_strategy,"
-    " expires_at, output",
-    *("metadata", "config", "interrupts", "error"),
-)
-
-
-class _Criteria(TypedDict, total=False):
-    ids: Sequence[str] | None
-    metadata: Json | None
-    values: Json | None
-    status: ThreadStatus | None
-    title: str
 
 
 class Threads:
@@ -65,6 +50,7 @@ class Threads:
         self._database = services.database
         self._gate = services.gate
         self._states = states
+        self.labeller = Labeller(services.database)
 
     async def _values(self, row: ThreadRow) -> object:
         return await Decoder(self._database.reader, row["id"]).load(row["output"])
@@ -246,7 +232,7 @@ class Threads:
         *,
         with_values: bool = True,
         with_titles: bool = False,
-        **criteria: Unpack[_Criteria],
+        **criteria: Unpack[Criteria],
     ) -> list[Thread]:
         rows = await self.find(who, page, **criteria)
         threads = self.records(rows, with_values=with_values, with_titles=with_titles)
@@ -259,100 +245,26 @@ class Threads:
         sql = self._database.reader
         for found in rows:
             with suppress(NotFound):
-                if row := await _LISTING.whole(sql, found):
+                if row := await LISTING.whole(sql, found):
                     thread = await self._record(row, with_values=with_values)
                     if with_titles:
-                        thread["title"] = _given_title(row) or await opening_words(sql, row["id"])
+                        thread["title"] = given_title(row) or await opening_words(sql, row["id"])
                     yield thread
 
-    async def find(self, who: Who, page: Page, **criteria: Unpack[_Criteria]) -> list[Row]:
-        ids, status, title = criteria.get("ids"), criteria.get("status"), criteria.get("title", "")
-        metadata, values = criteria.get("metadata"), criteria.get("values")
+    async def find(self, who: Who, page: Page, **criteria: Unpack[Criteria]) -> list[Row]:
         check_sort(page, _SORT_FIELDS)
-        asked = {"ids": ids, "limit": page.limit - page.spare, "offset": page.offset}
-        permit = await self._permit_search(who, metadata, values, status, **asked)
-        metadata = permit.metadata
-        where, given = await thread_search.where(self._database.reader, permit, ids, status)
-        order = f"{page.sort_by} {page.sort_order}"
-        if page.sort_by == "status":
-            order += f", created_at {page.sort_order}"
-        query = _listing(where, order)
-        if _is_indexed(metadata, values) and not title:
-            return await self._database.scanner.all(query, *given, page.limit, page.offset)
-        rows, skip = list[Row](), page.offset
-        async with aclosing(self._scan(query, given, metadata, values, title)) as found:
-            async for row in found:
-                if (skip := skip - 1) < 0:
-                    rows.append(row)
-                if len(rows) >= page.limit:
-                    break
-        return rows[: page.limit]
+        asked = {"ids": criteria.get("ids"), "limit": page.limit - page.spare}
+        return await (await self._query(who, criteria, **asked, offset=page.offset)).find(page)
 
-    async def count(
-        self,
-        who: Who,
-        *,
-        metadata: Json | None = None,
-        values: Json | None = None,
-        status: ThreadStatus | None = None,
-    ) -> int:
-        permit = await self._permit_search(who, metadata, values, status, limit=0, offset=0)
-        metadata = permit.metadata
-        where, given = await thread_search.where(
-            self._database.reader, permit, None, status, needs_all=True
-        )
-        if _is_indexed(metadata, values):
-            query = f"SELECT count(*) AS value FROM threads WHERE {where}"
-            return int(await self._database.scanner.value(query, *given))
-        query = _listing(where, "created_at")
-        return sum([1 async for _ in self._scan(query, given, metadata, values)])
+    async def count(self, who: Who, **criteria: Unpack[Criteria]) -> int:
+        return await (await self._query(who, criteria, limit=0, offset=0)).count()
 
-    async def _permit_search(
-        self,
-        who: Who,
-        metadata: Json | None,
-        values: Json | None,
-        status: ThreadStatus | None,
-        **more: object,
-    ) -> Permit:
-        asked = {"metadata": metadata, "values": values or {}, "status": status}
-        return await self._gate.permit(who, "threads", "search", **asked, **more)
-
-    async def _scan(
-        self,
-        query: str,
-        given: list[object],
-        metadata: Json | None,
-        values: Json | None,
-        title: str = "",
-    ) -> AsyncGenerator[Row]:
-        """The rows that pass the filters for which there is no index."""
-        start, size = 0, 50
-        while rows := await self._database.scanner.all(query, *given, size, start):
-            for found in rows:
-                with suppress(NotFound):
-                    row = await _LISTING.whole(self._database.reader, found)
-                    if (
-                        row
-                        and (not title or title.casefold() in _given_title(row).casefold())
-                        and contains(json.loads(row["metadata"]), metadata or {})
-                        and (not values or contains(jsonable(await self._values(row)), values))
-                    ):
-                        yield found
-            start, size = start + size, min(size * 2, _MAX_SCAN_ROWS)
-
-
-def _given_title(row: ThreadRow) -> str:
-    return str(json.loads(row["metadata"]).get("title") or "")
-
-
-def _listing(where: str, order: str) -> str:
-    return f"SELECT {_LISTING.columns} FROM threads WHERE {where} ORDER BY {order} LIMIT ? OFFSET ?"
+    async def _query(self, who: Who, criteria: Criteria, **asked: object) -> ThreadQuery:
+        asked |= {"metadata": criteria.get("metadata"), "status": criteria.get("status")}
+        asked["values"] = criteria.get("values") or {}
+        permit = await self._gate.permit(who, "threads", "search", **asked)
+        return ThreadQuery(self._database, self.labeller, permit, criteria)
 
 
 def _ttl(minutes: float | None, strategy: TtlStrategy) -> Json:
     return {} if minutes is None else {"ttl": {"strategy": strategy, "ttl": minutes}}
-
-
-def _is_indexed(metadata: Json | None, values: Json | None) -> bool:
-    return not values and not any(isinstance(v, dict | list) for v in (metadata or {}).values())

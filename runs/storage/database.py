@@ -20,7 +20,7 @@ T = TypeVar("T")
 Row = Any
 """The driver's own row, which gives each column by name. Its columns depend on the query."""
 
-_LISTED_LENGTH = 8192
+LISTED_LENGTH = 8192
 
 
 class Reader(ABC):
@@ -44,10 +44,10 @@ class LightRows:
     """The columns for a query of many rows, with each large text left out until it is wanted."""
 
     def __init__(self, table: str, small: str, *large: str) -> None:
-        cut = [f"CASE WHEN length({name}) <= {_LISTED_LENGTH} THEN {name} END" for name in large]
+        cut = [f"CASE WHEN length({name}) <= {LISTED_LENGTH} THEN {name} END" for name in large]
         size = " + ".join(f"coalesce(length({name}), 0)" for name in large)
         named = [f"{text} AS {name}" for text, name in zip(cut, large, strict=True)]
-        self.columns = ", ".join([small, *named, f"{size} > {_LISTED_LENGTH} AS is_cut"])
+        self.columns = ", ".join([small, *named, f"{size} > {LISTED_LENGTH} AS is_cut"])
         self._query = f"SELECT *, 0 AS is_cut FROM {table} WHERE id = ?"
 
     async def whole(self, sql: Reader, row: Row) -> Row | None:

@@ -8,9 +8,10 @@ braces.
 from collections.abc import Mapping
 
 from stepwell.errors import SettingsError
-from stepwell.runs.storage.cron_rows import index_crons
 from stepwell.runs.storage.database import Reader, Transaction, Work
 from stepwell.runs.storage.format_1 import mark_with_graphs
+from stepwell.runs.storage.search.assistants import index_assistants
+from stepwell.runs.storage.search.crons import index_crons
 
 _FIRST = """
 CREATE TABLE threads (
@@ -119,10 +120,12 @@ ALTER TABLE crons ADD COLUMN project BIGINT NOT NULL DEFAULT 0;
 
 ALTER TABLE assistants RENAME TO old_assistants;
 CREATE TABLE assistants (
-    owner {name} NOT NULL, assistant_id {name} NOT NULL, record TEXT NOT NULL,
-    project BIGINT NOT NULL, PRIMARY KEY (owner, assistant_id, project)
+    id {key}, project BIGINT NOT NULL, owner {name} NOT NULL, assistant_id {name} NOT NULL,
+    graph_id {name} NOT NULL DEFAULT '', name {bytes}, created_at {name} NOT NULL DEFAULT '',
+    updated_at {name} NOT NULL DEFAULT '', record TEXT NOT NULL
 );
-INSERT INTO assistants SELECT *, 0 FROM old_assistants;
+CREATE UNIQUE INDEX assistants_by_id ON assistants (owner, assistant_id, project);
+INSERT INTO assistants (owner, assistant_id, record, project) SELECT *, 0 FROM old_assistants;
 DROP TABLE old_assistants;
 
 ALTER TABLE assistant_versions RENAME TO old_versions;
@@ -211,6 +214,28 @@ CREATE TABLE cron_labels (
 CREATE INDEX cron_labels_by_cron ON cron_labels (cron_owner, cron)
 """
 
+_ASSISTANT_SEARCH = """
+CREATE INDEX assistants_by_graph ON assistants (owner, graph_id, assistant_id, project);
+CREATE INDEX assistants_by_name ON assistants (owner, name, assistant_id, project);
+CREATE INDEX assistants_by_creation ON assistants (owner, created_at, assistant_id, project);
+CREATE INDEX assistants_by_update ON assistants (owner, updated_at, assistant_id, project);
+CREATE TABLE assistant_labels (
+    label BIGINT NOT NULL, assistant BIGINT NOT NULL REFERENCES assistants ON DELETE CASCADE,
+    PRIMARY KEY (label, assistant)
+) {narrow};
+CREATE INDEX assistant_labels_by_assistant ON assistant_labels (assistant)
+"""
+
+_VALUE_SEARCH = """
+ALTER TABLE threads ADD COLUMN labelled_at {name} NOT NULL DEFAULT '';
+CREATE INDEX threads_to_label ON threads (project, owner)
+    WHERE hidden = 0 AND output IS NOT NULL AND labelled_at <> state_updated_at;
+CREATE TABLE value_labels (
+    label BIGINT NOT NULL, thread BIGINT NOT NULL, PRIMARY KEY (label, thread)
+) {narrow};
+CREATE INDEX value_labels_by_thread ON value_labels (thread)
+"""
+
 # A user's schedule is a cron with an errand, which each of its runs carries too.
 _ERRANDS = """
 ALTER TABLE crons ADD COLUMN errand TEXT;
@@ -273,6 +298,9 @@ MIGRATIONS: tuple[list[str | Work[None]], ...] = (
         _MEMORY,
         _CRON_SEARCH,
         index_crons,
+        _ASSISTANT_SEARCH,
+        index_assistants,
+        _VALUE_SEARCH,
         _ERRANDS,
         _LARGE_VALUES,
     ],
@@ -281,6 +309,7 @@ MIGRATIONS: tuple[list[str | Work[None]], ...] = (
 TABLES = {
     "threads": "id",
     "labels": "label, thread",
+    "value_labels": "label, thread",
     "runs": "id",
     "events": "run, last",
     "checkpoints": "thread, ns, checkpoint_id",
@@ -288,7 +317,8 @@ TABLES = {
     "parts": "thread, digest",
     "holds": "thread, digest, run, purpose",
     "deletions": "thread",
-    "assistants": "owner, assistant_id, project",
+    "assistants": "id",
+    "assistant_labels": "label, assistant",
     "assistant_versions": "owner, assistant_id, version, project",
     "crons": "owner, cron_id",
     "cron_labels": "label, cron",

@@ -42,6 +42,7 @@ class ThreadRow(TypedDict):
     output: bytes | None
     user_key: str
     indexed_at: str  # The `state_updated_at` that the index of words has.
+    labelled_at: str  # The same for the labels of its values.
 
 
 def labels(owner: str, metadata: Mapping[str, object]) -> set[int]:
@@ -63,9 +64,12 @@ def _digest(*parts: object) -> int:
     return int.from_bytes(sha256(dumps(parts)).digest()[:8], signed=True)
 
 
-def all_labels(owner: str, metadata: Json) -> set[int]:
-    for_filters = map(fact_label, facts(metadata)) if owner == USERS else ()
-    return labels(owner, metadata).union(for_filters)
+def filter_labels(owner: str, metadata: Json) -> set[int]:
+    return set(map(fact_label, facts(metadata))) if owner == USERS else set()
+
+
+def _all_labels(owner: str, metadata: Json) -> set[int]:
+    return labels(owner, metadata) | filter_labels(owner, metadata)
 
 
 async def find_thread(
@@ -169,7 +173,7 @@ async def merge_metadata(sql: Transaction, thread: ThreadRow, changes: Json) -> 
 
 
 async def _relabel(sql: Transaction, thread: ThreadRow, old: Json, new: Json) -> None:
-    before, after = all_labels(thread["owner"], old), all_labels(thread["owner"], new)
+    before, after = _all_labels(thread["owner"], old), _all_labels(thread["owner"], new)
     for label in before - after:
         await sql.run("DELETE FROM labels WHERE label = ? AND thread = ?", label, thread["id"])
     rows = [(label, thread["id"]) for label in after - before]

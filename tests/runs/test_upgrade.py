@@ -76,6 +76,8 @@ async def check_that_all_goes_on(model, left_a_job):
         assert outcome.values["receipt"] == f"yes {RECEIPT}"
 
         assert await engine.threads.count("", metadata={"topic": "tea"}) == 1
+        assert await engine.threads.count("", values={"receipt": f"sent {RECEIPT}"}) >= 2
+        assert await engine.assistants.count("", name="econ") == 1
         assert await engine.crons.count("") == 2
         assert (await engine.store("").aget(("notes",), "a")).value == {"n": 1}
         versions = await engine.assistants.versions("", "mine")

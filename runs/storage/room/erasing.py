@@ -17,6 +17,7 @@ _STEP_THREADS = 32
 _ROW_BYTES = 512
 _OF_THREADS = (
     ("events", "run IN (SELECT id FROM runs WHERE thread IN ?)", "length(data)"),
+    ("value_labels", "thread IN ?", "0"),
     ("holds", "thread IN ?", "0"),
     ("parts", "thread IN ?", "length(data)"),
     ("writes", "thread IN ?", "length(data)"),

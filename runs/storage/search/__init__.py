@@ -1,0 +1,1 @@
+"""Finding threads, assistants and crons by what they hold, without reading them all."""
