@@ -59,6 +59,12 @@ def results_in(messages: Sequence[BaseMessage]) -> list[ToolMessage]:
     return [cast(ToolMessage, message) for message in messages if message.type == "tool"]
 
 
+def sourced_answers(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+    """The answers that have sources. A first look rules most messages out cheaply."""
+    likely = (message for message in messages if message.response_metadata.get("sources"))
+    return [m for m in likely if m.type == "ai" and notes_of(m).get("sources")]
+
+
 def is_refusal(message: BaseMessage) -> bool:
     """Whether this is the result of a call that never ran."""
     return isinstance(message, ToolMessage) and bool(details_of(message).get("refused"))
@@ -91,10 +97,12 @@ def rounds_in(messages: Sequence[BaseMessage]) -> list[list[tuple[ToolCall, Tool
     """The calls of each reply that made any, with their results so far."""
     rounds: list[tuple[list[ToolCall], dict[str | None, ToolMessage]]] = []
     for message in messages:
-        if calls := calls_of(message):
+        # Not `isinstance`, which is slow for Pydantic's classes, and this may read a whole thread.
+        if (kind := message.type) == "ai" and (calls := cast(AIMessage, message).tool_calls):
             rounds.append((calls, {}))
-        elif isinstance(message, ToolMessage) and rounds:
-            rounds[-1][1].setdefault(message.tool_call_id, message)
+        elif kind == "tool" and rounds:
+            result = cast(ToolMessage, message)
+            rounds[-1][1].setdefault(result.tool_call_id, result)
     return [[(call, results.get(call["id"])) for call in calls] for calls, results in rounds]
 
 
@@ -115,7 +123,7 @@ def paired(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
     rounds = iter(rounds_in(messages))
     ordered: list[BaseMessage] = []
     for message in messages:
-        if getattr(message, "invalid_tool_calls", None):
+        if message.type == "ai" and cast(AIMessage, message).invalid_tool_calls:
             ordered.append(message.model_copy(update={"invalid_tool_calls": []}))
         elif message.type != "tool":
             ordered.append(message)

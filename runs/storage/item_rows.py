@@ -5,7 +5,8 @@ from typing import Any, NamedTuple, NoReturn
 
 from stepwell.runs.errors import Invalid
 from stepwell.runs.storage.database import LightRows, Reader, Row
-from stepwell.runs.storage.values.codec import Decoder, pack_whole
+from stepwell.runs.storage.values.codec import Decoder
+from stepwell.runs.storage.values.packing import pack_whole
 from stepwell.runs.to_json import as_text
 
 ITEMS = LightRows(

@@ -35,7 +35,7 @@ from stepwell.runs.storage.connect import choose_database
 from stepwell.runs.storage.journal import Claim, Journal, Writer
 from stepwell.runs.storage.room.erasing import finish_deletions
 from stepwell.runs.storage.thread_rows import add_thread
-from stepwell.runs.storage.values import codec
+from stepwell.runs.storage.values import codec, packing
 from stepwell.runs.to_json import jsonable
 from stepwell.settings import load_settings
 from tests.runs.graphs import Work
@@ -175,7 +175,7 @@ def test_typed_values_come_back_with_their_types():
 def test_objects_of_the_first_format_are_read_with_their_types():
     def old(kind, **fields):
         payload = ormsgpack.packb([kind.__module__, kind.__qualname__, fields])
-        return ormsgpack.Ext(codec.OBJECT, payload)
+        return ormsgpack.Ext(packing.OBJECT, payload)
 
     secret = ormsgpack.packb(JsonPlusSerializer().dumps_typed(SecretStr("x")))
     values = [
@@ -186,7 +186,7 @@ def test_objects_of_the_first_format_are_read_with_their_types():
         (old(deque, value=[1]), deque([1])),
         (old(int, value=hex(-(10**40))), -(10**40)),
         (old(Send, node="n", arg=1, timeout=None), Send("n", 1)),
-        (ormsgpack.Ext(codec.FOREIGN, secret), SecretStr("x")),
+        (ormsgpack.Ext(packing.FOREIGN, secret), SecretStr("x")),
     ]
     for stored, expected in values:
         found = codec.Decoder(None, 0).decode(ormsgpack.packb(stored))
@@ -198,21 +198,21 @@ def test_reading_imports_nothing_and_calls_no_function():
         data = ormsgpack.packb(ormsgpack.Ext(code, ormsgpack.packb(payload)))
         return codec.Decoder(None, 0).decode(data)
 
-    assert read(codec.OBJECT, ["this", "s", {}]) == {}
+    assert read(packing.OBJECT, ["this", "s", {}]) == {}
     assert "this" not in sys.modules
-    assert read(codec.OBJECT, ["os", "mkdir", {"path": "made"}]) == {"path": "made"}
-    assert read(codec.OBJECT, ["io", "FileIO", {"file": "made", "mode": "w"}])["file"] == "made"
+    assert read(packing.OBJECT, ["os", "mkdir", {"path": "made"}]) == {"path": "made"}
+    assert read(packing.OBJECT, ["io", "FileIO", {"file": "made", "mode": "w"}])["file"] == "made"
     for form in ("secret", "enum", "text", "model dump", "send", "dict()"):
         for target in (["this", "s"], ["os", "mkdir"], ["tarfile", "TarFile"]):
-            read(codec.INSTANCE, [form, *target, {"name": "made", "mode": "w"}])
+            read(packing.INSTANCE, [form, *target, {"name": "made", "mode": "w"}])
     factory = ["defaultdict", "collections", "defaultdict", [{}, ["os", "abort"]]]
-    assert type(read(codec.INSTANCE, factory)) is dict
+    assert type(read(packing.INSTANCE, factory)) is dict
     assert "this" not in sys.modules
     call = ormsgpack.packb(ormsgpack.Ext(0, ormsgpack.packb(["os", "mkdir", "made"])))
-    assert read(codec.FOREIGN, ["msgpack", call]) == "made"
+    assert read(packing.FOREIGN, ["msgpack", call]) == "made"
     assert not Path("made").exists()
     with pytest.raises(ValueError):
-        read(codec.FOREIGN, ["pickle", b""])
+        read(packing.FOREIGN, ["pickle", b""])
 
 
 async def test_a_thread_grows_linearly_and_stores_each_message_once(open_engine):

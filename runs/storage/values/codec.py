@@ -1,4 +1,4 @@
-"""The stored form of a value: MessagePack, with extension types for all that it would change.
+"""The stored form of a thread's values.
 
 Messages, long strings and blocks of long lists are *parts*: a thread stores each once, under its
 digest, and values refer to it. So a checkpoint costs what changed, whatever the thread's length.
@@ -7,25 +7,39 @@ Reading imports nothing and unpickles nothing. docs/storage.md specifies the for
 
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
 from hashlib import sha256
 from typing import Any
 
 import ormsgpack
 from langchain_core import messages
-from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from ormsgpack import Ext
 
 from stepwell.errors import StepwellError
 from stepwell.runs.errors import NotFound
 from stepwell.runs.storage.database import Reader
 from stepwell.runs.storage.values import forms
-from stepwell.runs.storage.values.classes import Classes, name_of
+from stepwell.runs.storage.values.classes import Classes
+from stepwell.runs.storage.values.packing import (
+    BLOCKS,
+    FOREIGN,
+    INSTANCE,
+    LANGGRAPH,
+    LONG_MESSAGE,
+    MERGED,
+    MESSAGE,
+    OBJECT,
+    PAIRS,
+    PART,
+    SCALARS,
+    SLICES,
+    TUPLE,
+    Packer,
+    is_unicode,
+    unpack,
+)
+from stepwell.runs.storage.values.recent import RecentParts
 from stepwell.runs.to_json import jsonable
 
-# OBJECT is written no more. The codes after FOREIGN belong to format 2.
-PART, MESSAGE, BLOCKS, OBJECT, FOREIGN, TUPLE, PAIRS, INSTANCE = range(1, 9)
-LONG_MESSAGE, SLICES, MERGED = range(9, 12)
 BLOCK_ITEMS = 16
 INLINE_BYTES = 256
 LONG_BYTES = 4096
@@ -36,140 +50,35 @@ BLOCK_KEYS = 128
 DIGEST_BYTES = 16
 DIGESTS_A_QUERY = 512
 
-_MESSAGES: dict[str, type[messages.BaseMessage]] = {
-    "human": messages.HumanMessage,
-    "ai": messages.AIMessage,
-    "tool": messages.ToolMessage,
-    "system": messages.SystemMessage,
+_MESSAGE_TYPES: frozenset[type[messages.BaseMessage]] = frozenset(
+    {messages.HumanMessage, messages.AIMessage, messages.ToolMessage, messages.SystemMessage}
+)
+_MESSAGES = {
+    kind.model_fields["type"].default: (kind, set(kind.model_fields)) for kind in _MESSAGE_TYPES
 }
-_MESSAGE_TYPES = frozenset(_MESSAGES.values())
-_SCALARS = frozenset({int, float, bool, type(None)})
-_NATIVE = _SCALARS | {bytes, Ext}
-# Format 1 left secrets to LangGraph's serializer, which unwraps those that it may not build.
-_LANGGRAPH = JsonPlusSerializer(
-    allowed_msgpack_modules=[
-        (module, name)
-        for module in ("pydantic.types", "pydantic.v1.types")
-        for name in ("Secret", "SecretStr", "SecretBytes")
-    ]
-)
-_OPTIONS = (
-    ormsgpack.OPT_PASSTHROUGH_BIG_INT
-    | ormsgpack.OPT_PASSTHROUGH_DATACLASS
-    | ormsgpack.OPT_PASSTHROUGH_DATETIME
-    | ormsgpack.OPT_PASSTHROUGH_ENUM
-    | ormsgpack.OPT_PASSTHROUGH_SUBCLASS
-    | ormsgpack.OPT_PASSTHROUGH_TUPLE
-    | ormsgpack.OPT_PASSTHROUGH_UUID
-    | ormsgpack.OPT_REPLACE_SURROGATES
-)
-_unpack = partial(ormsgpack.unpackb, option=ormsgpack.OPT_NON_STR_KEYS)
+_ANY_KEYS = ormsgpack.OPT_NON_STR_KEYS
+_new, _assign = object.__new__, object.__setattr__
 
 # From the digest of messages to that of their part. It outlasts a run, and takes 3 MB at most.
 _part_of: dict[bytes, bytes] = {}
 _MOST_RECOGNISED = 16_384
+_recent = RecentParts()
+# Fewer parts take one quick query, and short threads so leave nothing in memory.
+_MANY_PARTS = 32
 
 
 class UnstorableValue(StepwellError):
     """The state holds something that is not data, such as an open file."""
 
 
-class _Packer:
-    """Packs a value with no reference to a part, so that a reader need not search it for any."""
-
-    def __init__(self, redact: Callable[[str], str]) -> None:
-        self._redact = redact
-        self._is_trial = False
-
-    def pack_quickly(self, value: object) -> bytes:
-        """Skip the walk through the value, unless the packer meets a key that is not a string."""
-        try:
-            return self._pack(value)
-        except ormsgpack.MsgpackEncodeError:
-            return self._pack(self._shape(value))
-
-    def _pack(self, value: object) -> bytes:
-        return ormsgpack.packb(value, self._shape_object, _OPTIONS)
-
-    def _shape(self, value: Any) -> object:
-        """The value in the types that MessagePack gives back unchanged."""
-        kind = type(value)
-        if kind is dict:
-            return self._shape_dict(value)
-        if kind is list:
-            return self._shape_list(value)
-        return value if kind is str or kind in _NATIVE else self._shape_object(value)
-
-    def _shape_list(self, items: Sequence[object]) -> object:
-        return [self._shape(item) for item in items]
-
-    def _shape_dict(self, value: dict[object, object]) -> object:
-        for key in value:
-            if type(key) is not str or not (key.isascii() or _is_unicode(key)):
-                return Ext(PAIRS, self._pack(self._shape([list(value), list(value.values())])))
-        return {k: v if type(v) in _SCALARS else self._shape(v) for k, v in value.items()}
-
-    def _shape_object(self, value: object) -> object:
-        kind: type = type(value)
-        if type(value) is tuple:
-            return Ext(TUPLE, self._pack(self._shape_list(value)))
-        if isinstance(value, BaseException):
-            return self._redact(repr(value))
-        if fitting := forms.forms_of(kind):
-            return self._shape_as(fitting[0], value)
-        return Ext(FOREIGN, ormsgpack.packb(_LANGGRAPH.dumps_typed(value)))
-
-    def _shape_as(self, name: str, value: object) -> Ext:
-        form = forms.FORMS[name]
-        try:
-            data = self._shape(form.take(value, self._storable))
-        except (TypeError, ValueError):
-            if form.otherwise is None:
-                raise
-            return self._shape_as(form.otherwise, value)
-        return Ext(INSTANCE, self._pack([name, *name_of(type(value)), data]))
-
-    def _storable(self, attributes: forms.Fields) -> forms.Fields:
-        if attributes and self._is_trial:
-            # Such attributes often lead back to their owner, or along a chain of its siblings.
-            raise _TooDeep
-        return {name: value for name, value in attributes.items() if self._can_store(value)}
-
-    def _can_store(self, value: object) -> bool:
-        trial = _Packer(self._redact)
-        trial._is_trial = True
-        try:
-            trial._pack(trial._shape(value))
-        except (TypeError, ValueError, RecursionError, _TooDeep):
-            return False
-        return True
-
-
-def pack_whole(value: object, redact: Callable[[str], str]) -> bytes:
-    """A value that belongs to no thread. Any `Decoder` reads it."""
-    return _Packer(redact).pack_quickly(value)
-
-
-class _TooDeep(Exception):
-    pass
-
-
-def _is_unicode(text: str) -> bool:
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        return False
-    return True
-
-
-class Encoder(_Packer):
+class Encoder(Packer):
     """Encodes the values of one thread, and collects the parts that it does not have yet."""
 
     def __init__(self, redact: Callable[[str], str]) -> None:
         super().__init__(redact)
         self.known: set[bytes] = set()
         self.fresh: dict[bytes, bytes] = {}
-        self._pack_whole = _Packer(redact).pack_quickly
+        self._pack_whole = Packer(redact).pack_quickly
 
     def forget(self) -> None:
         """Take no part for stored any longer, because some have been deleted."""
@@ -235,7 +144,7 @@ class Encoder(_Packer):
                 return self._keep(MESSAGE, data)
             return self._long_message(data)
         if kind is str or kind is bytes:
-            if kind is str and not (value.isascii() or _is_unicode(value)):
+            if kind is str and not (value.isascii() or is_unicode(value)):
                 return self._shape_object(value)
             if len(value) <= INLINE_BYTES:
                 return value
@@ -245,7 +154,7 @@ class Encoder(_Packer):
     def _long_message(self, data: bytes) -> Ext:
         """Its long strings are parts of their own, which the request and the events share."""
         return self._recognised(
-            data, lambda: Ext(LONG_MESSAGE, self.encode(_unpack(data, ext_hook=Ext)))
+            data, lambda: Ext(LONG_MESSAGE, self.encode(unpack(data, ext_hook=Ext)))
         )
 
     def _recognised(self, packed: bytes, shape: Callable[[], object]) -> Ext:
@@ -259,7 +168,7 @@ class Encoder(_Packer):
 
     def _shape_dict(self, value: dict[object, object]) -> object:
         if len(value) > 4 * BLOCK_KEYS:
-            blocks = [_Packer._shape_dict(self, block) for block in _blocks_of(value)]
+            blocks = [Packer._shape_dict(self, block) for block in _blocks_of(value)]
             parts = [self._keep(PART, self._pack(block)) for block in blocks]
             shaped: object = Ext(MERGED, self._pack(self._shape_list(parts)))
         else:
@@ -268,14 +177,14 @@ class Encoder(_Packer):
 
     def _shape_item(self, item: Any) -> object:
         is_record = type(item) is dict and len(item) < BLOCK_KEYS
-        shaped = _Packer._shape_dict(self, item) if is_record else self._shape(item)
+        shaped = Packer._shape_dict(self, item) if is_record else self._shape(item)
         if type(shaped) is dict and len(data := self._pack(shaped)) > INLINE_BYTES:
             return self._keep(PART, data)
         return shaped
 
     def _shape_list(self, items: Sequence[object]) -> object:
         """A tree of full blocks. Appending to the list leaves the earlier blocks as they are."""
-        size = BLOCK_ITEMS**2 if items and type(items[0]) in _SCALARS else BLOCK_ITEMS
+        size = BLOCK_ITEMS**2 if items and type(items[0]) in SCALARS else BLOCK_ITEMS
         full = len(items) // size * size
         rest = [self._shape_item(item) for item in items[full:]]
         if not full:
@@ -303,13 +212,15 @@ def _blocks_of(whole: dict[object, object]) -> Iterator[dict[object, object]]:
 
 
 def _message(fields: forms.Fields, extra: forms.Fields | None) -> messages.BaseMessage:
-    kind = _MESSAGES[fields["type"]]
-    if fields.keys() != kind.__pydantic_fields__.keys():
+    kind, names = _MESSAGES[fields["type"]]
+    if fields.keys() != names:
         return kind.model_construct(**fields, **extra or {})
-    # The fields were valid when they were stored, and validating costs five times as much.
-    message = kind.__new__(kind)
-    state = {"__dict__": fields, "__pydantic_extra__": extra or {}, "__pydantic_private__": None}
-    message.__setstate__(state | {"__pydantic_fields_set__": set(fields)})
+    # The fields were valid when they were stored, and validating costs ten times as much.
+    message = _new(kind)
+    _assign(message, "__dict__", fields)
+    _assign(message, "__pydantic_extra__", extra or {})
+    _assign(message, "__pydantic_private__", None)
+    _assign(message, "__pydantic_fields_set__", names.copy())
     return message
 
 
@@ -330,17 +241,23 @@ class Decoder:
             if code in (PART, MESSAGE):
                 wanted[data] = code
             elif code != FOREIGN:
-                _unpack(data, ext_hook=note)
+                unpack(data, ext_hook=note)
 
         while True:
             for value in values:
-                _unpack(value, ext_hook=note)
+                unpack(value, ext_hook=note)
             missing = [digest for digest in wanted if digest not in self.parts]
             if not missing:
                 return
-            await self.read(missing)
+            await (self._recall if len(missing) >= _MANY_PARTS else self.read)(missing)
             values = [self.parts[digest] for digest in missing if wanted[digest] == PART]
             wanted.clear()
+
+    async def _recall(self, digests: list[bytes]) -> None:
+        self.parts |= (found := _recent.find(digests))
+        if len(found) < len(digests):
+            await self.read(rest := [digest for digest in digests if digest not in found])
+            _recent.keep({digest: self.parts[digest] for digest in rest})
 
     async def read(self, digests: list[bytes]) -> None:
         query = "SELECT digest, data FROM parts WHERE thread = ? AND digest IN ?"
@@ -353,7 +270,7 @@ class Decoder:
 
     def decode(self, data: bytes) -> Any:
         self.decoded_bytes += len(data)
-        return _unpack(data, ext_hook=self._expand)
+        return unpack(data, ext_hook=self._expand)
 
     async def load(self, data: bytes | None) -> Any:
         if data is None:
@@ -366,7 +283,8 @@ class Decoder:
 
     def _expand(self, code: int, data: bytes) -> object:
         if code == MESSAGE:
-            return _message(*self.decode(self.parts[data]))
+            self.decoded_bytes += len(part := self.parts[data])
+            return _message(*ormsgpack.unpackb(part, ext_hook=self._expand, option=_ANY_KEYS))
         if code == PART:
             return self.decode(self.parts[data])
         if code == BLOCKS:
@@ -393,4 +311,4 @@ class Decoder:
         if code == OBJECT:
             module, name, fields = self.decode(data)
             return forms.rebuild_first_format(self._classes.find(module, name), fields)
-        return _LANGGRAPH.loads_typed(tuple(_unpack(data)))
+        return LANGGRAPH.loads_typed(tuple(unpack(data)))
