@@ -17,6 +17,8 @@ RARE_LABEL = 1000
 RARE_FILTER = 5000
 ROWS_A_READ = 32
 _MOST_ROWS = 2**62
+# Or PostgreSQL may first gather all the rows under a label, however few a page needs.
+_ROW_BY_ROW = " LIMIT 1 OFFSET 0"
 
 
 @dataclass(frozen=True)
@@ -27,8 +29,8 @@ class LabelTable:
     column: str
     key: str = "id"
 
-    def has_any(self, labels: Iterable[int]) -> Sql:
-        row = f"{self.column} = {self.key}"
+    def has_any(self, labels: Iterable[int], ending: str = "") -> Sql:
+        row = f"{self.column} = {self.key}{ending}"
         return f"EXISTS (SELECT 1 FROM {self.name} WHERE label IN ? AND {row})", [list(labels)]
 
     async def rare(self, sql: Reader, *labels: int, too_many: int = RARE_LABEL) -> set[Any] | None:
@@ -63,7 +65,7 @@ class LabelTable:
         return await self.rare(sql, rarest, *wanted.unknown) if count < RARE_LABEL else None
 
     def may_hold(self, wanted: Wanted) -> Sql:
-        return all_of(self.has_any([label, *wanted.unknown]) for label in wanted.labels)
+        return all_of(self.has_any([each, *wanted.unknown], _ROW_BY_ROW) for each in wanted.labels)
 
     def is_unsure(self, wanted: Wanted) -> Sql:
         """Of the rows that may hold what is wanted, those that must be read to know."""

@@ -12,7 +12,7 @@ from functools import partial
 from typing import NamedTuple
 
 from stepwell.runs.access.filters import Sql
-from stepwell.runs.errors import NotFound, Unavailable
+from stepwell.runs.errors import Unavailable
 from stepwell.runs.storage.database import Database, Reader, Row, Transaction
 from stepwell.runs.storage.search.labels import RARE_LABEL, LabelTable
 from stepwell.runs.storage.search.leaves import UNKNOWN, Wanted, labels_of
@@ -27,6 +27,7 @@ BATCH_THREADS, BATCH_LABELS = 64, 2000
 # Until the first search by values, labels get only the time that a process has to spare.
 SPARE_BELOW_CPU = 0.3
 EAGER_SECONDS = 0.2
+_AT_ONCE = 4
 _QUICK_BYTES = 16 * 1024
 _TABLE = LabelTable("value_labels", "thread")
 # The words of the index `threads_to_label`.
@@ -111,18 +112,19 @@ class Labeller:
             keys = await _stale(sql, owner, BATCH_THREADS)
             query = "SELECT id, owner, state_updated_at, output FROM threads WHERE id IN ?"
             made: dict[int, _Labelled] = {}
-            for thread in await sql.all(query, keys):
-                made[thread["id"]] = _Labelled(thread["state_updated_at"], await _of(sql, thread))
+            threads = await sql.all(query, keys)
+            for start in range(0, len(threads), _AT_ONCE):
+                some = threads[start : start + _AT_ONCE]
+                made.update(await asyncio.gather(*(_of(sql, thread) for thread in some)))
                 if sum(len(each.labels) for each in made.values()) > BATCH_LABELS:
                     await self._database.write(partial(_store, made))
                     made = {}
-                await asyncio.sleep(0)
             if made:
                 await self._database.write(partial(_store, made))
         return len(keys) == BATCH_THREADS
 
 
-async def _of(sql: Reader, thread: Row) -> set[int]:
+async def _of(sql: Reader, thread: Row) -> tuple[int, _Labelled]:
     decoder = Decoder(sql, thread["id"], classes := _NotingClasses())
 
     def label(values: object) -> set[int]:
@@ -131,9 +133,13 @@ async def _of(sql: Reader, thread: Row) -> set[int]:
     try:
         values = await decoder.load(thread["output"])
         is_small = decoder.decoded_bytes <= _QUICK_BYTES
-        return label(values) if is_small else await asyncio.to_thread(label, values)
-    except (NotFound, ValueError, RecursionError):
-        return labels_of(thread["owner"], UNKNOWN)
+        labels = label(values) if is_small else await asyncio.to_thread(label, values)
+    except Unavailable:
+        raise
+    except Exception:
+        # A class's own code may raise anything. The search that needs this thread will say so.
+        labels = labels_of(thread["owner"], UNKNOWN)
+    return thread["id"], _Labelled(thread["state_updated_at"], labels)
 
 
 async def _store(made: dict[int, _Labelled], sql: Transaction) -> None:
