@@ -41,6 +41,7 @@ from stepwell.runs.schedules.notices import Notices
 from stepwell.runs.storage.connect import choose_database
 from stepwell.runs.storage.database import Database, spawn, stop
 from stepwell.runs.storage.journal import Journal
+from stepwell.runs.storage.search.states import LABELS
 from stepwell.runs.storage.sqlite import Sqlite
 from stepwell.runs.streaming.signals import CLOCK, READY, STOP
 from stepwell.settings import Settings
@@ -194,6 +195,7 @@ class Engine:
             **self._stores.chores,
         }
         if self._role != "command":
+            chores[LABELS] = self.threads.labeller.keep_up
             chores[CLOCK] = self._start_due_runs
             chores[WEBHOOKS] = self._webhooks.send_due
         seconds = min(2, self.settings.worker_timeout_seconds / 5)

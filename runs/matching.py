@@ -1,12 +1,9 @@
-"""Checking names, and filtering and paging records outside SQL."""
+"""Checking names, and filtering records outside SQL."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
 
 from stepwell.runs.errors import Invalid
 from stepwell.runs.records import Page
-
-Record = TypeVar("Record", bound=Mapping[str, Any])
 
 # Names are indexed, and an entry of a PostgreSQL index holds about 2,700 bytes.
 MAX_NAME_BYTES = 1000
@@ -43,9 +40,3 @@ def contains(value: object, wanted: object) -> bool:
 def check_sort(page: Page, fields: Sequence[str]) -> None:
     if page.sort_by not in fields or page.sort_order not in ("asc", "desc"):
         raise Invalid(f"Sort by one of {', '.join(fields)}, in the order asc or desc.")
-
-
-def paged(records: list[Record], page: Page, fields: Sequence[str]) -> list[Record]:
-    check_sort(page, fields)
-    records.sort(key=lambda record: record[page.sort_by] or "", reverse=page.sort_order == "desc")
-    return records[page.offset : page.offset + page.limit]

@@ -86,7 +86,7 @@ async def _transfer(source: Database, target: Database) -> dict[str, int]:
             async for page in _pages(source.scanner, table):
                 rows = [tuple(row.values()) for row in page]
                 await sql.insert(f"{table} ({', '.join(page[0])})", rows, "DO NOTHING")
-        for table in ("threads", "runs", "items", "segments", "spans"):
+        for table in ("threads", "runs", "assistants", "items", "segments", "spans"):
             await sql.run(
                 f"SELECT setval(pg_get_serial_sequence('{table}', 'id'), max(id)) FROM {table}"
             )

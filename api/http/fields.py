@@ -103,7 +103,7 @@ class Paged(Body):
     offset: Count = 0
 
     def page(self, sort_by: str = "created_at", order: Literal["asc", "desc"] = "desc") -> Page:
-        """The page, with the one extra row that `page_reply` expects."""
+        """The page, with the one extra row that `next_page` expects."""
         return Page(self.limit + 1, self.offset, sort_by, order, spare=1)
 
 

@@ -1,7 +1,7 @@
 """Responses: JSON that is written once, and bodies that take as long as a run does."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import aclosing
 
 from starlette.responses import Response
@@ -154,12 +154,8 @@ async def outcome(join: Callable[[], Awaitable[Outcome]]) -> AsyncGenerator[byte
     yield dumps({"__error__": error} if error else {} if values is None else values)
 
 
-def page_reply(rows: Sequence[Mapping[str, object]], limit: int, offset: int) -> JsonReply:
-    """One page of a search that asked for one row more, to learn whether another page follows."""
-    return JsonReply(rows[:limit], headers=next_page(len(rows), limit, offset))
-
-
 def next_page(found: int, limit: int, offset: int) -> dict[str, str]:
+    """For a search that asked for one row more, to learn whether another page follows."""
     return {"X-Pagination-Next": str(offset + limit)} if found > limit else {}
 
 

@@ -18,7 +18,7 @@ from stepwell.api.http.fields import (
     examples,
     selected,
 )
-from stepwell.api.http.replies import JsonReply, page_reply
+from stepwell.api.http.replies import JsonReply, list_reply, next_page
 from stepwell.api.routes import drawings
 from stepwell.runs.errors import Invalid
 from stepwell.runs.records import Assistant, IfExists, Json
@@ -85,8 +85,9 @@ async def search_assistants(body: AssistantSearch, caller: Caller) -> Response:
     """Find assistants. Each graph has one whose metadata is `{"created_by": "system"}`."""
     filters = body.model_dump(include=set(AssistantFilter.model_fields))
     page = body.page(body.sort_by, body.sort_order)
-    found = await caller.engine.assistants.search(caller.owner, page, **filters)
-    return page_reply(selected(found, body.select), body.limit, body.offset)
+    count, found = await caller.engine.assistants.find(caller.owner, page, **filters)
+    shown = (selected([assistant], body.select)[0] async for assistant in found)
+    return await list_reply(shown, next_page(count, body.limit, body.offset))
 
 
 @router.post("/count")
@@ -117,10 +118,10 @@ async def delete_assistant(assistant_id: Id, caller: Caller, delete_threads: boo
 @router.post("/{assistant_id}/versions", response_model=list[Assistant])
 async def list_versions(assistant_id: Id, body: VersionSearch, caller: Caller) -> Response:
     """List an assistant's versions, newest first."""
-    versions = await caller.engine.assistants.versions(
+    count, versions = await caller.engine.assistants.find_versions(
         caller.owner, assistant_id, body.page(), metadata=body.metadata
     )
-    return page_reply(versions, body.limit, body.offset)
+    return await list_reply(versions, next_page(count, body.limit, body.offset))
 
 
 @router.post("/{assistant_id}/latest", response_model=Assistant)

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 
 from stepwell.api.http.context import Access, Caller
 from stepwell.api.http.fields import Body, Id, Many, Paged, Searchable, Text, examples, selected
-from stepwell.api.http.replies import JsonReply, page_reply
+from stepwell.api.http.replies import JsonReply, list_reply, next_page
 from stepwell.api.routes.run_options import QUESTION, RunOptions
 from stepwell.runs.records import Cron, RunSpec, timestamp
 
@@ -103,10 +103,10 @@ async def search_crons(body: CronSearch, caller: Caller) -> Response:
     """Find crons."""
     filters = body.model_dump(include=set(CronFilter.model_fields))
     page = body.page(body.sort_by, body.sort_order)
-    crons = await caller.engine.crons.search(caller.owner, page, **filters)
+    count, crons = await caller.engine.crons.find(caller.owner, page, **filters)
     extra = {"now": timestamp()} if "now" in body.select else {}
-    rows = selected([{**cron, **extra} for cron in crons], body.select)
-    return page_reply(rows, body.limit, body.offset)
+    shown = (selected([{**cron, **extra}], body.select)[0] async for cron in crons)
+    return await list_reply(shown, next_page(count, body.limit, body.offset))
 
 
 @router.post("/runs/crons/count")

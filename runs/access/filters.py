@@ -12,9 +12,6 @@ from stepwell.runs.to_json import jsonable
 Sql = tuple[str, list[object]]
 """A test for a WHERE clause, and its values."""
 
-# SQLite takes an expression 1,000 deep, and each term of a chain is one more level.
-_MOST_TERMS = 100
-
 
 class Fact(NamedTuple):
     """That a key of the metadata has a value, or is a list that holds the value."""
@@ -64,14 +61,6 @@ def facts(metadata: Mapping[str, object]) -> Iterator[Fact]:
         yield Fact(key, _spelt(value))
         if isinstance(value, list):
             yield from (Fact(key, _spelt(member), True) for member in value)
-
-
-def in_record(wanted: list[Fact]) -> Sql:
-    """Passes every row whose JSON `record` has one of the facts, and as a rule few others."""
-    if len(wanted) > _MOST_TERMS or not all(fact.value.startswith('"') for fact in wanted):
-        return "1 = 1", []
-    tests = " OR ".join(["replace(record, ?, '') <> record"] * len(wanted))
-    return f"({tests})", [fact.value for fact in wanted]
 
 
 def parse_filter(returned: Mapping[str, object]) -> Condition:
