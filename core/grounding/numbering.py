@@ -7,6 +7,7 @@ the order of the calls, so they never change while the thread grows.
 import itertools
 import re
 from collections.abc import Iterator, Sequence
+from typing import cast
 
 import orjson
 from langchain_core.messages import BaseMessage, ToolMessage
@@ -15,7 +16,7 @@ from stepwell.grounding.links import page_of
 from stepwell.grounding.marks import Mark, marks_in, replaced
 from stepwell.notes import details_of, notes_of
 from stepwell.state import Source
-from stepwell.turns import results_in, rounds_in, text_of
+from stepwell.turns import results_in, rounds_in, sourced_answers, text_of
 
 SHOWN_UNCITED = 3
 
@@ -28,13 +29,14 @@ class Numbering:
         self.by_number: dict[int, Source] = {}
         self._numbers: dict[str, int] = {}
         # An answer's numbers hold even where a client has trimmed the results away.
-        for message in messages:
-            for source in notes_of(message).get("sources", ()) if message.type == "ai" else ():
+        for answer in sourced_answers(messages):
+            for source in notes_of(answer)["sources"]:
                 if "number" in source and source["number"] not in self.by_number:
                     self._add(source, iter([source["number"]]))
         free = (number for number in itertools.count(1) if number not in self.by_number)
         # The second list adds any result whose call a client has trimmed away.
-        for result in (*results_by_call(messages), *results_in(messages)):
+        results = results_in(messages)
+        for result in (*results_by_call(messages), *results) if results else ():
             for source in details_of(result).get("sources", ()):
                 self._add(source, free)
 
@@ -92,8 +94,10 @@ class Numbering:
 
 def numbered(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
     """The thread as the model is to read it."""
+    if not results_in(messages):
+        return list(messages)
     numbering = Numbering(messages)
-    return [numbering.shown(m) if isinstance(m, ToolMessage) else m for m in messages]
+    return [numbering.shown(cast(ToolMessage, m)) if m.type == "tool" else m for m in messages]
 
 
 def results_by_call(messages: Sequence[BaseMessage]) -> list[ToolMessage]:

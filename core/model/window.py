@@ -33,17 +33,16 @@ class _Earlier:
 
 def count_tokens(text: str) -> int:
     """A cautious estimate: three ASCII characters to a token, or one Chinese character."""
-    return len(text.encode(errors="replace")) // 3 + 1
+    return len(text if text.isascii() else text.encode(errors="replace")) // 3 + 1
 
 
 def size_of(messages: Sequence[BaseMessage]) -> int:
-    return sum(
-        count_tokens(text_of(message))
-        + count_tokens(reasoning_of(message))
-        + sum(count_tokens(str(call["args"])) + 12 for call in calls_of(message))
-        + 6
-        for message in messages
-    )
+    size = 0
+    for message in messages:
+        size += count_tokens(text_of(message)) + count_tokens(reasoning_of(message)) + 6
+        for call in calls_of(message):
+            size += count_tokens(str(call["args"])) + 12
+    return size
 
 
 def density(messages: Sequence[BaseMessage]) -> float:

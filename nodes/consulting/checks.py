@@ -1,6 +1,5 @@
 """What goes with an answer: its sources, the turn's files, and whatever nothing supports."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 
 from langchain_core.messages import BaseMessage
@@ -14,7 +13,14 @@ from stepwell.grounding.numbering import results_by_call
 from stepwell.nodes.kit import Kit
 from stepwell.notes import details_of, notes_of
 from stepwell.state import Source, TurnOutcome
-from stepwell.turns import is_chinese, latest_turn, results_in, text_of, withheld_in
+from stepwell.turns import (
+    is_chinese,
+    latest_turn,
+    results_in,
+    sourced_answers,
+    text_of,
+    withheld_in,
+)
 from stepwell.words import terms
 
 RESTATED_SHARE = 0.3
@@ -89,9 +95,8 @@ def _sources(
 
 def _kept_sources(answer: str, earlier: Sequence[BaseMessage]) -> list[Source]:
     """An answer is restated by its words, by a source's title, or by figures, as in translation."""
-    sourced = filter(_is_sourced, reversed(earlier))
     kept: list[Source] = []
-    for message in itertools.islice(sourced, RESTATED_ANSWERS):
+    for message in reversed(sourced_answers(earlier)[-RESTATED_ANSWERS:]):
         sources, text = notes_of(message)["sources"], text_of(message)
         shares = (_share(read(answer), read(text)) for read in (_figures, _words))
         is_restated = any(share >= RESTATED_SHARE for share in shares)
@@ -104,15 +109,11 @@ def _draws_on(messages: Sequence[BaseMessage], answer: str) -> bool:
     """Whether an answer with no new lookup is made of what earlier ones gave, and not of memory."""
     recent = messages[-EVIDENCE_MESSAGES:]
     fetched: list[BaseMessage] = [r for r in results_in(recent) if details_of(r).get("sources")]
-    fetched += filter(_is_sourced, recent)
+    fetched += sourced_answers(recent)
     if fetched and is_chinese(answer) != is_chinese(text_of(fetched[-1])) and _figures(answer):
         return True
     known = {word for message in fetched for word in _words(text_of(message))}
     return _share(_words(answer), known) >= DRAWN_SHARE
-
-
-def _is_sourced(answer: BaseMessage) -> bool:
-    return bool(notes_of(answer).get("sources"))
 
 
 def _figures(text: str) -> set[object]:
