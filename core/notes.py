@@ -36,6 +36,8 @@ class ResultNotes(TurnOutcome, total=False):
     """A person rejected the call."""
     stopped: bool
     """Its run was stopped before it gave a result."""
+    receipt: bool
+    """It only says that the call worked."""
     independent: bool
     """Its tool declared that no other call's text can reach its result."""
     seconds: float

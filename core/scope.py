@@ -29,5 +29,8 @@ class CallScope:
     contact: str | None = None
     """How a site can reach the operator."""
 
+    used: tuple[str, ...] = ()
+    """The tools that have already worked in this turn."""
+
 
 current_call: ContextVar[CallScope] = ContextVar("current_call", default=CallScope())  # noqa: B039

@@ -59,6 +59,8 @@ class Job(TypedDict):
     name: str
     args: dict[str, object]
     question: NotRequired[str]
+    used: NotRequired[list[str]]
+    """The tools that have already worked in this turn."""
     spent: NotRequired[float]
     """The turn's working time so far, in seconds."""
     ticket: NotRequired[str]
