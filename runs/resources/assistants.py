@@ -17,6 +17,7 @@ from stepwell.runs.records import FIRST_PAGE, Assistant, IfExists, Json, Page, R
 from stepwell.runs.requests import specs
 from stepwell.runs.requests.checks import check_request
 from stepwell.runs.requests.permits import permit_run
+from stepwell.runs.resources.continuing import as_in_turn
 from stepwell.runs.resources.threads import Threads
 from stepwell.runs.storage.database import Reader, Row, Transaction
 from stepwell.runs.storage.project import shared_assistant_id
@@ -122,6 +123,9 @@ class Assistants:
             raise Invalid("A resume needs a thread: send it to the one that was interrupted.")
         ids = {"assistant_id": assistant["assistant_id"], "thread_id": thread_id, "run_id": run_id}
         permit, spec = await permit_run(self._gate, who, spec, ids)
+        if thread_id is not None and (spec.input is None or spec.command is not None):
+            sql = self._services.database.reader
+            assistant = await as_in_turn(sql, permit, thread_id, spec, assistant)
         resolved = self._resolve(spec, assistant)
         return NewRun(permit, thread_id, assistant["graph_id"], resolved, run_id)
 

@@ -200,7 +200,8 @@ export class Conversation {
     const { run_id: id } = await request("POST", `${mirror.path}/runs`, {
       ...STREAM,
       assistant_id: this.graphId,
-      context: await this.#graphs.contextFor(this.graphId),
+      // A turn that only goes on stays with the user who began it.
+      context: fields.input ? await this.#graphs.contextFor(this.graphId) : {},
       // A run that this page has not seen would change what the message is an answer to.
       multitask_strategy: "reject",
       checkpoint_id: mirror.chosenEnd,
