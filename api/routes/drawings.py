@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 from langchain_core.utils.pydantic import create_model_v2
 from langgraph.channels import BaseChannel
 from langgraph.pregel import Pregel
-from pydantic import PydanticUndefinedAnnotation, PydanticUserError
+from pydantic import PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter
 from typing_extensions import NotRequired, TypedDict  # noqa: UP035
 
 from stepwell.runs.catalog import Graph
@@ -69,9 +69,18 @@ def _work_out_schemas(graph: object) -> Schemas:
 
 def _state_schema(graph: Graph) -> Json:
     fields = {
-        name: (channel.UpdateType, None)
+        name: (channel.UpdateType if _is_describable(channel.UpdateType) else object, None)
         for name in graph.stream_channels_list
         if isinstance(channel := graph.channels[name], BaseChannel)
     }
     model = create_model_v2(f"{graph.get_name()}_state", field_definitions=fields)
     return model.model_json_schema()
+
+
+def _is_describable(hint: type[object]) -> bool:
+    """One key that pydantic cannot describe must not hide the others."""
+    try:
+        TypeAdapter(hint).json_schema()
+    except (PydanticUserError, PydanticUndefinedAnnotation):
+        return False
+    return True

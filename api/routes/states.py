@@ -57,6 +57,11 @@ class StateUpdate(AtCheckpoint):
         default=None,
         description="The node that is taken to have written them. `__copy__` forks.",
     )
+    replace: bool = Field(
+        default=False,
+        description="The values take the place of the old ones, with their Python types, and no"
+        " reducer runs. With no `as_node`, the same nodes run next.",
+    )
 
 
 class HistoryQuery(Body):
@@ -109,7 +114,12 @@ async def get_state_at(thread_id: Id, body: StateQuery, caller: Caller) -> Respo
 async def update_state(thread_id: Id, body: StateUpdate, caller: Caller) -> StateUpdated:
     """Write a new checkpoint. Starting from an older one forks the history."""
     new = await caller.engine.states.update(
-        caller.owner, thread_id, body.values, as_node=body.as_node, checkpoint=body.position()
+        caller.owner,
+        thread_id,
+        body.values,
+        as_node=body.as_node,
+        checkpoint=body.position(),
+        replace=body.replace,
     )
     return {"checkpoint": new, "configurable": new, "checkpoint_id": new["checkpoint_id"]}
 

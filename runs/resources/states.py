@@ -11,6 +11,7 @@ from typing import Any, Literal, TypedDict, Unpack
 from weakref import WeakValueDictionary
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.graph import START
 from langgraph.types import PregelTask, StateSnapshot, StateUpdate
 
 from stepwell.errors import StepwellError
@@ -24,6 +25,7 @@ from stepwell.runs.execution.services import Services
 from stepwell.runs.execution.state_repair import unvalidated
 from stepwell.runs.records import Json, ThreadState
 from stepwell.runs.requests.checks import with_checked_messages
+from stepwell.runs.requests.edits import replacing
 from stepwell.runs.requests.specs import address, to_command
 from stepwell.runs.storage.checkpointer import Checkpointer
 from stepwell.runs.storage.database import Transaction
@@ -197,9 +199,14 @@ class States:
         *,
         as_node: str | None = None,
         checkpoint: Json | None = None,
+        replace: bool = False,
     ) -> Json:
-        """Write a checkpoint as if the node had returned the values, and return its address."""
-        return await self._edit(who, thread_id, [[StateUpdate(values, as_node)]], checkpoint)
+        """Write a checkpoint as if the node had returned the values, and return its address.
+
+        With `replace` no reducer runs, and with no node either, the same tasks come next.
+        """
+        steps = [[StateUpdate(values, as_node)]]
+        return await self._edit(who, thread_id, steps, checkpoint, replace=replace)
 
     async def seed(self, who: Who, thread_id: str, supersteps: Sequence[Json]) -> None:
         """Apply steps of the form `{"updates": [{"values", "command", "as_node"}]}`."""
@@ -207,7 +214,13 @@ class States:
         await self._edit(who, thread_id, steps, None)
 
     async def _edit(
-        self, who: Who, thread_id: str, steps: list[list[StateUpdate]], checkpoint: Json | None
+        self,
+        who: Who,
+        thread_id: str,
+        steps: list[list[StateUpdate]],
+        checkpoint: Json | None,
+        *,
+        replace: bool = False,
     ) -> Json:
         """An edit is a revision like a run's, except that a run may take the thread from it."""
         permit = await self._gate.permit(who, "threads", "update", thread_id=thread_id)
@@ -219,8 +232,10 @@ class States:
             writer = self._services.writer(Claim(thread["id"], thread["revision"] + 1, token))
             try:
                 async with self._graph(permit, thread, writer) as graph:
-                    checked = [[_checked(update, graph) for update in step] for step in steps]
                     config = _config(thread, checkpoint)
+                    if replace:
+                        steps = [[await _as_replacement(steps[0][0], graph, config)]]
+                    checked = [[_checked(update, graph) for update in step] for step in steps]
                     made = await unvalidated(graph).abulk_update_state(config, checked)
                     state = await graph.aget_state(_config(thread))
             except BaseException:
@@ -273,6 +288,21 @@ class States:
 def _update(sent: Json) -> StateUpdate:
     values: Any = to_command(sent["command"]) if sent.get("command") else sent.get("values")
     return StateUpdate(values, sent.get("as_node"))
+
+
+async def _as_replacement(update: StateUpdate, graph: Graph, config: RunnableConfig) -> StateUpdate:
+    """With no node, it also readies the graph, which is the thread's own copy."""
+    if config["configurable"].get("checkpoint_ns"):
+        raise Invalid("A subgraph's values cannot be replaced: update them as one of its nodes.")
+    held = await unvalidated(graph).aget_state(config)
+    values = replacing(update.values, held.values, graph)
+    if update.as_node:
+        return StateUpdate(values, update.as_node)
+    # Only input leaves the next tasks alone. No edge leads to those that a command or a send chose.
+    assert isinstance(graph.checkpointer, Checkpointer)
+    graph.checkpointer.is_editing = True
+    graph.input_channels = [START, *values]
+    return StateUpdate(values, "__input__")
 
 
 def _checked(update: StateUpdate, graph: Graph) -> StateUpdate:

@@ -86,6 +86,9 @@ class Checkpointer(BaseCheckpointSaver[int]):
         self.head: str | None = None
         """Set it to take this checkpoint for the root graph's latest."""
 
+        self.is_editing = False
+        """Set it to record an edit that LangGraph is given as input as the update that it is."""
+
         self.decoded_bytes = 0
         """The size of all that has been read, with each mention of a part counted."""
 
@@ -227,6 +230,8 @@ class Checkpointer(BaseCheckpointSaver[int]):
         }
         self._last[ns] = (checkpoint["id"], dict(versions), values)
         header = {k: v for k, v in checkpoint.items() if k not in ("id", "channel_values")}
+        if self.is_editing:
+            metadata = {**metadata, "source": "update"}
         described = writer.encoder.encode(get_checkpoint_metadata(config, metadata))
         data = _pack_checkpoint(header, described, values)
         writer.batch.checkpoints[ns, checkpoint["id"]] = (parent_id, data)

@@ -44,7 +44,7 @@ function focusEnd(box) {
   box?.setSelectionRange(box.value.length, box.value.length);
 }
 
-function versions(conversation, { ends, current }) {
+export function versions(conversation, { ends, current }) {
   const arrow = (name, end) => {
     const go = () => {
       holdScroller(conversation);
