@@ -20,7 +20,7 @@ export const FILE_STRINGS = {
   heldByUpload: ["The message goes once its files are uploaded.", "文件上传完成后，消息会自动发送。"],
   heldByFailure: [
     "Not sent, as a file is missing. Attach it again, or remove it.",
-    "有文件未能上传，消息尚未发送。请重新添加或移除它。",
+    "消息尚未发送：请重新添加或移除出错的文件。",
   ],
   attachedInput: ["Attached input", "附带的输入"],
 
