@@ -9,7 +9,7 @@ import orjson
 from benchmarks.speed.errors import Failure
 
 _REQUEST = (
-    b"%s %s HTTP/1.1\r\nHost: 127.0.0.1:%d\r\nContent-Type: application/json\r\n"
+    b"%s %s HTTP/1.1\r\nHost: 127.0.0.1:%d\r\nContent-Type: %s\r\n"
     b"Accept: application/json, text/event-stream\r\nContent-Length: %d\r\n\r\n%s"
 )
 # Uvicorn closes a connection that has been idle for five seconds.
@@ -48,15 +48,16 @@ class Client:
         self.patience_seconds = patience_seconds
         self._idle = []
 
-    async def request(self, method, path, body=None):
-        """The whole reply, if its status is a success."""
-        data = b"" if body is None else orjson.dumps(body)
+    async def request(self, method, path, body=None, *, until=None):
+        """The whole reply, if its status is a success. An endless one ends at `until`."""
+        kind, data = b"application/octet-stream", body
+        if not isinstance(body, bytes):
+            kind, data = b"application/json", b"" if body is None else orjson.dumps(body)
+        request = _REQUEST % (method.encode(), path.encode(), self._port, kind, len(data), data)
         connection = await self._connection()
         try:
             async with asyncio.timeout(self.patience_seconds):
-                reply = await connection.exchange(
-                    _REQUEST % (method.encode(), path.encode(), self._port, len(data), data)
-                )
+                reply = await connection.exchange(request, until)
         except BaseException as error:
             connection.transport.close()
             if isinstance(error, TimeoutError):
@@ -94,7 +95,8 @@ class _Connection(asyncio.Protocol):
         self.transport = transport
         self._parser = httptools.HttpResponseParser(self)
 
-    def exchange(self, request):
+    def exchange(self, request, until):
+        self._until = until
         self._reply, self._done = Reply(), asyncio.get_running_loop().create_future()
         self.transport.write(request)
         return self._done
@@ -105,6 +107,9 @@ class _Connection(asyncio.Protocol):
 
     def on_body(self, body):
         self._reply.parts.append((self._arrived, body))
+        if self._until and self._until in body:
+            self.transport.close()
+            self.on_message_complete()
 
     def on_message_complete(self):
         self._reply.status = self._parser.get_status_code()

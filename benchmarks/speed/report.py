@@ -17,7 +17,7 @@ from benchmarks.speed.sections import (
 )
 from benchmarks.speed.sizes import TINY, Sizes
 from benchmarks.speed.tables import LABELS
-from benchmarks.speed.timings import commands, documents, queries, routes, search, tools
+from benchmarks.speed.timings import commands, documents, memory, queries, routes, search, tools
 
 SECTIONS = {
     "servers": servers,
@@ -32,6 +32,7 @@ SECTIONS = {
     "routes": routes,
     "search": search,
     "tools": tools,
+    "memory": memory,
     "documents": documents,
     "queries": queries,
 }

@@ -35,27 +35,37 @@ async def measure(lab, sheet):
 
 def _entries(server, thread, scale):
     """Each is a name, what is timed, and what makes its argument beforehand."""
-    run, ask = functools.partial(_run, server), functools.partial(_ask, server)
+    run, ask = functools.partial(run_command, server), functools.partial(_ask, server)
     tables = write_fish_tables(server.folder / "tables", scale.species)
 
     def copy(url):
         return run("database", "copy", STEPWELL_DATABASE_URL=url)
 
+    async def duplicate():
+        await server.start()
+        made = await server.client.post(f"/threads/{thread}/copy", None)
+        await server.stop()
+        return made["thread_id"]
+
     yield "`--help`", lambda: run("--help"), None
     yield "`fishbase sync`", lambda: run("fishbase", "sync", "--from", tables), None
     yield "`doctor`", lambda: run("doctor"), None
     yield "`threads`", lambda: run("threads", "--limit", scale.page), None
+    yield "`threads show`", lambda: run("threads", "show", thread), None
     yield "`resume`, with nothing left to do", lambda: run("resume", thread), None
     yield "`ask`", lambda: ask("ask", "-", more=prose(scale.chars)), None
     yield "`ask --thread`", lambda: ask("ask", "-", "--thread", thread), None
     yield "`chat --thread`, one turn", lambda: ask("chat", "--thread", thread), None
     yield "`mcp`, until it answers", lambda: _greet_mcp(server), None
     yield "`database copy`", copy, lambda: server.lab.postgres().create_database()
+    yield "`threads delete`", lambda doomed: run("threads", "delete", doomed, "--yes"), duplicate
     yield "`serve`, until it answers", lambda _: server.start(), server.stop
+    two_workers = f"{server.kind.arguments} --workers 2"
+    yield "`serve --workers 2`, until one answers", lambda _: server.start(two_workers), server.stop
     yield "`worker`, until it answers", lambda _: server.start(WORKER), server.stop
 
 
-async def _run(server, *arguments, given="", **variables):
+async def run_command(server, *arguments, given="", **variables):
     env, seconds = server.env | variables, server.lab.sizes.patience_seconds
     where = {"cwd": server.folder, "env": env, "timeout": seconds}
     return await output_of(server.python, "-m", "stepwell", *arguments, given=given, **where)
@@ -63,7 +73,7 @@ async def _run(server, *arguments, given="", **variables):
 
 async def _ask(server, *arguments, more=""):
     job = server.lab.model.job(plan="chat")
-    printed = await _run(server, *arguments, given=f"{job.question}\n{more}")
+    printed = await run_command(server, *arguments, given=f"{job.question}\n{more}")
     server.lab.model.check(job, printed.strip())
 
 

@@ -17,7 +17,7 @@ async def measure(lab, sheet):
         async with lab.started("stepwell", "agent") as server:
             routes = _Routes(server, Scale.of(end, lab.sizes))
             await routes.prepare()
-            for name, timing in (*routes.reads(), *routes.writes(), *routes.runs()):
+            for name, timing in routes.entries():
                 await timings.record(sheet, name, end, timing())
 
 
@@ -44,8 +44,14 @@ class _Routes:
         await for_each(range(self._scale.records), add)
         self._item = {"namespace": ["big"], "key": "k", "value": {"text": self._text}}
         await self._request("PUT", "/store/items", self._item)
+        await for_each(
+            range(self._scale.records), lambda n: self._request("PUT", f"/files/{n}.txt", b"")
+        )
         [run] = await self._server.client.get(f"{self._thread}/runs?limit=1")
         self._run = f"{self._thread}/runs/{run['run_id']}"
+
+    def entries(self):
+        return (*self.reads(), *self.writes(), *self.runs(), *self.files())
 
     def reads(self):
         page, thread = {"limit": self._scale.page}, self._thread
@@ -60,6 +66,10 @@ class _Routes:
         for path in (thread, f"{thread}/state", f"{thread}/runs?limit={self._scale.page}"):
             yield self._plain("GET", path)
         yield self._plain("POST", f"{thread}/history", {"limit": 10})
+        yield self._plain("GET", f"{thread}/branches")
+        yield "`GET /threads/{id}/branches/{id}`", self._timed(self._branch, self._head)
+        answer = self._text.replace("\n", " **21.5**\n\n- ")[: self._scale.chars]
+        yield self._plain("POST", "/console/markdown", {"answers": [{"text": answer}]})
         for path in ("", "/join", "/stream"):
             yield self._plain("GET", f"{self._run}{path}")
         yield self._plain("GET", "/store/items?namespace=big&key=k")
@@ -95,10 +105,25 @@ class _Routes:
         yield self._asking("/v1/chat/completions", chat)
         yield self._asking("/mcp", call)
         yield "`POST /threads/{id}/runs/wait`", self._timed(self._turn, self._copy)
+        yield (
+            "`POST /threads/{id}/commands`, with its events",
+            self._timed(self._events, self._copy),
+        )
         yield "`POST /threads/{id}/runs/{id}/cancel`", self._timed(self._cancel, self._delayed)
         yield self._plain(
             "POST", "/runs/batch", [order("Hi", after_seconds=3600)] * self._scale.page
         )
+
+    def files(self):
+        path, content = "/files/notes.txt", self._text.encode() * 40
+
+        def upload():
+            return self._request("PUT", path, content)
+
+        yield f"`PUT {path}`", self._timed(upload)
+        yield self._plain("GET", path)
+        yield self._plain("GET", "/files")
+        yield f"`DELETE {path}`", self._timed(lambda _: self._request("DELETE", path), upload)
 
     def _timed(self, action, before=None):
         async def timing():
@@ -138,6 +163,23 @@ class _Routes:
 
     async def _turn(self, thread):
         await self._server.run(thread=thread, plan="chat")
+
+    async def _events(self, thread):
+        job = self._server.lab.model.job(plan="chat")
+        command = {"id": 1, "method": "run.start", "params": self._server.order(job.question)}
+        started = await self._server.client.post(f"/threads/{thread}/commands", command)
+        since = started["meta"]["applied_through_seq"]
+        wanted = {"channels": ["messages", "values", "lifecycle"], "since": since}
+        path = f"/threads/{thread}/stream/events"
+        reply = await self._request("POST", path, wanted, until=b'"completed"')
+        if job.answer.encode() not in reply.body:
+            raise Failure(f"the events lack the answer: {reply.body[-200:]!r}")
+
+    async def _head(self):
+        return (await self._server.client.get(f"{self._thread}/branches"))[-1]["checkpoint_id"]
+
+    async def _branch(self, checkpoint):
+        await self._request("GET", f"{self._thread}/branches/{checkpoint}")
 
     async def _delayed(self):
         order = self._server.order("Hi", after_seconds=3600)

@@ -14,6 +14,7 @@ from benchmarks.speed.load import median_ms
 from benchmarks.speed.processes import output_of
 from benchmarks.speed.results import Sheet
 from benchmarks.speed.sizes import Sizes
+from benchmarks.speed.timings import memory
 from benchmarks.speed.timings.inputs import Scale, prose, write_fish_tables
 from tests.support.loopback import Loopback, Response
 from tests.support.services import Services
@@ -31,6 +32,9 @@ async def measure(lab, sheet):
 
 
 async def _time_all(sizes):
+    from stepwell.scope import CallScope, current_call
+
+    current_call.set(CallScope(approved=True))
     sheet = Sheet("tools")
     for end in timings.ENDS:
         chars = 100 if end == "small" else sizes.scaled(4_000_000)
@@ -39,11 +43,15 @@ async def _time_all(sizes):
             tools = await _prepare(services, end, Scale.of(end, sizes), text)
             entries = list(_entries(end == "large", sizes, text, site.url))
             with sheet.attempt("stepwell", "coverage"):
-                if missing := tools.keys() - {name for name, *_ in entries}:
+                if missing := tools.keys() - memory.TOOLS - {name for name, *_ in entries}:
                     raise Failure(f"no entry times {', '.join(sorted(missing))}")
             for name, note, arguments, expected in entries:
                 call = functools.partial(_call, tools[name], arguments, expected, itertools.count())
                 await timings.record(sheet, f"`{name}`: {note}", end, _warm_ms(call, sizes))
+        check = functools.partial(_check_figures, _with_figures(text[: chars // 10]))
+        await timings.record(
+            sheet, "The figure check: 10 bytes, 400 kB", end, _warm_ms(check, sizes)
+        )
     print(json.dumps([sheet.samples, sheet.failures]))
 
 
@@ -58,6 +66,7 @@ def _entries(is_large, sizes, text, url):
     places = {"query": "barbecue", "near": "Austin", "limit": limit}
     yield "search_places", "the first place, all 4", places, "Seoul Garden"
     yield "read_page", f"a page of {size}", {"url": url}, text[:20]
+    yield "read_page", f"with a query, {size}", {"url": url, "query": text[:20]}, text[:10]
     species = "among 100 species, 36,000"
     yield "lookup_fish", species, {"name": "Baba baba"}, "sources"
     yield "lookup_fish", f"misspelt, {species}", {"name": "Baba babba"}, "candidates"
@@ -66,6 +75,7 @@ def _entries(is_large, sizes, text, url):
     yield "read_file", size, {"path": "text.txt"}, text[:20]
     yield "search_files", size, {"query": text[:20], "path": "text.txt"}, "line 1"
     yield "write_file", size, {"path": "new/{n}.txt", "content": text}, "new/"
+    yield "edit_file", size, {"path": "draft.txt", "old": "END", "new": "END."}, "draft.txt"
     yield "copy_file", size, {"source": "text.txt", "destination": "copies/{n}.txt"}, "copies/"
     rows, total = "1 row, 100,000", "SELECT region, sum(amount) FROM 'sales.csv' GROUP BY 1"
     yield "query_data", rows, {"sql": total}, "North"
@@ -85,6 +95,7 @@ async def _prepare(services, end, scale, text):
     for number in range(scale.page**2):
         (many / f"{number}.txt").touch()
     (settings.workspace / "text.txt").write_text(text, encoding="utf-8")
+    (settings.workspace / "draft.txt").write_text(f"{text}END", encoding="utf-8")
     sales = "region,amount\n" + "North,1.5\n" * max(len(text) // 40 - 1, 1)
     (settings.workspace / "sales.csv").write_text(sales, encoding="utf-8")
     tables = write_fish_tables(settings.workspace.with_name(f"tables-{end}"), scale.species)
@@ -110,6 +121,18 @@ async def _call(tool, arguments, expected, numbers):
     names = {key: name.format(n=next(numbers)) for key, name in names.items()}
     if expected not in (result := str(await tool.ainvoke(arguments | names))):
         raise Failure(f"the result lacks {expected!r}: {result[:200]}")
+
+
+def _with_figures(text):
+    return "".join(f"{line} {n},{n % 1000:03} km.\n" for n, line in enumerate(text.splitlines()))
+
+
+async def _check_figures(result):
+    from stepwell.grounding import find_unsupported
+
+    # A figure that nothing supports makes the check read everything.
+    if (found := find_unsupported("It weighs 7.654321 kg.", [result])) != ["7.654321"]:
+        raise Failure(f"the check found {found}")
 
 
 async def _warm_ms(call, sizes):
