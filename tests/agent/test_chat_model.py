@@ -1,6 +1,8 @@
 """What `build_model` gives is an ordinary LangChain chat model."""
 
 import pytest
+from langchain_core.callbacks import AsyncCallbackHandler, get_usage_metadata_callback
+from langgraph.constants import TAG_NOSTREAM
 from pydantic import BaseModel
 
 from stepwell.model import build_model
@@ -46,3 +48,23 @@ async def test_structured_output(model, method):
     shaped = build_model(load_settings(model="other")).with_structured_output(City, method=method)
     assert shaped.invoke("Hi") == await shaped.ainvoke("Hi") == City(name="Oslo")
     assert not any(key.startswith(("_", "ls_")) for key in model.bodies[0])
+
+
+class Listener(AsyncCallbackHandler):
+    def __init__(self):
+        self.tokens = []
+
+    async def on_llm_new_token(self, token, **_):
+        self.tokens.append(token)
+
+
+async def test_a_call_that_is_kept_out_of_the_stream_still_reaches_whoever_listens(chat):
+    async def ask(**config):
+        chunks = chat.astream("Hi", {"tags": [TAG_NOSTREAM], **config})
+        return "".join([chunk.text async for chunk in chunks])
+
+    listener = Listener()
+    assert await ask() == await ask(callbacks=[listener]) == "".join(listener.tokens) == "Hello."
+    with get_usage_metadata_callback() as counter:
+        await ask()
+    assert [usage["output_tokens"] > 0 for usage in counter.usage_metadata.values()] == [True]

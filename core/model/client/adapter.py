@@ -2,18 +2,23 @@
 
 import json
 import logging
-from collections.abc import AsyncGenerator, Iterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
 from contextlib import aclosing
 from functools import cached_property
 from typing import Any
 
 from anyio.from_thread import start_blocking_portal
+from langchain_core.callbacks import AsyncCallbackManager
+from langchain_core.language_models import LanguageModelInput
 from langchain_core.messages import AIMessageChunk, BaseMessage
 from langchain_core.outputs import ChatGenerationChunk
+from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.utils.function_calling import convert_to_json_schema
 from langchain_openai.chat_models.base import BaseChatOpenAI
+from langgraph.constants import TAG_NOSTREAM
 from pydantic import Field
 
+from stepwell.langgraph_internals import StreamMessagesHandler
 from stepwell.model.client.address import Address, read_address
 from stepwell.model.client.assembly import Json
 from stepwell.model.client.mending import mend
@@ -44,6 +49,26 @@ class ChatModel(BaseChatOpenAI):
     async def ask_for_window(self) -> StatedWindow:
         return await ask_for_window(self._address, self._headers(self._form), self.model_name)
 
+    def astream(
+        self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> AsyncIterator[AIMessageChunk]:
+        """LangChain's reports on a call and its tokens cost more than reading them does.
+
+        So they are left out where nobody would hear them, and there is no content to convert.
+        """
+        messages = self._convert_input(input).to_messages()
+        if all(isinstance(each.content, str) for each in messages) and self._is_unheard(config):
+            return self._chunks(messages, kwargs)
+        return super().astream(messages, config, **kwargs)
+
+    def _is_unheard(self, config: RunnableConfig | None) -> bool:
+        config = ensure_config(config)
+        if TAG_NOSTREAM not in config["tags"] or self.rate_limiter:
+            return False
+        # This adds the tracers and other handlers that the environment or a context asks for.
+        manager = AsyncCallbackManager.configure(config["callbacks"], self.callbacks, self.verbose)
+        return all(isinstance(handler, StreamMessagesHandler) for handler in manager.handlers)
+
     def _stream(self, *args: Any, **kwargs: Any) -> Iterator[ChatGenerationChunk]:
         closing = aclosing(self._astream(*args, **kwargs))
         with start_blocking_portal() as loop, loop.wrap_async_context_manager(closing) as chunks:
@@ -56,16 +81,22 @@ class ChatModel(BaseChatOpenAI):
         if is_typed := isinstance(shape := kwargs.get("response_format"), type):
             schema = {"name": shape.__name__, "schema": convert_to_json_schema(shape)}
             kwargs["response_format"] = {"type": "json_schema", "json_schema": schema}
-        chunk: AIMessageChunk | None
-        chunk, rest = await self._begin(messages, self._wanted({"stop": stop, **kwargs}))
         text = ""
-        async with aclosing(rest):
-            while chunk is not None:
+        async with aclosing(self._chunks(messages, {"stop": stop, **kwargs})) as chunks:
+            async for chunk in chunks:
                 text += chunk.text if is_typed else ""
                 if text and chunk.chunk_position == "last" and not chunk.tool_calls:
                     chunk.additional_kwargs.setdefault("parsed", json.loads(text))
                 yield ChatGenerationChunk(message=chunk)
-                chunk = await anext(rest, None)
+
+    async def _chunks(
+        self, messages: list[BaseMessage], given: Json
+    ) -> AsyncGenerator[AIMessageChunk]:
+        first, rest = await self._begin(messages, self._wanted(given))
+        async with aclosing(rest):
+            yield first
+            async for chunk in rest:
+                yield chunk
 
     def _wanted(self, given: Json) -> Json:
         wanted: Json = {
