@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 BACKLOG = 4096
 LINGER_SECONDS = 1
+LARGE_IMPORT_MODULES = 100
 
 
 def check_host(host: str, app: "App") -> None:
@@ -141,10 +142,7 @@ def run(
     """
 
     def ready() -> None:
-        # What is alive now stays alive, and a run leaves little garbage that is cyclic.
-        gc.freeze()
-        gc.set_threshold(20_000, 20, 50)
-        gc.enable()
+        _start_collecting()
         on_ready()
 
     def stop(number: int, frame: object) -> None:
@@ -175,6 +173,24 @@ def refuse_all(listener: socket.socket, until: Callable[[], None]) -> None:
     config = uvicorn.Config(reply, lifespan="off", ws="none", log_config=None, access_log=False)
     _stop_after(until, server := uvicorn.Server(config))
     server.run([listener])
+
+
+def _start_collecting() -> None:
+    """What imports have made stays alive, and looking through it would hold up every run."""
+    modules = len(sys.modules)
+
+    def spare_later_imports(phase: str, facts: object) -> None:
+        nonlocal modules
+        # Only large ones, since the cycles of the runs under way are then never freed either.
+        if phase == "stop" and len(sys.modules) >= modules + LARGE_IMPORT_MODULES:
+            modules = len(sys.modules)
+            gc.freeze()
+
+    gc.freeze()
+    gc.callbacks.append(spare_later_imports)
+    # A run leaves little garbage that is cyclic.
+    gc.set_threshold(20_000, 20, 50)
+    gc.enable()
 
 
 def _stop_after(until: Callable[[], None], server: uvicorn.Server) -> None:

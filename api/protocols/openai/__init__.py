@@ -10,7 +10,6 @@ from langgraph.graph.state import CompiledStateGraph
 from stepwell.api.http.context import Access, Caller
 from stepwell.api.http.replies import EventStream, JsonReply, disconnection
 from stepwell.api.protocols.openai.chat import Chat
-from stepwell.api.protocols.openai.completion import Completion
 from stepwell.runs.conversation.driver import Conversation, answer_of
 from stepwell.runs.errors import Invalid, NotFound
 from stepwell.runs.records import Json
@@ -37,6 +36,8 @@ async def get_model(model: str, caller: Caller) -> JsonReply:
 @router.post("/chat/completions")
 async def complete_chat(chat: Chat, caller: Caller, request: Request) -> Response:
     """Answer the last message. Nothing is kept, and leaving early cancels the run."""
+    from stepwell.api.protocols.openai.completion import Completion
+
     values = {"messages": chat.history()}
     events = (await _converse(chat, caller)).ask(values)
     completion = Completion(chat.model, chat.json_format)
