@@ -15,6 +15,8 @@ def main() -> None:
     """Run the `stepwell` command and exit with its code."""
     # Imports are most of a command's time, and make many objects but next to no garbage.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    # Or httpx would load its own command line, with Rich and Pygments.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     try:
         # Imported here because `app` imports every module of this package.
         from stepwell.cli.app import run

@@ -9,7 +9,6 @@ from urllib.parse import quote
 
 from langchain_core.messages import AIMessage
 
-from stepwell.grounding.numbering import worth_showing
 from stepwell.runs.records import Json
 from stepwell.runs.to_json import as_text
 from stepwell.state import STOP_NOTES, Source, Usage, total_usage
@@ -74,6 +73,8 @@ class Answer:
 
     def notes(self) -> str:
         """Markdown to follow the text, with all else that a reader should know. May be empty."""
+        from stepwell.grounding.numbering import worth_showing
+
         words = {name: note[self.is_chinese] for name, note in _NOTES.items()}
         shown = worth_showing(self.sources)
         folded = len(self.sources) - len(shown)

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 from hashlib import sha256
+from typing import TYPE_CHECKING
 
 from langgraph.graph.state import CompiledStateGraph
 
@@ -19,7 +20,9 @@ from stepwell.runs.to_json import dumps
 from stepwell.scope import is_unattended
 from stepwell.state import LOCAL_USER
 from stepwell.tools.schedules.planner import Schedule, current_planner
-from stepwell.tools.schedules.timing import Timing
+
+if TYPE_CHECKING:
+    from stepwell.tools.schedules.timing import Timing
 
 # Each approval is a run of its own, so a turn may have many.
 MOST_RUNS_A_TURN = 200
@@ -98,7 +101,7 @@ class RunPlanner:
             sql = self._services.database.reader
             await self._schedules.check_room(sql, self._run["owner"], await self._asker())
 
-    async def add(self, task: str, written: str, timing: Timing) -> Schedule:
+    async def add(self, task: str, written: str, timing: "Timing") -> Schedule:
         turn, task = await self._turn(), self._services.settings.redact(task)
         spec = RunSpec(
             turn.assistant_id,

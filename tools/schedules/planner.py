@@ -2,11 +2,12 @@
 
 import asyncio
 from contextvars import ContextVar
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from typing_extensions import TypedDict
 
-from stepwell.tools.schedules.timing import Timing
+if TYPE_CHECKING:
+    from stepwell.tools.schedules.timing import Timing
 
 NO_SERVER = "No server is up, so no schedule runs until `stepwell serve` is started in this folder."
 
@@ -32,7 +33,7 @@ class Planner(Protocol):
 
     async def check_can_add(self) -> None: ...
 
-    async def add(self, task: str, written: str, timing: Timing) -> Schedule:
+    async def add(self, task: str, written: str, timing: "Timing") -> Schedule:
         """Asking for the same thing twice makes one schedule."""
 
     async def find(self, task: str, written: str) -> Schedule | None:
