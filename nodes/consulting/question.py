@@ -33,6 +33,9 @@ _WORD = re.compile(
     rf"https?://[!-~]*[\w/](?<![{_HAN}])|(?P<han>[{_HAN}]+)"
     rf"|[^\W{_HAN}]+(?:(?:[-./'’:]|(?<=\d),(?=\d))[^\W{_HAN}]+)*(?:\+\+|[#%])?"
 )
+# A name is a whole word, except in Chinese.
+_NAME_START = re.compile(rf"(?<![^\W{_HAN}])")
+_NAME_END = re.compile(rf"(?!\.?[^\W{_HAN}])")
 
 
 def intent_of(message: str) -> str:
@@ -51,16 +54,30 @@ def keywords_of(message: str, calls: Sequence[ToolCall]) -> list[str]:
     text = _read(message)
     values = (value for call in calls for value in values_in(call["args"]))
     names = {v for v in values if isinstance(v, str) and _is_name(v) and v in text and v != text}
-    # A name is a whole word, except in Chinese.
-    edge = rf"[^\W{_HAN}]"
-    whole = "|".join(map(re.escape, sorted(names, key=len, reverse=True))) or "(?!)"
     found: dict[str, str] = {}
-    for piece in re.split(rf"(?<!{edge})({whole})(?!{edge}|\.{edge})", text):
+    for piece in _split_at(names, text):
         for word in [piece] if piece in names else _words(piece):
             found.setdefault(word.casefold(), word[:LONGEST_KEYWORD])
     intent = intent_of(message)
     best = sorted(found.values(), key=lambda word: (word not in names, word not in intent))
     return [word for word in found.values() if word in best[:MOST_KEYWORDS]]
+
+
+def _split_at(names: set[str], text: str) -> Iterator[str]:
+    """The names, and what stands between them. A pattern for them would be slow to compile."""
+    places = [(at, name) for name in names for at in _places(name, text)]
+    end = 0
+    for at, name in sorted(places, key=lambda place: (place[0], -len(place[1]))):
+        if at >= end and _NAME_START.match(text, at) and _NAME_END.match(text, at + len(name)):
+            yield from (text[end:at], name)
+            end = at + len(name)
+    yield text[end:]
+
+
+def _places(name: str, text: str) -> Iterator[int]:
+    at = -1
+    while (at := text.find(name, at + 1)) >= 0:
+        yield at
 
 
 def _read(message: str) -> str:
