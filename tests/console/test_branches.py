@@ -60,7 +60,7 @@ def test_later_turns_can_be_read_after_a_rerun_from_before_them(page, site):
     site.model.script = ["Second try."]
     page.locator("#history summary").click()
     step = page.get_by_role("listitem").filter(
-        has_text="Before summarise", has=page.get_by_text("calculate")
+        has_text="Before summarise", has=page.get_by_text("after guard_steps")
     )
     press(step, "Re-run from here")
     shows(page, "Multiply", "Second try.", versions=["2 / 2"])

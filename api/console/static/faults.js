@@ -1,5 +1,6 @@
 // What a person is told of a fault, in their language as far as the server gave a code for it.
 
+import { BadValue } from "./debugger/typed.js";
 import { html } from "./dom.js";
 import { NoWayBack } from "./state/conversation.js";
 import { say } from "./strings.js";
@@ -15,6 +16,7 @@ const lines = (sentence, detail) =>
 /** A request that failed. */
 export function explainProblem(error) {
   if (error instanceof NoWayBack) return lines(say("noWayBack"));
+  if (error instanceof BadValue) return lines(error.message, error.detail);
   if (error.status === 0) return lines(say("notReached"));
   const name = STATUSES.includes(error.status) ? `status.${error.status}` : "status.other";
   return lines(say(name), error.status !== 401 && error.message);

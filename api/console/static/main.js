@@ -3,6 +3,7 @@
 import { watchComposer } from "./chat/composer.js";
 import { watchScrolling } from "./chat/scrolling.js";
 import { watchCards } from "./chat/steady.js";
+import { watchLauncher } from "./debugger/launcher.js";
 import { byId } from "./dom.js";
 import { watchPersonal } from "./personal/dialog.js";
 import { hasKeyChanged } from "./server.js";
@@ -75,6 +76,7 @@ watchThreads(session);
 watchPersonal(redraw);
 watchScrolling(session);
 watchComposer(session);
+watchLauncher(session, redraw);
 watchInspector(redraw);
 openAddressed();
 session.check();

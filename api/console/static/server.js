@@ -1,5 +1,7 @@
 // The Agent Server API. Addresses are relative to this file, so any mount prefix works.
 
+import { parseJson } from "./json.js";
+
 export const ROOT = new URL("../", import.meta.url);
 const KEY_ITEM = "stepwell.key";
 const REPLY_MILLISECONDS = 60_000;
@@ -57,7 +59,7 @@ export async function request(method, path, body, signal) {
   const response = await send(method, path, { body, signal: AbortSignal.any(signals) });
   const text = await response.text().catch(lost);
   signal?.throwIfAborted();
-  return text ? JSON.parse(text) : null;
+  return text ? parseJson(text) : null;
 }
 
 /** Yields a stream's events as `{id, event, data}`. */
@@ -68,7 +70,7 @@ export async function* events(path, headers, signal) {
     const [, name, text] = line.match(/^(id|event|data): ?([^\r]*)/) ?? [];
     if (name) fields[name] = (fields[name] ?? "") + text;
     if (line.trim()) continue;
-    if (fields.event) yield { ...fields, data: JSON.parse(fields.data || "null") };
+    if (fields.event) yield { ...fields, data: parseJson(fields.data || "null") };
     fields = {};
   }
 }

@@ -2,6 +2,7 @@
 
 import { FILE_STRINGS } from "./files/strings.js";
 import { PERSONAL_STRINGS } from "./personal/strings.js";
+import { DEBUGGER_STRINGS } from "./debugger/strings.js";
 import { STOP_NOTES } from "./stop-notes.js";
 
 export const STRINGS = {
@@ -175,6 +176,7 @@ export const STRINGS = {
   finished: ["Finished", "已结束"],
   otherBranch: ["other branch", "其他分支"],
   rerun: ["Re-run from here", "从这里重新运行"],
+  ...DEBUGGER_STRINGS,
 };
 
 export function say(name, values = {}) {

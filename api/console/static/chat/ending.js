@@ -1,5 +1,6 @@
 // What stands after the last turn: work under way, cards to answer, or why the run ended early.
 
+import { nodeList } from "../debugger/tasks.js";
 import { button, html, setText } from "../dom.js";
 import { alertOf, explainFailure } from "../faults.js";
 import { isStopped } from "../state/messages.js";
@@ -17,12 +18,20 @@ export function endingItem(conversation) {
   const canGoOn = mirror.state.next?.length > 0;
   if (!failure && !canGoOn) return null;
   const goOn = (label) => canGoOn && button(say(label), () => conversation.resume());
-  const words = say(isStopped(conversation.messages.at(-1)) ? "stoppedMidway" : "stoppedEarly");
+  const words = say(whyUnfinished(conversation), { nodes: nodeList(mirror.state.next ?? []) });
   const build = () =>
     failure
       ? alertOf(explainFailure(failure), goOn("tryAgain"))
       : html("div", { class: "notice", role: "status" }, html("p", {}, words), goOn("goOn"));
   return { key: "ending", shows: [failure, canGoOn, words], build };
+}
+
+function whyUnfinished({ mirror, inputs, messages }) {
+  const isEdited = mirror.state.metadata?.source === "update";
+  if (isStopped(messages.at(-1))) return "stoppedMidway";
+  if (!isEdited && !mirror.chosenEnd && mirror.thread.status === "interrupted")
+    return "pausedBefore";
+  return isEdited || inputs?.isChat === false ? "stoppedBefore" : "stoppedEarly";
 }
 
 function workingItem({ run, fault }) {

@@ -6,15 +6,16 @@ import { approvalCard } from "./approval.js";
 import { interruptCard } from "./interrupt.js";
 
 export function pauseForm(conversation) {
-  const groups = conversation.interrupts.map(({ id, value }) => {
+  const groups = conversation.interrupts.map((interrupt) => {
+    const { id, value } = interrupt;
     const memo = (index) => memoOf(conversation.kept, `${id} ${index}`);
-    const requests = value?.action_requests;
+    const requests = isApproval(value) && value.action_requests;
     const cards = requests
       ? requests.map((request, index) => approvalCard(request, memo(index)))
-      : [interruptCard(value, memo(0))];
+      : [interruptCard(interrupt, memo(0))];
     const answers = Promise.all(cards.map((card) => card.decided));
     const reply = answers.then((decisions) => [id, requests ? { decisions } : decisions[0]]);
-    const error = value?.error && html("p", { class: "error" }, spell(value.error));
+    const error = requests && value.error && html("p", { class: "error" }, spell(value.error));
     return { reply, nodes: [error, cards.map((card) => card.node)] };
   });
   const replies = Promise.all(groups.map((group) => group.reply));
@@ -22,6 +23,12 @@ export function pauseForm(conversation) {
   const nodes = groups.map((group) => group.nodes);
   return html("div", { class: "approvals" }, nodes);
 }
+
+/** A graph's own question may have such a key too, with anything in it. */
+const isApproval = (value) =>
+  Array.isArray(value?.action_requests) &&
+  value.action_requests.length > 0 &&
+  value.action_requests.every((request) => typeof request?.name === "string" && request.args);
 
 /** What was typed into one card. A decision is never kept: only a press sends one. */
 function memoOf(kept, card) {

@@ -1,5 +1,6 @@
 // The conversation on show: its turns, and what happens next.
 
+import { traceItems } from "../debugger/trace.js";
 import { byId, html, reconcile } from "../dom.js";
 import { problemItem } from "../faults.js";
 import { turnsOf } from "../state/messages.js";
@@ -10,25 +11,31 @@ import { welcomeItem } from "./welcome.js";
 
 let shown = null;
 
-export function drawTranscript({ conversation, model }) {
+export function drawTranscript(session) {
+  const { conversation } = session;
   const transcript = byId("transcript");
   // An element acts on the conversation that it was built for.
   if (conversation !== shown) reconcile(transcript, []);
   shown = conversation;
-  const { isBusy, isLoaded, graphId, problem, mirror } = conversation;
-  const turns = turnsOf(conversation.messages);
-  const isBlank = isLoaded && !isBusy && !turns.length && !mirror.state.checkpoint_id;
+  const { isBusy, isLoaded, inputs, problem, mirror } = conversation;
   const loading = { key: "loading", build: () => html("p", { class: "working" }) };
   reconcile(transcript, [
-    isBlank && welcomeItem(model, graphId, (question) => suggest(conversation, question)),
     !isLoaded && !isBusy && !mirror.fault && loading,
-    ...turns.map((turn) => turnItem(conversation, turn, turn === turns.at(-1))),
+    ...(inputs?.isChat === false ? traceItems(session) : chatItems(session)),
     endingItem(conversation),
     problemItem("problem", problem ?? (!mirror.fault?.isAway && mirror.fault)),
   ]);
   // A screen reader then reads the answer once, and not again with each token.
   if (transcript.ariaBusy !== String(isBusy)) transcript.ariaBusy = isBusy;
   placeScroller(conversation);
+}
+
+function chatItems({ conversation, model }) {
+  const { isBusy, isLoaded, graphId, mirror } = conversation;
+  const turns = turnsOf(conversation.messages);
+  const isBlank = isLoaded && !isBusy && !turns.length && !mirror.state.checkpoint_id;
+  if (isBlank) return [welcomeItem(model, graphId, (question) => suggest(conversation, question))];
+  return turns.map((turn) => turnItem(conversation, turn, turn === turns.at(-1)));
 }
 
 function suggest(conversation, question) {

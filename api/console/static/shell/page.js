@@ -2,6 +2,7 @@
 
 import { drawComposer } from "../chat/composer.js";
 import { drawTranscript } from "../chat/transcript.js";
+import { drawLauncher } from "../debugger/launcher.js";
 import { byId, html, reconcile, setText } from "../dom.js";
 import { partsOf } from "../files/message.js";
 import { drawPersonal } from "../personal/dialog.js";
@@ -19,6 +20,7 @@ export function drawPage(session) {
   drawHeader(session);
   drawTranscript(session);
   drawComposer(session);
+  drawLauncher(session);
   drawInspector(session);
   drawConnection(session);
 }

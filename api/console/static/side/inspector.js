@@ -1,5 +1,6 @@
 // The right column: the graph, and panels that open under it.
 
+import { drawViewer, opened } from "../debugger/viewer.js";
 import { byId, html, reconcile, setText } from "../dom.js";
 import { problemItem } from "../faults.js";
 import { drawGraph, lightGraph } from "../graph.js";
@@ -17,7 +18,7 @@ const picture = new Loaded();
 const contents = new Map(PANELS.map((panel) => [panel, new Loaded()]));
 
 export function watchInspector(redraw) {
-  for (const loaded of [picture, ...contents.values()]) loaded.onChange = redraw;
+  for (const loaded of [picture, opened, ...contents.values()]) loaded.onChange = redraw;
   for (const { id } of PANELS) {
     const parts = [html("summary", {}), html("ol", {}), html("div", {})];
     byId("inspector").append(html("details", { id, class: "panel", ontoggle: redraw }, parts));
@@ -25,6 +26,7 @@ export function watchInspector(redraw) {
 }
 
 export function drawInspector(session) {
+  drawViewer(session);
   drawPicture(session);
   for (const panel of PANELS) drawPanel(panel, session);
 }

@@ -14,7 +14,10 @@ export class Branches {
   }
 
   async load(signal) {
-    const links = await request("GET", `${this.#path}/branches`, null, signal);
+    this.take(await request("GET", `${this.#path}/branches`, null, signal));
+  }
+
+  take(links) {
     this.#parents = new Map(links.map((link) => [link.checkpoint_id, link.parent_checkpoint_id]));
   }
 
@@ -22,8 +25,22 @@ export class Branches {
     return this.#parents.has(checkpointId);
   }
 
+  /** Oldest first. */
+  get ids() {
+    return [...this.#parents.keys()];
+  }
+
   get latest() {
-    return [...this.#parents.keys()].at(-1);
+    return this.ids.at(-1);
+  }
+
+  parentOf(checkpointId) {
+    return this.#parents.get(checkpointId);
+  }
+
+  /** The latest end to which a checkpoint leads. */
+  endOf(checkpointId) {
+    return this.#latestEnds().get(checkpointId);
   }
 
   /** The checkpoints of a branch, oldest first. */
@@ -33,7 +50,7 @@ export class Branches {
     return path.reverse();
   }
 
-  /** Where others leave a branch: `{turn, ends, current}`, with the latest end of each way on. */
+  /** Where others leave a branch: `{id, turn, ends, current}`, with the latest end of each way. */
   async forksOn(end, signal) {
     const children = Map.groupBy(this.#parents.keys(), (id) => this.#parents.get(id));
     const ends = this.#latestEnds();
@@ -43,12 +60,15 @@ export class Branches {
       const ways = children.get(parent);
       if (ways.length < 2) continue;
       const turn = this.has(parent) ? await this.#turnAfter(parent, signal) : 0;
-      forks.push({ turn, ends: ways.map((way) => ends.get(way)), current: ways.indexOf(id) });
+      forks.push({ id, turn, ends: ways.map((way) => ends.get(way)), current: ways.indexOf(id) });
     }
     return forks;
   }
 
-  /** The checkpoint of a branch from which to ask a turn's question anew, with its messages. */
+  /**
+   * The checkpoint of a branch from which to ask a turn's question anew, with its messages.
+   * `given` is all the input that came with the question.
+   */
   async before(end, { number, question }) {
     const path = this.pathTo(end);
     const holdsIt = ({ messages }) =>
@@ -63,13 +83,19 @@ export class Branches {
       if (holdsIt(read)) high = middle;
       else [low, found] = [middle + 1, read];
     }
+    const given = found?.isInput ? await this.#inputAt(found.id) : {};
     // Each version of a question starts from the first one's input, so they make a single fork.
     for (const id of path.slice(0, Math.max(low - 1, 0)).reverse()) {
       const read = await this.#read(id);
       if (!read.isInput) break;
       found = read;
     }
-    return found;
+    return found && { ...found, given };
+  }
+
+  async #inputAt(id) {
+    const { tasks } = await request("GET", `${this.#path}/state/${id}?select=tasks`);
+    return tasks[0]?.result;
   }
 
   #latestEnds() {

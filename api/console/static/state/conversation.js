@@ -2,12 +2,14 @@
 // Every action ends by reading the thread again, however it went.
 
 import { titleOf } from "../files/message.js";
+import { Inputs } from "../debugger/inputs.js";
 import { request } from "../server.js";
 import { Draft } from "./draft.js";
 import { Kept } from "./kept.js";
 import { isQuestion, isStopped, messagesIn, newQuestion } from "./messages.js";
 import { Mirror } from "./mirror.js";
 import { Run, STREAM } from "./run.js";
+import { innerReplies, interruptsIn } from "./subgraphs.js";
 
 const TITLE_CHARS = 80;
 
@@ -19,6 +21,8 @@ export class Conversation {
   problem = null;
   /** Counts the actions, so that a form whose answer got lost is drawn afresh. */
   attempts = 0;
+  /** Counts the times that the input's fields were emptied or filled for the person. */
+  refills = 0;
   /** Where the person had scrolled to, or null for the end. */
   scrollTop = null;
   #graphs;
@@ -56,10 +60,19 @@ export class Conversation {
     return this.#graphs.ids.includes(chosen) ? chosen : this.#graphs.defaultId;
   }
 
+  /** Null until the graph's schemas are known. */
+  get inputs() {
+    const { graphId, kept } = this;
+    const { schemas } = this.#graphs;
+    return schemas.has(graphId) ? new Inputs(kept, graphId, schemas.get(graphId)) : null;
+  }
+
   get messages() {
     const { run, state, unstored } = this.mirror;
     const stored = messagesIn(run?.values ?? state.values);
-    const fresh = run ? [...run.fresh.values()] : unstored.map(asStopped);
+    const fresh = run
+      ? [...run.fresh.values()]
+      : [...innerReplies(state), ...unstored.map(asStopped)];
     // A run that goes on writes the stopped reply afresh.
     while (run && fresh[0]?.type !== "human" && isStopped(stored.at(-1))) stored.pop();
     const all = [...stored, ...fresh];
@@ -67,8 +80,7 @@ export class Conversation {
   }
 
   get interrupts() {
-    const tasks = this.isBusy ? [] : (this.mirror.state.tasks ?? []);
-    return tasks.flatMap((task) => task.interrupts ?? []);
+    return this.isBusy ? [] : interruptsIn(this.mirror.state, this.inputs?.isChat);
   }
 
   /** Why the latest run failed, as the server stored it. */
@@ -122,7 +134,7 @@ export class Conversation {
       run.values = { messages: [...earlier, question] };
       mirror.forks = mirror.forks.filter((fork) => fork.turn < turn.number);
       // Earlier messages may have come in one input with the question.
-      const input = { messages: [...earlier.slice(base.messages.length), question] };
+      const input = { ...base.given, messages: [...earlier.slice(base.messages.length), question] };
       return { input, checkpoint_id: base.id };
     });
   }
@@ -132,10 +144,38 @@ export class Conversation {
     return this.start(() => (replies ? { command: { resume: replies } } : { input: null }));
   }
 
-  rerun(checkpoint) {
-    return this.start(async () => {
+  /** Runs the graph on what its form holds. */
+  runForm() {
+    const { input } = this.inputs;
+    return this.start((run) => {
+      run.sheet = input;
+      return { input: input.read() ?? {} };
+    });
+  }
+
+  refill(value) {
+    this.inputs.input.fill(value);
+    this.refills += 1;
+    this.onChange();
+  }
+
+  /** Makes a branch with other values, and shows it. Throws if the server will not have them. */
+  async fork(checkpointId, values, node, runsOn) {
+    const { mirror } = this;
+    const edit = { checkpoint_id: checkpointId, values, as_node: node || null, replace: true };
+    await request("POST", `${mirror.path}/state`, edit);
+    this.problem = null;
+    mirror.stopReading();
+    await mirror.load();
+    if (runsOn && mirror.state.next.length) this.resume();
+    else this.refresh();
+  }
+
+  rerun(checkpointId) {
+    return this.start(async (run) => {
+      run.base = checkpointId;
       // A copy has no finished tasks, so its steps run again and the old branch stays as it was.
-      const update = { values: null, as_node: "__copy__", checkpoint };
+      const update = { values: null, as_node: "__copy__", checkpoint_id: checkpointId };
       const copy = await request("POST", `${this.mirror.path}/state`, update);
       this.mirror.forks = [];
       return { input: null, checkpoint_id: copy.checkpoint_id };
@@ -155,7 +195,7 @@ export class Conversation {
    */
   async start(prepare, title = "") {
     if (this.isBusy) return false;
-    const run = new Run();
+    const run = Object.assign(new Run(), { base: this.mirror.state.checkpoint_id ?? null });
     this.mirror.stopReading();
     this.mirror.run = run;
     this.#isActing = true;
@@ -163,6 +203,8 @@ export class Conversation {
     try {
       run.id = await this.#place(run, prepare, title);
       for (const name of ["cards", "edit"]) this.kept.set(name, null);
+      run.sheet?.clear();
+      if (run.sheet) this.refills += 1;
       if (run.isStopping) this.stop();
     } catch (error) {
       this.problem = error;
@@ -195,13 +237,22 @@ export class Conversation {
     this.onChange();
     const fields = await prepare(run);
     if (!this.#graphs.ids.length) await this.#graphs.load();
-    if (!this.threadId) await this.#create(title);
     if (!this.isLoaded) await mirror.load().finally(() => (mirror.run = run));
+    await this.#graphs.loadSchemas(this.graphId);
+    const { inputs } = this;
+    // A turn that only goes on stays with the user who began it.
+    const known = fields.input ? this.#graphs.contextFor(this.graphId) : {};
+    const context = { ...known, ...inputs.readContext() };
+    if (fields.input && !run.sheet) {
+      fields.input = inputs.around(fields.input);
+      run.sheet = inputs.others;
+    }
+    run.input = fields.input;
+    if (!this.threadId) await this.#create(title);
     const { run_id: id } = await request("POST", `${mirror.path}/runs`, {
       ...STREAM,
       assistant_id: this.graphId,
-      // A turn that only goes on stays with the user who began it.
-      context: fields.input ? await this.#graphs.contextFor(this.graphId) : {},
+      context,
       // A run that this page has not seen would change what the message is an answer to.
       multitask_strategy: "reject",
       checkpoint_id: mirror.chosenEnd,

@@ -6,6 +6,8 @@ export const LOCAL_USER = "local";
 
 export class Graphs {
   ids = [];
+  /** The schemas of each graph that has been asked about. They outlast the server's absence. */
+  schemas = new Map();
   #described = new Map();
 
   get defaultId() {
@@ -32,14 +34,18 @@ export class Graphs {
     return this.#described.get(path);
   }
 
+  async loadSchemas(graphId) {
+    this.schemas.set(graphId, await this.describe(graphId, "schemas"));
+  }
+
   /** With its subgraphs, unless one of them cannot be drawn, as a remote one may not. */
   async drawingOf(graphId) {
     return (await this.describe(graphId, "graph?xray=true")) ?? this.describe(graphId, "graph");
   }
 
   /** Who is asking and in which time zone, as far as the graph's context takes those as text. */
-  async contextFor(graphId) {
-    const fields = (await this.describe(graphId, "schemas"))?.context_schema?.properties ?? {};
+  contextFor(graphId) {
+    const fields = this.schemas.get(graphId)?.context_schema?.properties ?? {};
     const known = { user: LOCAL_USER, timezone: Intl.DateTimeFormat().resolvedOptions().timeZone };
     return Object.fromEntries(Object.entries(known).filter(([name]) => takesText(fields[name])));
   }

@@ -1,5 +1,7 @@
 // Reads LangChain messages, as the API sends them.
 
+import { parseJson } from "../json.js";
+
 /** The visible text of a message, whose content is a string or a list of blocks. */
 export function textOf({ content }) {
   if (!Array.isArray(content)) return String(content ?? "");
@@ -12,7 +14,35 @@ export const spell = (value) =>
 
 export function messagesIn(values) {
   const listed = Array.isArray(values?.messages) ? values.messages : [];
-  return listed.filter((message) => message && typeof message === "object");
+  return listed.filter((message) => message && typeof message === "object").map(asMessage);
+}
+
+const TYPES = new Map([
+  ["user", "human"],
+  ["assistant", "ai"],
+]);
+const converted = new WeakMap();
+
+/** A graph may keep its messages as they came: as `{role, content}`, or as pairs of the two. */
+function asMessage(kept) {
+  if (kept.type && !kept.role) return kept;
+  if (!converted.has(kept)) {
+    const plain = Array.isArray(kept) ? { role: kept[0], content: kept[1] } : kept;
+    const calls = Array.isArray(plain.tool_calls) ? plain.tool_calls.map(asCall) : [];
+    converted.set(kept, { ...plain, type: TYPES.get(plain.role) ?? plain.role, tool_calls: calls });
+  }
+  return converted.get(kept);
+}
+
+/** OpenAI's form has the arguments as JSON in a string. */
+function asCall(call) {
+  if (!call.function) return call;
+  const { name, arguments: text } = call.function;
+  try {
+    return { id: call.id, name, args: { ...parseJson(text) } };
+  } catch {
+    return { id: call.id, name, args: { arguments: text } };
+  }
 }
 
 export const isQuestion = (message) => message.type === "human";
@@ -38,7 +68,10 @@ export function newQuestion(content) {
 /** A question's content with other text, and the same pictures. */
 export function reworded({ content }, text) {
   if (!Array.isArray(content)) return text;
-  return [{ type: "text", text }, ...content.filter((block) => block.type && block.type !== "text")];
+  return [
+    { type: "text", text },
+    ...content.filter((block) => block.type && block.type !== "text"),
+  ];
 }
 
 const stamps = new WeakMap();

@@ -1,9 +1,11 @@
 // The server's side of one thread. Only reading changes it, so reading again mends any fault.
 
+import { Steps } from "../debugger/steps.js";
 import { request, threadPath } from "../server.js";
 import { Branches } from "./branches.js";
 import { messagesIn } from "./messages.js";
 import { Run } from "./run.js";
+import { withSubgraphs } from "./subgraphs.js";
 
 const PAUSE_MILLISECONDS = 200;
 
@@ -38,6 +40,7 @@ export class Mirror {
   attach(threadId) {
     this.path = threadPath(threadId);
     this.branches = new Branches(this.path);
+    this.steps = new Steps(this.path);
   }
 
   /** The choice holds until the thread next changes, which always makes the latest branch. */
@@ -77,7 +80,9 @@ export class Mirror {
     const isChosen = !isBusy && since === thread.state_updated_at && this.branches.has(end);
     if (!isChosen) this.choose(null);
     const place = isChosen ? `branches/${end}` : "state";
-    const state = await request("GET", `${this.path}/${place}`, null, signal);
+    const outer = await request("GET", `${this.path}/${place}`, null, signal);
+    const isPaused = !isBusy && (thread.status === "interrupted" || outer.interrupts.length > 0);
+    const state = isPaused ? await withSubgraphs(outer, this.path, signal) : outer;
     this.unstored = run ? [] : this.#unstoredAt(state);
     Object.assign(this, { thread, state, run, fault: null });
     this.#onChange();

@@ -18,6 +18,13 @@ export class Run {
   fresh = new Map();
   /** The names of the nodes at work, by task id. */
   tasks = new Map();
+  /** Every task so far, by id, as the history will have it. One at work `isRunning`. */
+  steps = new Map();
+  /** If this page started the run: its input, and the checkpoint from which it goes on. */
+  input = null;
+  base = undefined;
+  /** The form that gave the input, to be emptied once the server has it. */
+  sheet = null;
   startedAt = Date.now();
   heardAt = Date.now();
   isStopping = false;
@@ -64,9 +71,16 @@ export class Run {
       this.values = data;
       this.fresh.clear();
     } else if (kind === "tasks") {
-      if ("result" in data) this.tasks.delete(data.id);
-      else this.tasks.set(data.id, nodePath(subgraph, data.name));
+      this.#noteTask(data, nodePath(subgraph, data.name));
     }
+  }
+
+  #noteTask({ id, result, error, interrupts }, name) {
+    const isRunning = result === undefined;
+    if (isRunning) this.tasks.set(id, name);
+    else this.tasks.delete(id);
+    const returned = interrupts?.length ? null : result;
+    this.steps.set(id, { id, name, isRunning, result: returned, error, interrupts });
   }
 
   #addChunk(chunk, subgraph) {
