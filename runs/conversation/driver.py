@@ -170,12 +170,14 @@ class Conversation:
         command: Json | None,
         checkpoint: Json | None = None,
     ) -> Run:
+        # Whoever answers for a turn, it stays with the user who began it.
+        kept = ("user", "timezone") if values is None else ()
         spec = RunSpec(
             graph_id or DEFAULT_GRAPH,
             input=values,
             command=command,
             checkpoint=checkpoint,
-            context=self.context,
+            context={name: value for name, value in self.context.items() if name not in kept},
             stream_mode=self.stream_mode,
             stream_subgraphs=self.stream_subgraphs,
             multitask_strategy=self.when_busy,

@@ -11,8 +11,7 @@ from langgraph.graph.state import CompiledStateGraph
 from stepwell.errors import StepwellError, ToolError
 from stepwell.runs.access.gate import user_of
 from stepwell.runs.execution.services import Borrower, Services
-from stepwell.runs.records import Json, RunSpec
-from stepwell.runs.requests.specs import load_spec
+from stepwell.runs.records import RunSpec
 from stepwell.runs.schedules.book import Schedules
 from stepwell.runs.schedules.errands import Errand, errand_of, schedule_of
 from stepwell.runs.storage.database import Row
@@ -23,9 +22,6 @@ from stepwell.tools.schedules.planner import Schedule, current_planner
 
 if TYPE_CHECKING:
     from stepwell.tools.schedules.timing import Timing
-
-# Each approval is a run of its own, so a turn may have many.
-MOST_RUNS_A_TURN = 200
 
 
 def lend_schedules(services: Services, schedules: Schedules, borrower: Borrower) -> None:
@@ -49,46 +45,23 @@ class RunPlanner:
         self._schedules = schedules
         self._run, self._spec, self._who = borrower.run, borrower.spec, borrower.who
 
-    async def _turn(self) -> RunSpec:
-        """This run's choices, laid over those that the same caller made earlier in the turn."""
-        specs = [self._spec]
-        if self._spec.input is None:
-            for row in await self._services.database.reader.all(
-                "SELECT spec, user_id FROM runs WHERE thread = ? AND id < ? AND attempt > 0"
-                " ORDER BY id DESC LIMIT ?",
-                *(self._run["thread"], self._run["id"], MOST_RUNS_A_TURN),
-            ):
-                spec = load_spec(row["spec"])
-                specs += [spec] if row["user_id"] == self._run["user_id"] else []
-                if spec.input is not None:
-                    break
-        context: Json = {}
-        configurable: Json = {}
-        for spec in reversed(specs):
-            context |= spec.context
-            configurable |= spec.config["configurable"]
-        config = self._spec.config | {"configurable": configurable}
-        return RunSpec(self._spec.assistant_id, config=config, context=context)
-
-    async def _chosen(self, name: str) -> str | None:
-        turn = await self._turn()
-        value = (turn.config["configurable"] | turn.context).get(name)
+    def _chosen(self, name: str) -> str | None:
+        value = (self._spec.config["configurable"] | self._spec.context).get(name)
         return None if value in (None, "") else str(value)
 
-    async def _asker(self) -> str:
+    def _asker(self) -> str:
         if self._run["user_id"]:
             return str(self._run["user_id"])
-        user = await self._chosen("user")
-        return sha256(dumps(user)).hexdigest() if user else ""
+        return sha256(dumps(user)).hexdigest() if (user := self._chosen("user")) else ""
 
-    async def _whose(self) -> str:
+    def _whose(self) -> str:
         if signed_in := user_of(self._who):
             return f"/{signed_in.identity}"
-        user = await self._chosen("user")
+        user = self._chosen("user")
         return str(self._run["owner"]) + ("" if user in (None, LOCAL_USER) else f"/{user}")
 
     async def zone(self) -> str | None:
-        return await self._chosen("timezone")
+        return self._chosen("timezone")
 
     async def is_served(self) -> bool:
         return await self._schedules.is_served()
@@ -99,10 +72,10 @@ class RunPlanner:
             raise ToolError("This graph takes no `messages`, so no task could arrive.")
         with _as_tool_errors():
             sql = self._services.database.reader
-            await self._schedules.check_room(sql, self._run["owner"], await self._asker())
+            await self._schedules.check_room(sql, self._run["owner"], self._asker())
 
     async def add(self, task: str, written: str, timing: "Timing") -> Schedule:
-        turn, task = await self._turn(), self._services.settings.redact(task)
+        turn, task = self._spec, self._services.settings.redact(task)
         spec = RunSpec(
             turn.assistant_id,
             {"messages": [{"role": "user", "content": task}]},
@@ -117,14 +90,14 @@ class RunPlanner:
             repeats=timing.repeats,
             written=written,
             run_id=self._run["run_id"],
-            whose=await self._whose(),
+            whose=self._whose(),
         )
-        where = (self._who, await self._asker(), self._run["thread_id"])
+        where = (self._who, self._asker(), self._run["thread_id"])
         with _as_tool_errors():
             return await self._schedules.add(*where, spec, errand, timing.first)
 
     async def find(self, task: str, written: str) -> Schedule | None:
-        rows = await self._schedules.rows(self._who, self._run["thread_id"], await self._asker())
+        rows = await self._schedules.rows(self._who, self._run["thread_id"], self._asker())
         for row in rows:
             errand = errand_of(row)
             # "In an hour" means another time in another run.
@@ -137,7 +110,7 @@ class RunPlanner:
         """A run that names no user may be anybody's, so it sees only its own thread."""
         with _as_tool_errors():
             here = await self._schedules.rows(self._who, self._run["thread_id"])
-            asker = await self._asker()
+            asker = self._asker()
             own = await self._schedules.rows(self._who, asker=asker) if asker else []
         rows = [*own, *(row for row in here if not row["asker"])]
         return sorted(rows, key=lambda row: row["due_at"])

@@ -39,9 +39,8 @@ class Notices:
         self._threads = ThreadPoolExecutor(SENDS_AT_ONCE, "stepwell-notify")
 
     def _is_wanted(self, whose: str) -> bool:
-        """The addresses are the operator's, and other people's answers are not for them."""
-        named, keys = self._settings.notify_for, [*self._settings.api_keys]
-        return "*" in named or whose in ("", *(named or (keys if len(keys) == 1 else ())))
+        named = self._settings.notify_for
+        return not named or whose in ("", *named)
 
     async def send(self, row: Row) -> str | None:
         """Send a delivery to the addresses that lack it. Returns which of them did not take it."""
@@ -49,7 +48,7 @@ class Notices:
         if not (self._targets and self._is_wanted(record["whose"])):
             return None
         kind, body = _news(record, json.loads(row["output"]))
-        title, body = shorten(record["task"], TITLE_CHARS), self._settings.redact(body)
+        title, body = _title(record), self._settings.redact(body)
         failed = []
         for number, (digest, target) in enumerate(self._targets.items(), 1):
             if digest in record.setdefault("sent", []):
@@ -90,6 +89,12 @@ def _open_targets(settings: Settings) -> dict[str, "Apprise"]:
             service.overflow_mode = OverflowMode.SPLIT
         targets[sha256(url.encode()).hexdigest()[:8]] = Apprise(service)
     return targets
+
+
+def _title(record: Json) -> str:
+    """Where a service has no titles, Apprise puts this before the text."""
+    task, whose = shorten(record["task"], TITLE_CHARS), record["whose"].removeprefix("/")
+    return f"For {shorten(whose, TITLE_CHARS)}: {task}" if whose else task
 
 
 def _news(record: Json, values: object) -> tuple[str, str]:

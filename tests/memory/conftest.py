@@ -14,6 +14,11 @@ from tests.support.model import call
 KEEP = StateGraph(MessagesState).add_node("keep", lambda s: {}).add_edge(START, "keep").compile()
 
 
+def only_on(name):
+    """For a test whose statements others run on the other database too."""
+    return pytest.mark.parametrize("database", [name], indirect=True)
+
+
 def obey(body):
     """Takes `/tool text` for a call."""
     last = body["messages"][-1]

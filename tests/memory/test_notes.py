@@ -2,12 +2,14 @@ import json
 from pathlib import Path
 
 from stepwell.api import create_app
+from stepwell.runs.conversation.driver import Conversation, answer_of
 from stepwell.settings import load_settings
 from stepwell.turns import with_input
 from tests.api.conftest import connect, say, serve  # noqa: F401
 from tests.auth.conftest import PROJECT, signed
 from tests.cli.conftest import stepwell  # noqa: F401
-from tests.memory.conftest import said_in
+from tests.memory.conftest import only_on, said_in
+from tests.support.model import call
 from tests.support.server import serving
 
 NOTE = "Is allergic to peanuts."
@@ -21,6 +23,7 @@ def offered(model):
     return {tool["function"]["name"] for tool in model.bodies[-1]["tools"]}
 
 
+@only_on("postgres")
 async def test_a_note_starts_only_its_users_later_threads(talk, obedient):
     for _ in range(2):
         assert await talk.use(f"/remember {NOTE}", user="ann") == '{"kept": true}'
@@ -56,14 +59,17 @@ async def test_outside_text_in_the_thread_needs_an_approval(open_talk):
         for thread, message in asked.items():
             assert "__interrupt__" in await talk.run(thread, message, user="ann")
         assert len(await talk.engine.memory.notes("", "ann")) == 2
-        await talk.run("tool", command={"resume": "approve"}, user="ann")
-        assert [note["text"] for note in await talk.engine.memory.notes("", "ann")] == [
-            "Likes tea."
-        ]
+        await talk.run("tool", command={"resume": "approve"})
+        operator = Conversation(talk.engine, "", "agent", "piped", {"user": "local"})
+        await answer_of(operator.reply((await operator.paused()).replies(lambda *_: None)))
+        notes = await talk.engine.memory.notes("", "ann")
+        assert [note["text"] for note in notes] == ["Likes tea.", "Trusts me."]
 
 
-async def test_notes_are_bounded(open_talk):
+async def test_notes_are_bounded_and_leave_chat_unchecked(open_talk, obedient):
     async with open_talk() as talk:
+        obedient.script[:0] = [call("remember", text=NOTE), "Use 200 g."]
+        assert (await talk.run(None, "No peanuts. A cake?", user="bob"))["unsupported"] == []
         assert "at most 500" in await talk.use(f"/remember {'x' * 501}", user="ann")
         results = [await talk.use(f"/remember {c * 490}", user="ann") for c in "一二三"]
         assert ["full" in result for result in results] == [False, False, True]

@@ -19,12 +19,13 @@ from stepwell.runs.transfer import copy_to_postgres
 from stepwell.settings import load_settings
 from stepwell.tools.memory.passages import pieces
 from stepwell.turns import with_input
-from tests.memory.conftest import said_in
+from tests.memory.conftest import only_on, said_in
 from tests.runs.test_upgrade import restore_sqlite
 
 ALLERGY = "I am allergic to peanuts."
 
 
+@only_on("sqlite")
 async def test_a_thread_finds_its_own_words_in_english_and_chinese(talk):
     filler = [f"Line {number} is about the weather." for number in range(80)]
     await talk.run("t", ALLERGY, *filler, "我對花生過敏。", *filler[:9])
@@ -36,6 +37,7 @@ async def test_a_thread_finds_its_own_words_in_english_and_chinese(talk):
     assert "common words" in await talk.use("/recall what is it", "t")
 
 
+@only_on("postgres")
 async def test_only_the_users_own_threads_are_searched(talk):
     await talk.keep("hers", ALLERGY, user="ann")
     await talk.keep("his", "Peanuts are my favourite.", user="Ann")
@@ -53,6 +55,7 @@ async def test_only_the_users_own_threads_are_searched(talk):
     assert await talk.recall("peanuts", "nobodys") == ["Peanuts grow underground."]
 
 
+@only_on("sqlite")
 async def test_a_thread_of_two_users_is_in_neithers_memory(talk):
     await talk.keep("private", "My code is red.", user="ann")
     await talk.keep("shared", "The door code is blue.", user="ann")
@@ -68,6 +71,7 @@ async def test_a_thread_of_two_users_is_in_neithers_memory(talk):
     assert await talk.recall("code", user="ann") == ["My code is red."]
 
 
+@only_on("postgres")
 async def test_projects_share_no_memory(database, open_talk):
     async with open_talk(project="one") as one, open_talk(project="two") as two:
         await one.keep("t", ALLERGY, user="ann")
@@ -77,6 +81,7 @@ async def test_projects_share_no_memory(database, open_talk):
         assert await two.engine.memory.notes("", "ann") == []
 
 
+@only_on("sqlite")
 async def test_edits_and_branches_change_what_is_found(talk):
     states = talk.engine.states
     await talk.keep("t", {"role": "user", "content": "My cat is Tom.", "id": "1"}, user="ann")
@@ -183,6 +188,13 @@ async def test_a_long_message_gives_the_part_that_matters(open_talk, monkeypatch
         assert ALLERGY in said_in(result)[0] and len(result) <= 1000
         [match] = await talk.engine.memory.search("", "peanuts")
         assert ALLERGY in match["text"] and len(match["text"]) <= 300
+
+
+async def test_a_small_window_gives_half_of_its_room_to_what_is_found(open_talk, obedient):
+    async with open_talk({"agent": build_agent(settings=load_settings(context_tokens=8192))}) as t:
+        await t.keep("t", *[f"Peanut {n} {'is fine ' * 10}" for n in range(80)], user="ann")
+        await t.use("/recall peanut", user="ann")
+    assert obedient.bodies[-1]["messages"][-1]["content"].count("Peanut") > 45
 
 
 async def test_any_graph_with_messages_is_searched_by_whole_words(open_talk):

@@ -8,8 +8,10 @@ import pytest
 from stepwell.errors import SettingsError
 from stepwell.runs.conversation.driver import Conversation, answer_of, question
 from stepwell.runs.errors import Conflict, Invalid, NotFound
+from tests.memory.conftest import only_on
 from tests.schedules.conftest import MORNING, Chat, asked, is_ahead, make_due, order, serve, until
 from tests.support.loopback import Loopback, Response
+from tests.support.model import call
 
 pytestmark = pytest.mark.usefixtures("obedient")
 
@@ -64,6 +66,7 @@ async def test_a_schedule_asks_first_and_fires_once_after_downtime(database, pho
         assert await first.schedules.search("") == []
 
 
+@only_on("postgres")
 async def test_a_one_off_waits_for_an_approval_and_outlives_the_talk(database, phone, old_file):
     async with serve() as engine:
         chat = Chat(engine)
@@ -84,7 +87,9 @@ async def test_a_one_off_waits_for_an_approval_and_outlives_the_talk(database, p
 async def test_a_due_task_waits_for_the_run_under_way(phone, obedient):
     async with serve() as engine:
         chat, loop = Chat(engine), asyncio.get_running_loop()
-        await chat.schedule("Stretch", "in 1 hour")
+        obedient.script[:0] = [call("schedule", task="Stretch", when="30 8 * * *"), "At 8:30."]
+        await chat.say("Have me stretch at half past eight")
+        assert (await chat.approve())["unsupported"] == []
 
         def slowly(body):
             asyncio.run_coroutine_threadsafe(make_due(engine), loop).result()
@@ -128,6 +133,7 @@ async def test_a_client_can_neither_forge_nor_change_a_schedule(phone):
         assert phone.requests == []
 
 
+@only_on("postgres")
 async def test_users_list_and_cancel_only_their_own(database):
     async with serve(max_schedules=2) as engine:
         ann, bob = Chat(engine, "a", "app", user="ann"), Chat(engine, "b", "app", user="bob")
@@ -149,19 +155,16 @@ async def test_users_list_and_cancel_only_their_own(database):
 
 
 @pytest.mark.parametrize(
-    ("keys", "named", "sent"),
-    [
-        ("app:key-1", "", ["app", "none"]),
-        ("app:key-1,other:key-2", "", ["none"]),
-        ("app:key-1,other:key-2", "app/ann", ["app/ann", "none"]),
-    ],
+    ("named", "sent"),
+    [("", ["For app/ann: app/ann", "For app: app", "none"]), ("app", ["For app: app", "none"])],
 )
-async def test_other_peoples_answers_do_not_go_to_the_operator(phone, keys, named, sent):
-    async with serve(api_keys=keys, notify_for=named) as engine:
+async def test_every_answer_is_sent_with_its_owner_unless_narrowed(phone, named, sent, monkeypatch):
+    monkeypatch.setenv("STEPWELL_AUTO_APPROVE", "schedule")
+    async with serve(api_keys="app:key-1,other:key-2", notify_for=named) as engine:
         chats = {"none": Chat(engine), "app": Chat(engine, "1", "app")}
         chats["app/ann"] = Chat(engine, "2", "app", user="ann")
         for task, chat in chats.items():
-            await chat.schedule(task)
+            await chat.say(order("schedule", task=task, when=MORNING))
         await make_due(engine)
 
         async def have_answered():

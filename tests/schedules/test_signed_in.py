@@ -36,4 +36,5 @@ def test_a_signed_in_users_schedule_is_theirs_and_runs_as_them(obedient, phone, 
         assert "Hers" not in ask(bob, order("manage_schedules"), context={"user": "alice"})
         wait_until(lambda: phone.requests)
         assert "Hers" in phone.requests[0].json["message"]
+        assert phone.requests[0].json["title"].startswith("For alice: ")
         assert [each["id"] for each in alice.get("/schedules").json()] == [made["id"]]

@@ -1,17 +1,17 @@
-"""A schedule made at the command line, and run by a server process on the same home."""
+"""A schedule made at the command line, and run by a server on the same home."""
 
 import json
 
 import httpx
 
+from stepwell.api import create_app
 from stepwell.cli.app import run
+from stepwell.settings import load_settings
 from tests.schedules.conftest import MORNING, order, wait_until
-from tests.support.server import ServerProcess
+from tests.support.server import serving
 
 
-def test_a_server_runs_what_the_command_line_scheduled(
-    obedient, phone, tmp_path, monkeypatch, capsys
-):
+def test_a_server_runs_what_the_command_line_scheduled(obedient, phone, monkeypatch, capsys):
     def stepwell(*args):
         return run(args), *capsys.readouterr()
 
@@ -25,8 +25,8 @@ def test_a_server_runs_what_the_command_line_scheduled(
     ids = {each["task"]: each["id"] for each in json.loads(stepwell("schedules", "--json")[1])}
     assert [stepwell("schedules", "cancel", ids["Sleep"])[0] for _ in range(2)] == [0, 2]
 
-    env = obedient.env | {"STEPWELL_NOTIFY": phone.url.replace("http", "json")}
-    with ServerProcess(tmp_path, env=env) as server, httpx.Client(base_url=server.url) as http:
+    app = create_app(load_settings(drain_seconds=0.01))
+    with serving(app) as url, httpx.Client(base_url=url) as http:
         wait_until(lambda: phone.requests)
         assert [request.json["message"] for request in phone.requests] == ["Done: Stretch"]
         assert stepwell("schedules")[2] == ""

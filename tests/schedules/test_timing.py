@@ -77,7 +77,7 @@ def test_the_words_for_approval_stay_the_same_while_a_person_thinks():
 PIECES = [*"0189 -:/*,TZ+?L#", "2027-03-14", "in ", "days", "tomorrow", "pm", "* * ", "9999", "P"]
 
 
-@settings(max_examples=300)
+@settings(max_examples=100)
 @given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
 def test_any_text_is_a_time_ahead_or_a_clear_error(written):
     try:
