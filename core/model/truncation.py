@@ -99,6 +99,9 @@ def _has_overflowed(prompt: Prompt, read: int, window: int) -> bool:
 def _is_suspect(prompt: Prompt, reply: AIMessage, read: int) -> bool:
     details = reply.usage_metadata.get("input_token_details", {}) if reply.usage_metadata else {}
     is_at_an_edge = _is_round(read) and prompt.tokens > read
+    # A growing thread meets many round counts by chance, and each test costs a whole request.
+    if not _is_usual_window(read) and 0 < _grown_from_last(prompt, read) <= read:
+        is_at_an_edge = False
     return is_at_an_edge or _is_low(prompt, read, details.get("cache_read") or 0)
 
 
@@ -147,6 +150,10 @@ def _fewest_tokens(messages: Sequence[BaseMessage]) -> int:
 def _is_round(tokens: int) -> bool:
     is_near = (tokens + 4) % 1024 <= 8 or tokens % 1000 == 0
     return is_near and tokens >= 2000
+
+
+def _is_usual_window(tokens: int) -> bool:
+    return _next_power(tokens - 4) <= tokens + 4
 
 
 def _next_power(tokens: int) -> int:

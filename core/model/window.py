@@ -64,11 +64,12 @@ def fit(
     """
     newest_first = _turns(messages, set(withheld))
     start, latest = next(newest_first)
-    latest = _cut_results(latest, tokens // 3)
+    longest = tokens // 2  # The same in later turns, so that a result does not change with age.
+    latest = _cut_results(latest, longest)
     room = tokens - size_of(latest)
     if room < tokens // 8:  # A long job does not push out all that was said before it.
         room = min(tokens // 8, tokens - size_of(_cut_results(latest, 0)))
-    earlier = _read_back(itertools.islice(newest_first, turns), room, tokens // 3)
+    earlier = _read_back(itertools.islice(newest_first, turns), room, longest)
     earlier = earlier[: _turns_to_keep(earlier, room, turns)]
     history = _with_recent_work(earlier, room)
     first = earlier[-1].start if earlier else start

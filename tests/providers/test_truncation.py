@@ -81,6 +81,12 @@ async def test_a_low_count_alone_cuts_nothing(start, kind):
     assert len(asked) >= 3 and len(server.bodies) - len(asked) <= 1
 
 
+async def test_a_count_that_grows_to_a_round_one_costs_no_request(start):
+    server = start(counting(lambda body: -(-tokens(body) // 1000) * 1000))
+    assert (await agent(9500).ainvoke(job()))["answer"] == ANSWER
+    assert "only to be counted" not in str(server.bodies)
+
+
 async def test_a_chat_that_outgrows_the_window_is_never_answered_from_a_part(start):
     class Forgetful(Roomy):
         def read(self, body):
