@@ -82,6 +82,9 @@ class Conduct:
     is_independent: bool = False
     """True where no other call's text can reach a result, and its own call's cannot reach the
     URLs in `sources` or the text in `content`. Links there may be opened without asking."""
+
+    gives_receipt: bool = False
+    """Whether its result only says that it worked, so that no answer is held against it."""
     find_outcome: Callable[[Args], Result | None] | None = None
     """After a crash, in a worker thread: the call's result if its work is evidently done."""
     only_reads: bool = False

@@ -21,7 +21,9 @@ EVIDENCE_MESSAGES = 400
 SHORT_RESULT_CHARS = 300
 
 _PROGRAM = re.compile(
-    r"^[ \t]*```(?!(?:te?xt|plain\w*|markdown|md|[ct]sv|json|ya?ml)\b)\w.*?(?:^[ \t]*```|\Z)",
+    r"^[ \t]*```(?!(?:te?xt|plain\w*|markdown|md|[ct]sv|json|ya?ml)\b)\w.*?(?:^[ \t]*```|\Z)"
+    # Within a line, a command or a name. A figure in backticks starts otherwise.
+    r"|(?<![`\w])`[a-z./_][^`\n]{0,200}`(?!`)",
     re.M | re.S,
 )
 

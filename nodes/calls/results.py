@@ -83,6 +83,8 @@ def add_conduct(result: ToolMessage, conduct: Conduct) -> None:
     notes = details_of(result)
     if conduct.is_independent:
         notes["independent"] = True
+    if conduct.gives_receipt:
+        notes["receipt"] = True
     if saves := conduct.saves:
         notes["saved"] = {"text": saves.text}
         if saves.in_place_of:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, ToolMessage
 
 from stepwell.grounding import EVIDENCE_MESSAGES
 from stepwell.grounding.citations import Citations
@@ -26,6 +26,9 @@ from stepwell.words import terms
 RESTATED_SHARE = 0.3
 DRAWN_SHARE = 0.5
 RESTATED_ANSWERS = 4
+FOLLOW_UP_SHARE = 0.15
+LEAST_SUBJECT_WORDS = 3
+COMPARED_CHARS = 50_000
 
 
 def check_answer(
@@ -36,10 +39,10 @@ def check_answer(
     citations = Citations(messages)
     cited = [citations.of(text) for text in (answer, *documents)]
     unsupported: list[str] = []
-    if is_checked(messages):
+    if is_held := is_held_to_results(answer, messages, kit):
         stated = [answer, *documents] if _has_looked_up(messages) else [answer]
         unsupported = kit.unsupported_in("\n\n".join(stated), messages)
-    if is_checked(messages) or citations.numbering.by_number:
+    if is_held or citations.numbering.by_number:
         unsupported += [mark for each in cited for mark in each.unknown]
     numbers = {number for each in cited for number in each.numbers}
     files = (path for result in results_in(turn) for path in details_of(result).get("files", ()))
@@ -53,12 +56,51 @@ def check_answer(
 
 def is_checked(messages: Sequence[BaseMessage]) -> bool:
     """Plain chat is not: it has no results to be held against."""
-    return bool(results_in(latest_turn(messages))) or _has_looked_up(messages)
+    return _has_results(latest_turn(messages)) or _has_looked_up(messages)
+
+
+def is_held_to_results(answer: str, messages: Sequence[BaseMessage], kit: Kit) -> bool:
+    """A follow-up is, but not chat that has moved on to a subject that no result speaks of."""
+    if kit.only_source or _has_results(latest_turn(messages)):
+        return is_checked(messages)
+    return _has_looked_up(messages) and not _is_new_subject(answer, messages)
+
+
+def _is_new_subject(answer: str, messages: Sequence[BaseMessage]) -> bool:
+    """In doubt it is not: a bare figure or a translation has no words to go by."""
+    recent = messages[-EVIDENCE_MESSAGES:]
+    found = [text_of(m) for m in recent if _is_lookup(m) or _is_checked_answer(m)]
+    said = _subject_words(answer)
+    if len(said) < LEAST_SUBJECT_WORDS or is_chinese(answer) != is_chinese(found[-1]):
+        return False
+    known = _subject_words("\n".join(found)[-COMPARED_CHARS:])
+    return _share(said, known) < FOLLOW_UP_SHARE
+
+
+def _subject_words(text: str) -> set[object]:
+    """Any two texts share small numbers and single Chinese characters."""
+    found = terms(without_marks(text))
+    return {w for w in found if len(w) > (2 if w.isdigit() else 0 if w.isascii() else 1)}
+
+
+def _is_checked_answer(message: BaseMessage) -> bool:
+    notes = notes_of(message)
+    return any(notes.get(name) for name in ("grounded", "unsupported", "sources"))
+
+
+def _has_results(turn: Sequence[BaseMessage]) -> bool:
+    return any("receipt" not in details_of(result) for result in results_in(turn))
 
 
 def _has_looked_up(messages: Sequence[BaseMessage]) -> bool:
-    found = (details_of(result) for result in results_in(messages) if result.status == "success")
-    return any("saved" not in details and details.get("checked", True) for details in found)
+    return any(map(_is_lookup, messages))
+
+
+def _is_lookup(message: BaseMessage) -> bool:
+    if not isinstance(message, ToolMessage) or message.status != "success":
+        return False
+    details = details_of(message)
+    return "saved" not in details and "receipt" not in details and details.get("checked", True)
 
 
 def _documents(turn: Sequence[BaseMessage]) -> Iterator[str]:

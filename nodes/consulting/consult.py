@@ -17,7 +17,7 @@ from stepwell.model.recovery import Exchange, OutOfTime
 from stepwell.model.request import Objection, Request
 from stepwell.nodes import limits
 from stepwell.nodes.consulting import notices, small_model
-from stepwell.nodes.consulting.checks import check_answer, is_checked
+from stepwell.nodes.consulting.checks import check_answer, is_checked, is_held_to_results
 from stepwell.nodes.consulting.question import intent_of, keywords_of
 from stepwell.nodes.consulting.refusals import Suspects
 from stepwell.nodes.consulting.stopped import keeping_words
@@ -70,7 +70,7 @@ async def consult(
     answer, checks = await asyncio.to_thread(conclude) if is_long else conclude()
     answer += exchange.notice()
     outcome |= {**checks, "stop_reason": stop, "usage": usage}
-    is_grounded = is_checked(messages) and not checks["unsupported"]
+    is_grounded = not checks["unsupported"] and is_held_to_results(answer, messages, kit)
     notes = with_outcome(ReplyNotes(kind="turn_answer", grounded=is_grounded), outcome)
     message = exchange.message(Reply(answer), notes)
     return with_outcome(Update(messages=[message], answer=answer), outcome)

@@ -87,6 +87,9 @@ async def test_an_answers_own_list_of_links_decides_what_its_numbers_mean(model)
         ("高330米。", {2: "B"}, []),
         ("The tower is 350 m.", {2: "B"}, ["350"]),
         ("You are welcome.", {}, []),
+        ("350.", {}, ["350"]),
+        ("Whisk 200 grams of flour with 2 eggs.", {}, []),
+        ("The tower is drawn by `plot -w 80`, at `350`.", {}, ["350"]),
     ],
 )
 async def test_a_follow_up_keeps_its_sources_and_is_checked(model, follow_up, kept, unsupported):
@@ -96,6 +99,13 @@ async def test_a_follow_up_keeps_its_sources_and_is_checked(model, follow_up, ke
     output = await graph.ainvoke(question())
     assert (cited(output), output["unsupported"]) == (kept, unsupported)
     assert bool(output["sources"]) == bool(kept)
+
+
+async def test_chat_on_another_subject_vouches_for_no_later_figure(model):
+    graph = agent()
+    model.script = [call("look", names="a"), "Tall.", "Whisk 200 grams of flour.", "It is 200."]
+    outputs = [await graph.ainvoke(question()) for _ in range(3)]
+    assert [output["unsupported"] for output in outputs] == [[], [], ["200"]]
 
 
 async def test_the_notes_of_other_protocols_fold_what_is_not_cited(model):

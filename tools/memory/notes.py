@@ -31,7 +31,8 @@ class NoteText(Arguments):
 
 
 def make_tools() -> list[Tool]:
-    conduct = Conduct(Impact(Effect.CHANGES, warning=WARNING), takes_references=False, vet=_vet)
+    impact = Impact(Effect.CHANGES, warning=WARNING)
+    conduct = Conduct(impact, takes_references=False, vet=_vet, gives_receipt=True)
     return [
         Tool(
             name=work.__name__,

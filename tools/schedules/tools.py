@@ -45,7 +45,13 @@ def make_tools() -> list[Tool]:
             description="Do a task later, once or repeatedly. It arrives here as a user message.",
             args_schema=NewSchedule,
             coroutine=_schedule,
-            conduct=Conduct(_judge_new, "id", takes_references=False, find_outcome=_find_made),
+            conduct=Conduct(
+                _judge_new,
+                "id",
+                takes_references=False,
+                find_outcome=_find_made,
+                is_independent=True,
+            ),
             can_work=_has_planner,
         ),
         Tool(
@@ -95,8 +101,9 @@ def _judge_new(args: Args) -> Impact:
 
 async def _schedule(task: str, when: str) -> Result:
     async def add(planner: Planner) -> Result:
-        made = await planner.add(task, when, await _timing(planner, when, GRACE_SECONDS))
-        return await _with_warning(planner, {**made})
+        timing = await _timing(planner, when, GRACE_SECONDS)
+        made = await planner.add(task, when, timing)
+        return await _with_warning(planner, {**made, "in_words": timing.words})
 
     return await asyncio.wrap_future(_ask(add))
 
