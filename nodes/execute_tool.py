@@ -57,8 +57,8 @@ async def execute_tool(job: Job, kit: Kit) -> Update:
 async def _run(job: Job, kit: Kit, *, has_ticket: bool) -> object:
     tool = find_tool(job["name"], kit)
     is_approved = job.get("approved", False)
-    scope = CallScope(job.get("question", ""), has_ticket and is_approved, kit.settings.contact)
-    current_call.set(scope)
+    question, used = job.get("question", ""), tuple(job.get("used", ()))
+    current_call.set(CallScope(question, has_ticket and is_approved, kit.settings.contact, used))
     is_judged = not (has_ticket or is_approved)
     effect = (await judge(tool, job["args"])).effect if is_judged else Effect.CHANGES
     if not has_ticket and (effect is not Effect.READS or "ticket" in job):

@@ -73,6 +73,9 @@ def _sent_out(call: Checked, turn: Sequence[BaseMessage]) -> Job:
     job = call.job
     if "refusal" not in job:
         job["question"] = turns.own_words(turns.text_of(turn[0]))[:QUESTION_CHARS]
+        worked = (each.name for each in turns.results_in(turn) if each.status == "success")
+        if used := sorted(set(filter(None, worked))):
+            job["used"] = used
         job["spent"] = turns.seconds_spent(turn)
         if call.impact.effect is not Effect.READS:
             job["approved"] = call.impact.effect is Effect.CHANGES

@@ -6,12 +6,16 @@ import importlib.metadata
 import json
 import random
 import tempfile
+from functools import partial
 from html import escape
 from pathlib import Path
 from pydoc_data.topics import topics
 
 from stepwell.graphs import build_agent
+from stepwell.runs.engine import Engine
+from stepwell.runs.records import RunSpec
 from stepwell.settings import Settings
+from stepwell.state import LOCAL_USER
 from stepwell.tools.web import pages, search
 from stepwell.tools.workspace import files
 from tests.support.loopback import Loopback, Response
@@ -30,8 +34,11 @@ PARAGRAPHS = [
 ]
 
 
-def page(number):
-    """The finding stands at another depth in each, among passages that use the same words."""
+def page(number, is_dense):
+    """The finding stands at another depth in each, among passages that use the same words.
+
+    A dense page has so many of those that they fill whatever room a result has.
+    """
     chance, subject, blocks = random.Random(number), SUBJECTS[number], []
     place, size = number * len(PARAGRAPHS) // len(SUBJECTS), 0
     while size < PAGE_BYTES:
@@ -40,8 +47,9 @@ def page(number):
         is_heading = rest and not rest.strip("=*-")
         blocks.append(f"<h2>{title}</h2>" if is_heading else f"<p>{' '.join(text.split())}</p>")
         size += len(blocks[-1].encode())
-    for other in range(8):
+    for other in range(30 if is_dense else 8):
         decoy = f"Part {other + 1} of the audit says how each {subject} was chosen and timed."
+        decoy += " The slowest come later." if is_dense else ""
         blocks.insert(chance.randrange(len(blocks)), f"<p>{decoy}</p>")
     finding = f"<p>In this audit the slowest {subject} {FINDINGS[number]}.</p>"
     blocks.insert(len(blocks) * (2 * number + 1) // (2 * len(SUBJECTS)), finding)
@@ -49,12 +57,12 @@ def page(number):
     return f"<!doctype html><html>{head}<body><article>{''.join(blocks)}</article></body></html>"
 
 
-def web(request):
+def web(request, is_dense):
     """A search engine that answers as SerpApi does, and the pages that it finds."""
     site = f"http://{request.headers['Host']}"
     if not (query := request.query.get("q")):
         number = int(request.path.split("/")[2])
-        return Response(page(number).encode(), headers={"Content-Type": "text/html"})
+        return Response(page(number, is_dense).encode(), headers={"Content-Type": "text/html"})
     number = next(n for n, subject in enumerate(SUBJECTS) if subject in query)
     snippets = (" ".join(each.split())[:160] for each in PARAGRAPHS[number * 99 :] if each[200:])
     hits = [
@@ -81,7 +89,7 @@ class Researcher:
         self.calls = self.tokens = self.fresh_tokens = self.largest = 0
         self._moves = self._script(site, gives_query)
         next(self._moves)
-        self._last = ""
+        self._last, self._move, self._ending = "", None, None
 
     def __call__(self, request):
         if request.method != "POST":
@@ -93,11 +101,12 @@ class Researcher:
         self._last, self.calls, self.largest = prompt, self.calls + 1, max(self.largest, read)
         self.tokens, self.fresh_tokens = self.tokens + read, self.fresh_tokens + read - cached
         seen = [finding for finding in FINDINGS if finding in prompt]
+        # Stepwell may send a request again with padding, to test the window. That counts too.
+        if tools and body["messages"][-1] != self._ending:
+            self._move, self._ending = self._moves.send((tools, seen)), body["messages"][-1]
         # A request with no tools asks for a summary, and gets one that loses nothing.
-        move = self._moves.send((tools, seen)) if tools else "; ".join(seen)
-        # Away from DeepSeek's own address, a round count makes Stepwell test for a full window.
-        stated = read // 16 * 16 + 7
-        usage = {"prompt_tokens": stated, "completion_tokens": 40, "total_tokens": stated + 40}
+        move = self._move if tools else "; ".join(seen)
+        usage = {"prompt_tokens": read, "completion_tokens": 40, "total_tokens": read + 40}
         usage["prompt_tokens_details"] = {"cached_tokens": cached}
         return {"id": f"r{self.calls}", "choices": [self._choice(move)], "usage": usage}
 
@@ -161,9 +170,21 @@ def peer(kind, settings, *, has_passages):
     return create_agent(model, [*tools, writer])
 
 
-async def run(kind, *, gives_query=True, model="deepseek-flash"):
+async def served(settings):
+    """As from the command line or the console, where memory and schedules add their tools."""
+    async with Engine(settings, {"agent": build_agent(settings=settings)}) as engine:
+        asked = {"messages": [("user", REQUEST)]}
+        spec = RunSpec("agent", asked, context={"user": LOCAL_USER}, if_not_exists="create")
+        started = await engine.runs.create("", "job", spec)
+        return (await engine.runs.join("", "job", started["run_id"])).values
+
+
+async def run(kind, *, gives_query=True, is_dense=False, model="deepseek-flash"):
     """The model's counts, and the report that was written."""
-    with tempfile.TemporaryDirectory() as folder, Loopback(web) as site:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Loopback(partial(web, is_dense=is_dense)) as site,
+    ):
         researcher = Researcher(site.url, gives_query=gives_query)
         with Loopback(researcher) as server:
             settings = Settings(
@@ -173,33 +194,34 @@ async def run(kind, *, gives_query=True, model="deepseek-flash"):
                 serpapi_api_key="none",
                 private_hosts="127.0.0.1",
                 home=Path(folder, "home"),
-                workspace=Path(folder),
+                workspace=Path(folder, "workspace"),
             )
             if kind == "Stepwell":
-                agent = build_agent(settings=settings)
+                output = await served(settings)
             else:
                 agent = peer(kind, settings, has_passages=gives_query)
-            output = await agent.ainvoke({"messages": [("user", REQUEST)]})
-        report = Path(folder, "report.md")
+                output = await agent.ainvoke({"messages": [("user", REQUEST)]})
+        report = Path(folder, "workspace", "report.md")
         kept = output["files"].get("/report.md", "") if kind == "deepagents" else ""
         return researcher, report.read_text() if report.exists() else str(kept)
 
 
 ROWS = [
-    ("Stepwell", True, "`read_page` with `query`"),
-    ("`create_agent`", False, "The whole page"),
-    ("deepagents", False, "The whole page"),
-    ("`create_agent`", True, "Stepwell's `read_page`, with `query`"),
-    ("deepagents", True, "Stepwell's `read_page`, with `query`"),
-    ("Stepwell", False, "`read_page` with no `query`"),
+    ("Stepwell", {}, "`read_page` with `query`"),
+    ("Stepwell", {"is_dense": True}, "The same, on pages with more matches than fit"),
+    ("Stepwell", {"gives_query": False}, "`read_page` with no `query`"),
+    ("`create_agent`", {"gives_query": False}, "The whole page"),
+    ("deepagents", {"gives_query": False}, "The whole page"),
+    ("`create_agent`", {}, "Stepwell's `read_page`, with `query`"),
+    ("deepagents", {}, "Stepwell's `read_page`, with `query`"),
 ]
 
 
 async def main():
     print("| Agent | Reads | Input tokens | Not cached | Largest request | Findings reported |")
     print("|---|---|--:|--:|--:|--:|")
-    for kind, gives_query, reads in ROWS:
-        counts, report = await run(kind, gives_query=gives_query)
+    for kind, options, reads in ROWS:
+        counts, report = await run(kind, **options)
         figures = (f"{n:,}" for n in (counts.tokens, counts.fresh_tokens, counts.largest))
         found = f"{sum(each in report for each in FINDINGS)} of {len(FINDINGS)}"
         print("|", " | ".join([kind, reads, *figures, found]), "|", flush=True)

@@ -110,9 +110,9 @@ async def test_a_small_model_gets_fewer_steps_unless_they_are_set(model, monkeyp
 
 async def test_twelve_searches_and_long_pages_end_in_a_report():
     """On a server that states no window, so the smallest is assumed."""
-    counts, report = await research.run("Stepwell", model="any")
+    counts, report = await research.run("Stepwell", is_dense=True, model="any")
     assert [finding for finding in research.FINDINGS if finding not in report] == []
-    assert counts.tokens < 250_000
+    assert counts.tokens < 225_000
     assert counts.fresh_tokens == counts.largest
 
 

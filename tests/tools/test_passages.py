@@ -153,3 +153,21 @@ async def test_no_part_of_a_pages_main_text_is_taken_for_clutter(part):
     with Loopback(lambda _: html(page.encode())) as site:
         content = (await reader().ainvoke({"url": site.url}))["content"]
     assert "Ten a day" in content and "Home" not in content
+
+
+async def test_a_turns_first_page_gets_more_room_than_its_further_ones(model, site, monkeypatch):
+    reads = (
+        call("read_page", url=site.url, query=words) for words in ("weather", "rained", "天气")
+    )
+    model.script = [*reads, "Done."]
+    monkeypatch.setenv("STEPWELL_PRIVATE_HOSTS", "127.0.0.1")
+    output = await build_agent().ainvoke(question(f"Read {site.url}"))
+    first, *further = (len(m.content.encode()) for m in output["messages"] if m.type == "tool")
+    assert first > 2_400 and all(1_000 < size < 2_400 for size in further)
+
+
+def test_words_in_one_sentence_outrank_the_same_words_apart():
+    apart = "The ferry left. Its cost rose. The annual fair was held. Nobody came to it at all."
+    text = "\n".join([apart] * 60)
+    text += "\nThe annual cost of the ferry was 7 euros, as its owners said in the spring.\n" + text
+    assert "7 euros" in passages_on(text, "ferry annual cost", 700)

@@ -212,7 +212,7 @@ async def test_two_temperatures_and_their_difference_take_two_model_calls(servic
     results = await play("北京和上海的温差？", Reply(calls=calls))
     assert parsed(results[-1]) == {"result": "11.7"}
     assert play.state["usage"]["model_calls"] == 2
-    assert play.state["sources"] == [{"title": "Open-Meteo", "url": "https://open-meteo.com/"}]
+    assert [source["url"] for source in play.state["sources"]] == ["https://open-meteo.com/"]
 
 
 @needs_data

@@ -61,7 +61,8 @@ def with_pages(result: Result, pages: Iterable[Mapping[str, object]], chars: int
         url = re.sub("^/", "https://www.google.com/", link.partition("#:~:")[0])
         texts = {name: shorten(_text(page.get(name)), 240) for name in ("title", "date", "snippet")}
         entry = {"url": url} | {name: text for name, text in texts.items() if text}
-        if size_of(list((kept | {url: entry}).values())) > SNIPPETS_CHARS:
+        whole = list((kept | {url: entry}).values())
+        if size_of(whole) > SNIPPETS_CHARS or (kept and _bytes(whole) > chars * 3 // 4):
             entry = kept.get(url) or {name: entry[name] for name in entry if name != "snippet"}
         trial = kept | {url: entry}
         if kept and size_of(list(trial.values())) > PAGES_CHARS:

@@ -34,6 +34,7 @@ PLAIN_TEXT = re.compile(r"text/|application/(.+\+)?(json|xml)")
 PASSAGES_CHARS = 2_900
 PREVIEW_CHARS = 2_500
 OPENING_CHARS = 1_200
+FURTHER_PAGE_BYTES = 2_100
 
 _READ_ON = "Only passages. Give an offset and no query to read from there."
 _NO_MATCH = "No passage has the query's words, so this is the start. Use the page's own language."
@@ -82,7 +83,7 @@ def make_tool(settings: Settings) -> Tool:
 
 def _part_of(document: Document, offset: int, query: str, facts: Result, chars: int) -> Result:
     """A result is paid for again in each later round, so a long page comes in brief at first."""
-    text, brief = document.text, min(PASSAGES_CHARS, chars)
+    text, brief = document.text, min(_room_for(document.text), chars)
     # A file is more often read through than a web page is.
     longest = max(chars, PASSAGES_CHARS) * (1 if document.kind == "html" else 2)
     if not query and (offset or weight_of(text) <= longest):
@@ -90,7 +91,7 @@ def _part_of(document: Document, offset: int, query: str, facts: Result, chars: 
     if query and weight_of(text[offset:]) + size_of(facts) <= brief:
         return page_of_document(document, offset, facts, chars)
     if not query:
-        return _preview(_noted(document, _LONG), facts, min(PREVIEW_CHARS, chars))
+        return _preview(_noted(document, _LONG), facts, min(PREVIEW_CHARS, brief))
     result = page_of_document(_noted(document, _READ_ON), 0, facts, 0)
     result.pop("next_offset", None)
     if found := passages_on(text, query, brief - size_of(result | {"content": ""}), offset):
@@ -98,14 +99,28 @@ def _part_of(document: Document, offset: int, query: str, facts: Result, chars: 
     return page_of_document(_noted(document, _NO_MATCH), offset, facts, min(OPENING_CHARS, chars))
 
 
+def _room_for(text: str) -> int:
+    """A turn's further pages get less: it may go on to read many."""
+    if "read_page" not in current_call.get().used:
+        return PASSAGES_CHARS
+    size = size_of(text) - len(text) + len(text.encode(errors="replace"))
+    return FURTHER_PAGE_BYTES * weight_of(text) // size
+
+
 def _preview(document: Document, facts: Result, chars: int) -> Result:
     """The start, and the later passages that bear on the user's question."""
-    result = page_of_document(document, 0, facts, min(OPENING_CHARS, chars))
+    result = page_of_document(document, 0, facts, _opening(document.text, chars))
     room = chars - weight_of(str(result)) - 20
     question, offset = current_call.get().question, result["next_offset"]
     if room > 400 and (found := passages_on(document.text, question, room, offset)):
         return result | {"passages": found}
     return page_of_document(document, 0, facts, chars * chars // weight_of(document.text[:chars]))
+
+
+def _opening(text: str, chars: int) -> int:
+    """It leaves half of the room to the passages, in any script."""
+    start = text[:OPENING_CHARS]
+    return min(OPENING_CHARS, chars // 2) * size_of(start) // weight_of(start)
 
 
 def _noted(document: Document, note: str) -> Document:

@@ -17,6 +17,8 @@ WEAKEST_SHARE = 0.22
 """A passage that adds less than this share of the best is left out, though there is room."""
 REPEAT_SHARE = 0.8
 """What a word is still worth once a chosen passage has it, so that each word gets its turn."""
+APART_SHARE = 0.7
+"""What a word is worth outside the sentence that has the most of the query's words."""
 
 Span = tuple[int, int]
 
@@ -52,7 +54,7 @@ def weight_of(text: str) -> int:
 
 def passages_on(text: str, query: str, room: int, offset: int = 0) -> str:
     """The best that fit, in the text's order, each after its offset. Empty if none matches."""
-    passages = [each for each in _split(text, min(PASSAGE_SIZE, room // 4)) if each.end > offset]
+    passages = [each for each in _split(text, min(PASSAGE_SIZE, room // 6)) if each.end > offset]
     chosen: list[Excerpt] = []
     for at in _best_first(_scores(text, passages, query)):
         # The answer often follows the passage that has the question's words.
@@ -83,20 +85,24 @@ def _scores(text: str, passages: Sequence[Excerpt], query: str) -> list[dict[str
     wanted = set(terms(query))
     labels = {span for passage in passages for span in passage.labels}
     in_label = {span: wanted.intersection(_terms_at(text, *span)) for span in labels}
-    counts: list[tuple[Counter[str], set[str], int]] = []
+    counts: list[tuple[Counter[str], set[str], int, set[str]]] = []
     for passage in passages:
-        own = _terms_at(text, passage.start, passage.end)
+        lines = _TARGET.sub(" ", text[passage.start : passage.end]).split("\n")
+        sentences = [terms(each) for line in lines for each in _SENTENCE_END.split(line)]
+        own = [term for sentence in sentences for term in sentence]
+        together = max(map(wanted.intersection, sentences), key=len)
         above = set[str]().union(*(in_label[span] for span in passage.labels))
-        counts.append((Counter(filter(wanted.__contains__, own)), above, len(own)))
-    spread = Counter(term for own, above, _ in counts for term in {*own, *above})
+        counts.append((Counter(filter(wanted.__contains__, own)), above, len(own), together))
+    spread = Counter(term for own, above, *_ in counts for term in {*own, *above})
     rarity = {t: math.log(1 + (len(counts) - n + 0.5) / (n + 0.5)) for t, n in spread.items()}
-    usual = max(sum(length for _, _, length in counts) / max(len(counts), 1), 1)
+    usual = max(sum(length for _, _, length, _ in counts) / max(len(counts), 1), 1)
 
-    def score(own: Counter[str], above: set[str], length: int) -> dict[str, float]:
+    def score(own: Counter[str], above: set[str], length: int, near: set[str]) -> dict[str, float]:
         found = {term: own[term] + 0.7 * (term in above) for term in sorted({*own, *above})}
         # Low, as one more of the query's words says more than the same word again.
         damping = 0.5 * (0.7 + 0.3 * length / usual)
-        return {term: rarity[term] * n / (n + damping) for term, n in found.items()}
+        shares = dict.fromkeys(own.keys() - near - above, APART_SHARE)
+        return {t: shares.get(t, 1) * rarity[t] * n / (n + damping) for t, n in found.items()}
 
     return [score(*each) for each in counts]
 

@@ -8,6 +8,7 @@ from urllib.parse import quote
 from pydantic import Field
 
 from stepwell.errors import ToolError
+from stepwell.scope import current_call
 from stepwell.settings import DEEPSEEK_URL, Settings
 from stepwell.tools.contract import Conduct, Hints, Nudge, Result, Tool
 from stepwell.tools.language import language_of
@@ -18,6 +19,8 @@ from stepwell.tools.web.serpapi import ask_serpapi
 
 DEEPSEEK_QUERY_CHARS = 128
 WIKIPEDIA_QUERY_CHARS = 300
+SIGNPOST_BYTES = 900
+"""A turn that reads pages searches in order to find more, and needs fewer snippets."""
 WIKIPEDIA_LIMIT = "Wikipedia allows 10 requests a minute, or 200 once STEPWELL_CONTACT is set."
 
 _OPEN_IT = Nudge("read_page", "Open that address with read_page.", "请用 read_page 打开这个网址。")
@@ -43,6 +46,8 @@ def make_tool(settings: Settings, *, deepseek_url: str = DEEPSEEK_URL) -> Tool:
 
     async def web_search(query: str) -> Result:
         chars = settings.tool_result_chars
+        if "read_page" in current_call.get().used:
+            chars = min(chars, SIGNPOST_BYTES)
         if settings.serpapi_api_key:
             return digest_google(await ask_serpapi(settings, engine="google", q=query), chars)
         result = {"engine": "Wikipedia", "note": "It has no news or live prices."}
