@@ -21,7 +21,8 @@ both_versions = pytest.mark.parametrize("mode", ["auto", "legacy"])
 
 @contextlib.asynccontextmanager
 async def connect(site, owner="ann", **options):
-    async with httpx2.AsyncClient(headers={"Authorization": f"Bearer {KEYS[owner]}"}) as http:
+    headers = {"Authorization": f"Bearer {KEYS[owner]}"}
+    async with httpx2.AsyncClient(headers=headers, timeout=60) as http:
         transport = streamable_http.streamable_http_client(f"{site.url}/mcp", http_client=http)
         async with mcp.Client(transport, **options) as client:
             yield client

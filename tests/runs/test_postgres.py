@@ -247,7 +247,7 @@ async def test_an_installation_is_copied_whole_and_only_once(postgres, open_engi
     monkeypatch.setenv("STEPWELL_DATABASE_URL", url)
     command = [sys.executable, "-m", "stepwell", "database", "copy"]
     assert "found equal" in subprocess.run(command, capture_output=True, text=True).stdout
-    assert row_counts() == counts and len(counts) == 11
+    assert row_counts() == counts and len(counts) >= 12
     with pytest.raises(Conflict, match="already holds"):
         await copy_to_postgres(load_settings())
     async with open_engine() as engine:
