@@ -19,9 +19,7 @@ PEERS = {
 """The package that gives each peer its version, and what is installed. Aegra omits an extra."""
 SHARED = ("langgraph", "langchain", "langchain-core", "langchain-openai", "openai")
 
-_NOT_SOURCE = shutil.ignore_patterns(
-    ".*", "__pycache__", "*.egg-info", "build", "dist", "node_modules", "workspace"
-)
+_LEFT_OVER = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "node_modules")
 _VERSIONS = """
 import importlib.metadata as m, json, platform, sys
 print(json.dumps({"Python": platform.python_version()} | {n: m.version(n) for n in sys.argv[1:]}))
@@ -55,7 +53,7 @@ class Environments:
             python = await self._create("stepwell")
             # From a copy, because setuptools leaves files in the tree and later reuses stale ones.
             with tempfile.TemporaryDirectory() as scratch:
-                source = shutil.copytree(ROOT, Path(scratch, "source"), ignore=_NOT_SOURCE)
+                source = shutil.copytree(ROOT, Path(scratch, "source"), ignore=_not_source)
                 wanted = (f"stepwell[postgres,mcp] @ {source.as_uri()}", "langchain", "psutil")
                 await _install(python, "--reinstall-package", "stepwell", *wanted)
         await self._note_versions(python, "stepwell", *SHARED)
@@ -80,6 +78,11 @@ class Environments:
 
     async def _note_versions(self, python, *packages):
         self.versions |= json.loads(await output_of(python, "-c", _VERSIONS, *packages))
+
+
+def _not_source(folder, names):
+    made_here = {"build", "dist", "workspace"} if Path(folder) == ROOT else set()
+    return _LEFT_OVER(folder, names) | made_here
 
 
 async def _install(python, *arguments):
