@@ -86,9 +86,10 @@ def test_a_supervisor_that_ends_at_once_leaves_nothing_and_its_runs_resume(tmp_p
         server.process.wait(10)
         wait_for(lambda: not any(map(is_alive, children)))
         socket.create_server(("127.0.0.1", server.port)).close()
-        assert not list(scratch.iterdir())
         with one_at_each(server.start()) as (visitor, _):
             visitor.runs.cancel(thread, run_id, wait=True)
+        assert server.stop() == 0
+        assert not list(scratch.iterdir())
 
 
 def test_a_frozen_worker_holds_up_no_connection_and_is_replaced(tmp_path):

@@ -39,6 +39,7 @@ SHRINK_PAGES = 64
 QUICK_COMMIT_SECONDS = 0.001
 # Where there is no bell, as on Windows, each process looks for the others' commits this often.
 LOOK_SECONDS = 0.05
+CHECK_SECONDS = 0.25
 _NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE)
 
 
@@ -138,7 +139,7 @@ class Sqlite(Database):
         super().__init__(role, project)
         self._path = path
         self._locks = path.with_name(f"{path.name}-workers")
-        self._bell = Bell(path.with_name(f"{path.name}-bells"), self.worker, self.signals)
+        self._bell = Bell(self._locks, self.worker, self.signals)
         self._jobs: list[_Job] = []
         self._writing: asyncio.Task[None] | None = None
         self._slow_commits = 0
@@ -167,8 +168,8 @@ class Sqlite(Database):
         await self._prepare()
         self._disk.take_reserve(self._pages("page_count"))
         self._stack.callback(self._bell.close)
-        hearing = self._bell.keep_checking() if self._bell.open() else self._look_for_others()
-        self._stack.push_async_callback(stop, spawn(hearing))
+        self._bell.open()
+        self._stack.push_async_callback(stop, spawn(self._look_for_others()))
 
     def _connect(self, *, busy_seconds: float, threaded: bool = False) -> _Connection:
         connection = _Connection(self._path, busy_seconds=busy_seconds, threaded=threaded)
@@ -323,15 +324,21 @@ class Sqlite(Database):
         self._version = self._writer.raw.execute("PRAGMA data_version").fetchone()[0]
 
     async def _look_for_others(self) -> None:
-        seen = None
+        """Look for commits for as long as there is a process that cannot ring this one."""
+        seen, members_at, hears_all = None, None, False
         while True:
-            if not self._writing:
-                with suppress(sqlite3.OperationalError):
-                    self._read_data_version()
-            if self._version != seen:
-                seen = self._version
-                self.signals.wake_all()
-            await asyncio.sleep(LOOK_SECONDS)
+            self._bell.check()
+            with suppress(OSError, sqlite3.OperationalError):
+                # The time also tells of a process that has come and gone since the last look.
+                changed_at = self._locks.stat().st_mtime_ns
+                if changed_at != members_at or not hears_all:
+                    members_at, hears_all = changed_at, await self.living() <= self._bell.heard
+                    if not self._writing:
+                        self._read_data_version()
+                    if self._version != seen or hears_all:
+                        seen = self._version
+                        self.signals.wake_all()
+            await asyncio.sleep(CHECK_SECONDS if hears_all else LOOK_SECONDS)
 
     async def living(self) -> set[str]:
         others = (path for path in self._locks.iterdir() if path.name != self.worker)
