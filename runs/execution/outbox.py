@@ -45,6 +45,8 @@ async def record_delivery(
     if isinstance(values, dict) and "__interrupt__" in values:
         values = values.copy()
         ending["interrupts"] = values.pop("__interrupt__")
+    record = as_text({**run_record(await with_whole_spec(sql, run)), **ending})
+    output = dumps(values)
     await sql.add(
         "deliveries",
         run_id=run["run_id"],
@@ -53,8 +55,9 @@ async def record_delivery(
         host=urlsplit(run["webhook"]).netloc.lower(),
         tries=0,
         due_at=now,
-        record=as_text({**run_record(await with_whole_spec(sql, run)), **ending}),
-        output=dumps(values),
+        size=len(record) + len(output),
+        record=record,
+        output=output,
     )
     sql.signal(WEBHOOKS)
 
@@ -71,8 +74,10 @@ async def record_ending(sql: Transaction, key: int, outcome: Outcome | None) -> 
 
 async def record_notice(sql: Transaction, name: str, record: Json, values: object = None) -> None:
     """The addresses are secrets, so only the process that sends it knows them."""
-    row = (name, sql.project.key, NOTICES, 0, timestamp(), "", as_text(record), dumps(values))
-    into = "deliveries (run_id, project, host, tries, due_at, url, record, output)"
+    text, output = as_text(record), dumps(values)
+    size = len(text) + len(output)
+    row = (name, sql.project.key, NOTICES, 0, timestamp(), size, "", text, output)
+    into = "deliveries (run_id, project, host, tries, due_at, size, url, record, output)"
     await sql.insert(into, [row], "DO NOTHING")
     sql.signal(WEBHOOKS)
 

@@ -186,7 +186,7 @@ _WEBHOOKS = """
 ALTER TABLE runs ADD COLUMN webhook TEXT;
 CREATE TABLE deliveries (
     run_id {name} PRIMARY KEY, project BIGINT NOT NULL, host {name} NOT NULL,
-    tries INTEGER NOT NULL, due_at {name} NOT NULL, worker TEXT,
+    tries INTEGER NOT NULL, due_at {name} NOT NULL, worker TEXT, size BIGINT NOT NULL,
     url TEXT NOT NULL, record TEXT NOT NULL, output {bytes} NOT NULL
 );
 CREATE INDEX deliveries_by_time ON deliveries (due_at) WHERE worker IS NULL;

@@ -26,9 +26,11 @@ logger = logging.getLogger("stepwell.runs")
 # Waits that double from a second up to an hour make these tries last about a day.
 MOST_TRIES = 36
 LONGEST_WAIT_SECONDS = 3600
-# Each send holds a socket and its body. One host cannot take all the places.
-MOST_SENDS = 400
-MOST_SENDS_PER_HOST = 100
+# Each send holds a socket and its body, so a large one takes several places. One host cannot take
+# all the places.
+PLACES = 400
+PLACES_PER_HOST = 100
+PLACE_BYTES = 80_000
 GRACE_SECONDS = 2
 
 
@@ -39,8 +41,8 @@ class Webhooks:
         self._services = services
         self._database = services.database
         self._private_hosts = services.settings.private_hosts
-        self._sending: dict[str, tuple[str, asyncio.Task[None]]] = {}
-        """The host and the task of each send under way, by its run's id."""
+        self._sending: dict[str, tuple[Row, asyncio.Task[None]]] = {}
+        """The row and the task of each send under way, by its run's id."""
 
         sections = services.config.sections if services.config else {}
         http = sections.get("http")
@@ -69,7 +71,7 @@ class Webhooks:
         await self._free_abandoned()
         while keys := await self._choose():
             for row in await self._database.write(partial(self._claim, keys)):
-                self._sending[row["run_id"]] = row["host"], spawn(self._send(row))
+                self._sending[row["run_id"]] = row, spawn(self._send(row))
 
     async def _free_abandoned(self) -> None:
         """Offer again what a dead process was sending, and what this one has lost track of."""
@@ -89,20 +91,22 @@ class Webhooks:
             await database.write(work)
 
     async def _choose(self) -> list[str]:
-        load = Counter(host for host, _ in self._sending.values())
-        full = [host for host, count in load.items() if count >= MOST_SENDS_PER_HOST]
+        load: Counter[str] = Counter()
+        for row, _ in self._sending.values():
+            _take_places(load, row)
+        full = [host for host, count in load.items() if count >= PLACES_PER_HOST]
         if self._services.role == "gateway" and not self._services.settings.notify:
             full.append(NOTICES)  # The workers may have the addresses.
         rows = await self._database.reader.all(
-            "SELECT run_id, host FROM deliveries WHERE worker IS NULL AND due_at <= ?"
+            "SELECT run_id, host, size FROM deliveries WHERE worker IS NULL AND due_at <= ?"
             f" AND {self._database.project.owns} AND NOT (host IN ?) AND NOT (run_id IN ?)"
             " ORDER BY due_at LIMIT ?",
-            *(timestamp(), ["", *full], ["", *self._sending], MOST_SENDS - len(self._sending)),
+            *(timestamp(), ["", *full], ["", *self._sending], max(0, PLACES - load.total())),
         )
         chosen = []
         for row in rows:
-            load[row["host"]] += 1
-            if load[row["host"]] <= MOST_SENDS_PER_HOST:
+            if load[row["host"]] < PLACES_PER_HOST and load.total() < PLACES:
+                _take_places(load, row)
                 chosen.append(row["run_id"])
         return chosen
 
@@ -167,3 +171,8 @@ class Webhooks:
         if tasks := [task for _, task in self._sending.values()]:
             await asyncio.wait(tasks, timeout=GRACE_SECONDS)
             await stop(*tasks)
+
+
+def _take_places(load: Counter[str], row: Row) -> None:
+    places = 1 + row["size"] // PLACE_BYTES
+    load[row["host"]] = min(load[row["host"]] + places, PLACES_PER_HOST)
