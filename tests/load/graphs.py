@@ -2,6 +2,7 @@
 
 import asyncio
 import operator
+import os
 import random
 import time
 from pathlib import Path
@@ -76,3 +77,26 @@ async def without_pause(state):
 
 flood = StateGraph(Flood).add_node(from_thread).add_node(from_task).add_node(without_pause)
 flood.add_conditional_edges(START, lambda state: state["how"])
+
+
+class Wait(TypedDict):
+    gate: str
+    seconds: float
+    pid: int
+
+
+def in_thread(state):
+    """Holds its thread until the file `gate` is there."""
+    while not Path(state["gate"]).exists():
+        time.sleep(0.02)
+    return {"pid": os.getpid()}
+
+
+async def in_task(state):
+    while not Path(state["gate"]).exists():
+        await asyncio.sleep(state.get("seconds", 0.05))
+    return {"pid": os.getpid()}
+
+
+sleep = StateGraph(Wait).add_node(in_thread).add_edge(START, "in_thread")
+wait = StateGraph(Wait).add_node(in_task).add_edge(START, "in_task")

@@ -109,14 +109,18 @@ class Client(httpx.Client):
     def _file(self):
         return contextlib.closing(sqlite3.connect(self.server.folder / "home/stepwell.db"))
 
+    def select(self, statement):
+        if url := self.server.env.get("STEPWELL_DATABASE_URL"):
+            return query(url, statement)
+        with self._file() as file:
+            return file.execute(statement).fetchall()
+
     def stored_bytes(self):
         """The size of the database's files. SQLite's log counts once it is in the file."""
-        if url := self.server.env.get("STEPWELL_DATABASE_URL"):
-            sizes = " + ".join(f"pg_total_relation_size('{table}')" for table in TABLES)
-            return query(url, f"SELECT {sizes}")[0][0]
-        with self._file() as file:
-            query_size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
-            return file.execute(query_size).fetchone()[0]
+        size = "page_count * page_size FROM pragma_page_count, pragma_page_size"
+        if "STEPWELL_DATABASE_URL" in self.server.env:
+            size = " + ".join(f"pg_total_relation_size('{table}')" for table in TABLES)
+        return self.select(f"SELECT {size}")[0][0]
 
 
 @contextlib.contextmanager
