@@ -49,7 +49,7 @@ async def test_a_schedule_asks_first_and_fires_once_after_downtime(database, pho
         assert await command.schedules.search("") == []
         made = json.loads((await chat.approve())["answer"])
         assert made["next_at"].endswith("T08:00:00+14:00")
-        assert "No server is up" in made["tell_the_user"]
+        assert "No server is up" in made["warning"]
         await make_due(command, seconds_ago=5 * 86_400)
         await Chat(command, "other").say("Hello")
         assert await chat.scheduled_runs() == []
@@ -70,7 +70,7 @@ async def test_a_schedule_asks_first_and_fires_once_after_downtime(database, pho
 async def test_a_one_off_waits_for_an_approval_and_outlives_the_talk(database, phone, old_file):
     async with serve() as engine:
         chat = Chat(engine)
-        assert "tell_the_user" not in await chat.schedule("Stretch", "in 20 minutes")
+        assert "warning" not in await chat.schedule("Stretch", "in 20 minutes")
         for strategy in ("reject", "interrupt", "rollback"):
             assert (await chat.say("Hi", multitask_strategy=strategy))["answer"] == "Done: Hi"
         await engine.runs.cancel_many("", status="all")

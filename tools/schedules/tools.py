@@ -118,7 +118,7 @@ def _find_made(args: Args) -> Result | None:
 
 async def _with_warning(planner: Planner, result: Result) -> Result:
     result.pop("thread_id", None)
-    return result if await planner.is_served() else {"tell_the_user": NO_SERVER} | result
+    return result if await planner.is_served() else {"warning": NO_SERVER} | result
 
 
 def _named(args: Args) -> Schedule | None:
