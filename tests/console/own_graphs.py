@@ -1,5 +1,6 @@
 """Graphs as developers write them: most have no messages, and none needs a model."""
 
+import asyncio
 import operator
 import threading
 import time
@@ -9,6 +10,9 @@ from datetime import date
 from enum import Enum
 from typing import Annotated, Literal
 
+from langchain_core.language_models import GenericFakeChatModel
+from langchain_core.messages import AIMessageChunk
+from langchain_core.outputs import ChatGenerationChunk
 from langgraph.func import entrypoint
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.runtime import Runtime
@@ -137,6 +141,21 @@ def echo(state):
     return {"messages": [{"role": "assistant", "content": content}]}
 
 
+class Stalling(GenericFakeChatModel):
+    """Never finishes."""
+
+    async def _astream(self, *args, **options):
+        yield ChatGenerationChunk(message=AIMessageChunk("Once upon"))
+        await asyncio.Event().wait()
+
+
+async def tell(state):
+    if len(state["messages"]) == 1:
+        await Stalling(messages=iter([])).ainvoke(state["messages"])
+    heard = ", ".join(f"{message.type} {message.content}" for message in state["messages"])
+    return {"messages": [("ai", heard)]}
+
+
 class Letter(MessagesState):
     subject: str
 
@@ -201,6 +220,7 @@ def all_graphs():
         .compile(),
         "questions": questions(),
         "plain": line(Plain, ("echo", echo)),
+        "teller": line(MessagesState, ("tell", tell)),
         "letters": letters(),
         "counter": counter(),
         "drawing": line(Drawing, ("move", lambda s: {"point": {"x": s["point"]["x"] + 1}})),

@@ -129,6 +129,30 @@ def test_plain_dicts_make_a_chat_and_other_input_goes_with_a_question(page):
     output_has(page, "user said bye, warmly")
 
 
+def test_the_page_promises_nothing_of_another_graph_even_if_it_is_named_agent(page):
+    choose(page, "agent")
+    expect(page.locator(".welcome > :not(h3)")).to_have_text(
+        ["Your messages go to the graph “agent”."]
+    )
+
+
+def test_stopped_words_that_a_graph_did_not_store_outlast_a_reload_and_reach_it(page):
+    choose(page, "teller")
+    ask(page, "A story")
+    expect(page.locator(".prose")).to_have_text("Once upon")
+    press(page, "Stop")
+    expect(page.locator(".stopped-mark")).to_be_visible()
+    page.reload()
+    expect(page.locator(".stopped-mark")).to_be_visible()
+    ask(page, "Shorter")
+    answers = ["Once upon", "human A story, ai Once upon, human Shorter"]
+    expect(page.locator(".prose")).to_have_text(answers)
+    press(page.locator(".turn").nth(1), "Ask again")
+    expect(page.locator(".versions")).to_have_text("2 / 2")
+    expect(page.locator(".prose")).to_have_text(answers)
+    expect(page.locator(".stopped-mark")).to_have_count(1)
+
+
 def test_several_interrupts_take_text_or_json(page):
     replies = ["false", "0", "null", '"false"', f'{{"n": {BIG}}}', "not now", "12"]
     choose(page, "questions")

@@ -70,6 +70,7 @@ export const STRINGS = {
     "You see each step and each tool call. Anything that overwrites a file or runs a command asks first.",
     "每个步骤、每次工具调用都看得见。覆盖文件或运行命令之前，会先征得你的同意。",
   ],
+  ownGraph: ["Your messages go to the graph “{name}”.", "你的消息会发给流程图“{name}”。"],
   model: ["Model: {name}", "模型：{name}"],
   "try.weather": [
     "How much warmer is Shanghai than Beijing right now?",

@@ -48,7 +48,8 @@ function impact({ description, wording, repeats }) {
 }
 
 function diffLine(line) {
-  return html("span", { class: { "-": "gone", "+": "added" }[line[0]] }, exact(line), "\n");
+  const kind = { "-": "gone", "+": "added", "@": "place" }[line[0]];
+  return html("span", { class: kind }, exact(line));
 }
 
 function editForm(args, memo, decide, back) {

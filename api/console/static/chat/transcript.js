@@ -31,10 +31,10 @@ export function drawTranscript(session) {
 }
 
 function chatItems({ conversation, model }) {
-  const { isBusy, isLoaded, graphId, mirror } = conversation;
+  const { isBusy, isLoaded, mirror } = conversation;
   const turns = turnsOf(conversation.messages);
   const isBlank = isLoaded && !isBusy && !turns.length && !mirror.state.checkpoint_id;
-  if (isBlank) return [welcomeItem(model, graphId, (question) => suggest(conversation, question))];
+  if (isBlank) return [welcomeItem(model, conversation, (words) => suggest(conversation, words))];
   return turns.map((turn) => turnItem(conversation, turn, turn === turns.at(-1)));
 }
 

@@ -9,9 +9,22 @@ const WAYS = {
   server: "STEPWELL_MODEL_URL=http://localhost:11434/v1\nSTEPWELL_MODEL=qwen3",
 };
 
-export function welcomeItem(model, graphId, suggest) {
-  const build = () => (model?.ready === false ? setUp(model) : greeting(model, graphId, suggest));
-  return { key: "welcome", shows: [model, graphId], build };
+// What each graph that Stepwell's own builders make has in its output, whatever its name.
+const OUTCOME = ["stop_reason", "unsupported"];
+
+/** Another graph has a model and tools of its own, of which the page can promise nothing. */
+export function welcomeItem(model, { graphId, inputs }, suggest) {
+  const isOurs = OUTCOME.every((key) => inputs?.forms.outputKeys?.includes(key));
+  const build = () => {
+    if (!isOurs) return invitation(inputs && graphId);
+    return model?.ready === false ? setUp(model) : greeting(model, graphId, suggest);
+  };
+  return { key: "welcome", shows: [model, graphId, Boolean(inputs), isOurs], build };
+}
+
+function invitation(graphId) {
+  const hint = graphId && html("p", {}, say("ownGraph", { name: graphId }));
+  return html("section", { class: "welcome" }, html("h3", {}, say("greeting")), hint);
 }
 
 function greeting(model, graphId, suggest) {

@@ -6,6 +6,8 @@ import { formsOf } from "./shapes.js";
 import { Sheet } from "./sheet.js";
 import { BadValue } from "./typed.js";
 
+const ROLES = { human: "user", ai: "assistant" };
+
 export class Inputs {
   #kept;
 
@@ -26,7 +28,7 @@ export class Inputs {
   /** The input for a run that is started with chat messages. */
   around({ messages, ...carried }) {
     const plain = ({ type, ...rest }) =>
-      type === "human" ? { role: "user", ...rest } : { type, ...rest };
+      ROLES[type] ? { role: ROLES[type], ...rest } : { type, ...rest };
     const sent = this.forms.takesMessages ? messages : messages.map(plain);
     return { ...carried, ...readObject(this.others, "otherInput"), messages: sent };
   }

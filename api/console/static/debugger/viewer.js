@@ -145,7 +145,8 @@ function part(title, content) {
 
 function headingOf({ trail, step }) {
   const inside = trail.slice(1).map(({ name }) => `${exact(name)} › `);
-  const time = new Date(step.time).toLocaleString(document.documentElement.lang, { hour12: false });
+  const form = { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" };
+  const time = new Date(step.time).toLocaleString(document.documentElement.lang, form);
   return [
     html("h3", {}, inside, titleOf(step)),
     html("p", { class: "cause" }, causeOf(step), " · ", time),

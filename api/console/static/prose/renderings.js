@@ -5,7 +5,7 @@ import { request } from "../server.js";
 const BATCH = { characters: 12_000, answers: 30 };
 const MAX_CHARACTERS = 100_000;
 const KEPT = 500;
-const MILLISECONDS = { rest: 200, late: 700, retry: 3_000 };
+const MILLISECONDS = { rest: 200, late: 700, retry: 1_000 };
 
 const known = new Map();
 const waiting = new Set();

@@ -69,7 +69,8 @@ function pagerItem(conversation) {
 
 function row(step, isOnBranch, conversation) {
   const { id, time, next, tasks } = step;
-  const clock = new Date(time).toLocaleTimeString(document.documentElement.lang, { hour12: false });
+  const form = { hourCycle: "h23" };
+  const clock = new Date(time).toLocaleTimeString(document.documentElement.lang, form);
   const rerun = () => {
     closeDrawers();
     conversation.rerun(id);

@@ -70,9 +70,7 @@ export class Conversation {
   get messages() {
     const { run, state, unstored } = this.mirror;
     const stored = messagesIn(run?.values ?? state.values);
-    const fresh = run
-      ? [...run.fresh.values()]
-      : [...innerReplies(state), ...unstored.map(asStopped)];
+    const fresh = run ? [...run.fresh.values()] : [...innerReplies(state), ...unstored];
     // A run that goes on writes the stopped reply afresh.
     while (run && fresh[0]?.type !== "human" && isStopped(stored.at(-1))) stored.pop();
     const all = [...stored, ...fresh];
@@ -113,9 +111,11 @@ export class Conversation {
   async ask() {
     if (this.isBusy || !this.draft.isReady) return;
     const question = this.draft.send();
+    // The question may be about the words that the person stopped, so the graph must get those.
+    const messages = [...(this.failure ? [] : this.mirror.unstored), question];
     const prepare = (run) => {
-      run.fresh.set(question.id, question);
-      return { input: { messages: [question] } };
+      for (const message of messages) run.fresh.set(message.id, message);
+      return { input: { messages } };
     };
     if (await this.start(prepare, titleOf(question))) this.draft.markTaken();
     else this.draft.takeBack();
@@ -277,5 +277,3 @@ export class Conversation {
     this.onChange();
   }
 }
-
-const asStopped = (message) => ({ ...message, response_metadata: { stopped: true } });

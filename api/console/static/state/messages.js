@@ -48,6 +48,10 @@ function asCall(call) {
 export const isQuestion = (message) => message.type === "human";
 export const isStopped = (message) => Boolean(message?.response_metadata?.stopped);
 
+export function asStopped({ id, type, content }) {
+  return { id, type, content, response_metadata: { stopped: true } };
+}
+
 /** Splits before each question. Whatever precedes the first is a turn without one, number -1. */
 export function turnsOf(messages) {
   const turns = [{ number: -1, question: null, replies: [] }];

@@ -3,7 +3,7 @@
 import { Steps } from "../debugger/steps.js";
 import { request, threadPath } from "../server.js";
 import { Branches } from "./branches.js";
-import { messagesIn } from "./messages.js";
+import { asStopped, messagesIn } from "./messages.js";
 import { Run } from "./run.js";
 import { withSubgraphs } from "./subgraphs.js";
 
@@ -15,8 +15,6 @@ export class Mirror {
   state = {};
   run = null;
   forks = [];
-  /** Words of the last run that its graph did not store. */
-  unstored = [];
   /** Why the last reading failed. */
   fault = null;
   #kept;
@@ -35,6 +33,11 @@ export class Mirror {
   /** The end of the branch that was chosen, unless that is the latest. */
   get chosenEnd() {
     return this.#kept.get("branch")?.end;
+  }
+
+  /** Words that were cut off at this checkpoint, and that the graph did not store. */
+  get unstored() {
+    return this.#kept.get(`unstored ${this.state.checkpoint_id}`) ?? [];
   }
 
   attach(threadId) {
@@ -83,16 +86,16 @@ export class Mirror {
     const outer = await request("GET", `${this.path}/${place}`, null, signal);
     const isPaused = !isBusy && (thread.status === "interrupted" || outer.interrupts.length > 0);
     const state = isPaused ? await withSubgraphs(outer, this.path, signal) : outer;
-    this.unstored = run ? [] : this.#unstoredAt(state);
+    if (this.run && !run) this.#keepUnstored(state);
     Object.assign(this, { thread, state, run, fault: null });
     this.#onChange();
   }
 
-  #unstoredAt(state) {
-    if (!this.run) return state.checkpoint_id === this.state.checkpoint_id ? this.unstored : [];
+  #keepUnstored(state) {
     const stored = new Set(messagesIn(state.values).map(({ id }) => id));
     const isBrokenOff = state.next.length > 0 && state.interrupts.length === 0;
-    return isBrokenOff ? this.run.unfinished.filter(({ id }) => !stored.has(id)) : [];
+    const words = this.run.unfinished.filter(({ id }) => isBrokenOff && !stored.has(id));
+    this.#kept.set(`unstored ${state.checkpoint_id}`, words.length && words.map(asStopped));
   }
 
   async #follow(signal) {
