@@ -1,4 +1,3 @@
-import shutil
 from contextlib import ExitStack
 from types import SimpleNamespace
 
@@ -8,29 +7,21 @@ from fastapi import FastAPI
 
 from stepwell.api.app import create_app
 from stepwell.settings import Settings
+from tests.console import chromium
 from tests.support.model import ModelServer
 from tests.support.server import serving
 from tests.support.services import SERPAPI_KEY, Services
-
-CHROMIUM_FLAGS = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-    "--no-first-run",
-]
 
 
 @pytest.fixture(scope="package")
 def browser():
     """No wider scope: Playwright keeps an event loop running, which async tests cannot share."""
     api = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
-    path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
-    if not path:
+    if not chromium.PATH:
         pytest.skip("chromium is not on the PATH")
     api.expect.set_options(timeout=30_000)
     with api.sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path, args=CHROMIUM_FLAGS)
+        browser = chromium.launch(playwright)
         yield browser
         browser.close()
 
@@ -62,11 +53,12 @@ def site(tmp_path_factory):
 
 
 def signed_in(browser, site, key=None, **options):
-    from tests.console.driving import KEY, enter_key, expect
+    """The key is there from the start, as entering it would load the page a second time."""
+    from tests.console.driving import KEY, expect
 
     page = browser.new_page(**{"locale": "en-GB", "timezone_id": "Asia/Shanghai", **options})
+    page.add_init_script(f"sessionStorage['stepwell.key'] ??= '{key or KEY}'")
     page.goto(site.url)
-    enter_key(page, key or KEY)
     expect(page.locator("#graph-choice")).to_have_value("agent")
     return page
 

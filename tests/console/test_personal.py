@@ -12,6 +12,11 @@ WORDS = """async (whens) => {
   const { whenWords } = await import("./console/personal/timing.js");
   return whens.map(whenWords);
 }"""
+# Coming back to the tab makes the page ask at once what it would ask within five seconds.
+LOOK_AGAIN = """(words) => {
+  document.dispatchEvent(new Event("visibilitychange"));
+  return document.getElementById("transcript").textContent.includes(words);
+}"""
 
 
 @pytest.fixture(autouse=True)
@@ -63,6 +68,7 @@ def test_a_scheduled_answer_appears_in_the_open_thread(page, site):
     site.model.script.append("The oven!")
     ask(page, "Remind me")
     press(page, "Approve")
+    page.wait_for_function(LOOK_AGAIN, arg="The oven!", polling=200)
     finished(page, "The oven!")
     expect(page.locator(".question").last).to_contain_text("Mind the oven")
     expect(page.get_by_role("img", name="Has a schedule")).to_have_count(0)
