@@ -1,11 +1,12 @@
 """The console: one static page that uses the public API, like any other client."""
 
 import json
+import zlib
 from functools import cache
 from pathlib import Path
 
-from fastapi import APIRouter, HTTPException
-from fastapi.responses import FileResponse, Response
+from fastapi import APIRouter, HTTPException, Request
+from fastapi.responses import Response
 
 from stepwell.api.console import reference, rendering
 from stepwell.state import STOP_NOTES
@@ -47,8 +48,8 @@ router.include_router(rendering.router)
 
 
 @router.get("/")
-def read_page() -> FileResponse:
-    return read_asset("index.html")
+async def read_page(request: Request) -> Response:
+    return await read_asset("index.html", request)
 
 
 @router.get("/console/stop-notes.js")
@@ -62,16 +63,26 @@ def read_input_marks() -> Response:
 
 
 @router.get("/console/{name:path}")
-def read_asset(name: str) -> FileResponse:
+async def read_asset(name: str, request: Request) -> Response:
+    """From memory, since the page asks for dozens of small files each time that it opens."""
     if (path := _assets().get(name)) is None:
         raise HTTPException(404, "The console has no such file.")
-    return FileResponse(path, media_type=_MEDIA_TYPES[path.suffix], headers=_HEADERS)
+    content = _content_of(path)
+    headers = {**_HEADERS, "ETag": f'"{zlib.crc32(content):x}"'}
+    if request.headers.get("If-None-Match") == headers["ETag"]:
+        return Response(status_code=304, headers=headers)
+    return Response(content, media_type=_MEDIA_TYPES[path.suffix], headers=headers)
 
 
 def _module(**constants: object) -> Response:
     """Hands the page what the package already spells out."""
     lines = (f"export const {name} = {json.dumps(value)};" for name, value in constants.items())
     return Response("\n".join(lines), media_type=_MEDIA_TYPES[".js"], headers=_HEADERS)
+
+
+@cache
+def _content_of(path: Path) -> bytes:
+    return path.read_bytes()
 
 
 @cache
