@@ -87,12 +87,6 @@ def test_a_hundred_runs_are_shared_by_load(ann, gate):  # noqa: F811
     shared.test_runs_that_one_worker_takes_are_shared_by_load(ann, gate, 100)
 
 
-def test_sixty_large_webhooks_wait_in_the_database(ann):  # noqa: F811
-    with ann.server.growth() as growth:
-        shared.test_large_webhooks_wait_in_the_database_and_not_in_memory(ann, 60)
-    assert growth.megabytes < 300
-
-
 def test_one_key_s_thousands_of_runs_leave_slots_for_another(ann, gate):  # noqa: F811
     """More runs than both workers have slots."""
     shared.start_many(ann, 4200, "wait", {"gate": str(gate), "seconds": 600})

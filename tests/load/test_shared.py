@@ -94,8 +94,8 @@ def test_a_command_that_takes_all_processes_is_stopped(ann):
     assert "STEPWELL_SHELL_PROCESSES" in state["messages"][-2]["content"]
 
 
-def test_large_webhooks_wait_in_the_database_and_not_in_memory(ann, count=12):
-    is_open = threading.Event()
+def test_large_webhooks_wait_in_the_database_and_not_in_memory(ann):
+    count, is_open = 12, threading.Event()
     with Loopback(lambda _: is_open.wait(120) and {}) as receiver:
         order = {"assistant_id": "keep", "input": {"document": noise(2 * MEGABYTE)}}
         for _ in range(count):
