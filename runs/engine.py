@@ -42,7 +42,7 @@ from stepwell.runs.storage.connect import choose_database
 from stepwell.runs.storage.database import Database, spawn, stop
 from stepwell.runs.storage.journal import Journal
 from stepwell.runs.storage.search.states import LABELS
-from stepwell.runs.storage.sqlite import Sqlite
+from stepwell.runs.storage.sqlite.database import Sqlite
 from stepwell.runs.streaming.signals import CLOCK, READY, STOP
 from stepwell.settings import Settings
 from stepwell.tools.workspace import key_folders

@@ -15,7 +15,7 @@ from stepwell.runs.storage.database import Database, Reader, Transaction
 from stepwell.runs.storage.project import Project, folder_name
 from stepwell.runs.storage.room.erasing import finish_deletions
 from stepwell.runs.storage.schema import OF_PROJECTS, TABLES
-from stepwell.runs.storage.sqlite import Sqlite
+from stepwell.runs.storage.sqlite.database import Sqlite
 from stepwell.settings import Settings
 
 PAGE_ROWS = 500

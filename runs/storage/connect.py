@@ -6,7 +6,7 @@ from pathlib import Path
 from stepwell.errors import SettingsError
 from stepwell.runs.storage.database import Database
 from stepwell.runs.storage.project import Project, project_name
-from stepwell.runs.storage.sqlite import Sqlite
+from stepwell.runs.storage.sqlite.database import Sqlite
 from stepwell.settings import Settings
 
 

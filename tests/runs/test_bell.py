@@ -4,7 +4,7 @@ import tempfile
 
 import pytest
 
-from stepwell.runs.streaming.bell import Bell
+from stepwell.runs.storage.sqlite.bell import Bell
 from stepwell.runs.streaming.signals import Signals, with_note
 from tests.runs.steps import until, work
 

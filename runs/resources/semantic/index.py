@@ -22,7 +22,7 @@ from stepwell.runs.resources.semantic.scores import Scored, Scorer
 from stepwell.runs.storage.database import Database, Row, Transaction
 from stepwell.runs.storage.item_rows import ITEMS, Scope
 from stepwell.runs.storage.project import key_of
-from stepwell.runs.storage.sqlite import Sqlite
+from stepwell.runs.storage.sqlite.database import Sqlite
 
 if TYPE_CHECKING:
     from stepwell.runs.storage.postgres.pgvector import Pgvector

@@ -1,31 +1,26 @@
-"""SQLite, with group commits.
-
-A statement takes microseconds and a hop to another thread takes far longer, so statements run on
-the event loop. Only what can wait goes to a thread: a scan, a bulk change, another process's
-lock, and the commit on a disk that is slow to flush.
-"""
+"""SQLite, with group commits."""
 
 import asyncio
-import re
 import sqlite3
 import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, suppress
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from filelock import FileLock, Timeout
-
 from stepwell.errors import SettingsError
-from stepwell.runs.errors import Invalid, Unavailable
+from stepwell.runs.errors import Unavailable
 from stepwell.runs.storage import schema
-from stepwell.runs.storage.database import Database, Reader, Row, T, Transaction, Work, spawn, stop
+from stepwell.runs.storage.database import Database, T, Transaction, Work, spawn, stop
 from stepwell.runs.storage.project import Project
 from stepwell.runs.storage.room.disk import Disk
-from stepwell.runs.streaming.bell import Bell
-from stepwell.runs.streaming.signals import Signals
+from stepwell.runs.storage.sqlite.bell import Bell
+from stepwell.runs.storage.sqlite.connection import (
+    LOCK_WAIT_SECONDS,
+    NoRoom,
+    SqliteConnection,
+    SqliteTransaction,
+)
+from stepwell.runs.storage.sqlite.members import living_members, membership
 
 DIALECT = {
     "key": "INTEGER PRIMARY KEY AUTOINCREMENT",
@@ -34,97 +29,11 @@ DIALECT = {
     "narrow": "WITHOUT ROWID",
     "drop_jobs": "",
 }
-LOCK_WAIT_SECONDS = 30
 SHRINK_PAGES = 64
 QUICK_COMMIT_SECONDS = 0.001
 # Where there is no bell, as on Windows, each process looks for the others' commits this often.
 LOOK_SECONDS = 0.05
 CHECK_SECONDS = 0.25
-_NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE)
-
-
-class _NoRoom(Unavailable):
-    """Nothing was committed. It never leaves this module."""
-
-
-class _Connection(Reader):
-    """One connection, and the thread for its slow calls. One call runs at a time."""
-
-    def __init__(self, path: Path, *, busy_seconds: float, threaded: bool = False) -> None:
-        self.raw = sqlite3.connect(
-            path,
-            timeout=busy_seconds,
-            isolation_level=None,
-            check_same_thread=False,
-            cached_statements=256,
-        )
-        self.raw.row_factory = sqlite3.Row
-        self.threaded = threaded
-        self._path = path
-        self._thread = ThreadPoolExecutor(1, "stepwell-sqlite")
-
-    async def call(self, function: Callable[..., T], *arguments: object, threaded: bool) -> T:
-        try:
-            if not threaded:
-                return function(*arguments)
-            return await asyncio.wrap_future(self._thread.submit(function, *arguments))
-        except (UnicodeEncodeError, OverflowError):
-            raise Invalid("A name or a number in the request cannot be stored.") from None
-        except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
-            raise
-        except sqlite3.DatabaseError as error:
-            kind = _NoRoom if getattr(error, "sqlite_errorcode", 0) in _NO_ROOM else Unavailable
-            raise kind(f"The database {self._path.name} failed: {error}.") from error
-
-    async def all(self, query: str, *values: object) -> list[Row]:
-        return await self.call(self._fetch, query, values, threaded=self.threaded)
-
-    def _fetch(self, query: str, values: Sequence[object]) -> list[Row]:
-        query = _dialect(query)
-        if "IN ?" in query:
-            marks = [f"({','.join('?' * len(v))})" if isinstance(v, list) else "?" for v in values]
-            query = query.replace("?", "{}").format(*marks)
-            values = [item for v in values for item in (v if isinstance(v, list) else [v])]
-        return self.raw.execute(query, values).fetchall()
-
-    async def wait_for_lock(self, statement: str) -> None:
-        deadline = time.monotonic() + LOCK_WAIT_SECONDS
-        while True:
-            try:
-                await self.all(statement)
-                return
-            except Unavailable as error:
-                code = getattr(error.__cause__, "sqlite_errorcode", 0) & 0xFF
-                if code != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                    raise
-            await asyncio.sleep(0.001)
-
-    def close(self) -> None:
-        self._thread.shutdown()
-        self.raw.close()
-
-
-@lru_cache(maxsize=512)
-def _dialect(query: str) -> str:
-    query = query.replace("string_agg(", "group_concat(").replace("strpos(", "instr(")
-    return re.sub(r" FOR (UPDATE|SHARE)$", "", query)
-
-
-class _Transaction(Transaction):
-    def __init__(self, signals: Signals, connection: _Connection) -> None:
-        super().__init__(signals)
-        self._connection = connection
-        self.project = connection.project
-
-    async def all(self, query: str, *values: object) -> list[Row]:
-        return await self._connection.all(query, *values)
-
-    async def insert(self, into: str, rows: Sequence[Sequence[object]], conflict: str = "") -> None:
-        if rows:
-            query = f"INSERT INTO {into} VALUES ({','.join('?' * len(rows[0]))})"
-            query += conflict and f" ON CONFLICT {conflict}"
-            writer = self._connection
-            await writer.call(writer.raw.executemany, query, rows, threaded=writer.threaded)
 
 
 class _Job(NamedTuple):
@@ -152,11 +61,7 @@ class Sqlite(Database):
     async def open(self) -> None:
         try:
             self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._locks.mkdir(exist_ok=True)
-            # The system frees this lock the moment the process dies, however it dies.
-            lock = FileLock(self._locks / self.worker, thread_local=False)
-            lock.acquire(LOCK_WAIT_SECONDS)
-            self._stack.callback(_discard, lock)
+            self._stack.enter_context(membership(self._locks, self.worker))
             if not self._path.exists():
                 self._path.touch(mode=0o600)
             self._writer = self._connect(busy_seconds=0)
@@ -171,8 +76,8 @@ class Sqlite(Database):
         self._bell.open()
         self._stack.push_async_callback(stop, spawn(self._look_for_others()))
 
-    def _connect(self, *, busy_seconds: float, threaded: bool = False) -> _Connection:
-        connection = _Connection(self._path, busy_seconds=busy_seconds, threaded=threaded)
+    def _connect(self, *, busy_seconds: float, threaded: bool = False) -> SqliteConnection:
+        connection = SqliteConnection(self._path, busy_seconds=busy_seconds, threaded=threaded)
         connection.project = self.project
         self._stack.callback(connection.close)
         return connection
@@ -226,7 +131,7 @@ class Sqlite(Database):
                 jobs, self._jobs = self._jobs, []
                 error = await self._attempt(jobs)
                 for job in jobs if error else ():
-                    is_full = isinstance(error, _NoRoom) and not job.done.done()
+                    is_full = isinstance(error, NoRoom) and not job.done.done()
                     failure = await self._write_when_full(job) if is_full else error
                     if failure and not job.done.done():
                         job.done.set_exception(_public(failure))
@@ -247,7 +152,7 @@ class Sqlite(Database):
             self._disk.release_reserve()
         await self._empty_log()
         error = await self._attempt([job])
-        if isinstance(error, _NoRoom) and job.makes_room:
+        if isinstance(error, NoRoom) and job.makes_room:
             # There is no room to overwrite it all. `erase` then cuts the freed pages off the file.
             await self._empty_log()
             self._writer.raw.execute("PRAGMA secure_delete = FAST")
@@ -259,11 +164,11 @@ class Sqlite(Database):
 
     def _pages(self, counter: str) -> int:
         """`page_count` or `freelist_count`, as last committed."""
-        assert isinstance(self.reader, _Connection)
+        assert isinstance(self.reader, SqliteConnection)
         return int(self.reader.raw.execute(f"PRAGMA {counter}").fetchone()[0])
 
-    def _full(self) -> _NoRoom:
-        return _NoRoom(
+    def _full(self) -> NoRoom:
+        return NoRoom(
             f"The disk of the database {self._path.name} is full: delete threads, or make room."
         )
 
@@ -275,14 +180,14 @@ class Sqlite(Database):
         await self._writer.wait_for_lock("BEGIN IMMEDIATE")
         finished = []
         for job in jobs:
-            sql = _Transaction(self.signals, self._writer)
+            sql = SqliteTransaction(self.signals, self._writer)
             try:
                 finished.append((job, sql, await self._try(job, sql, alone=len(jobs) == 1)))
             except Exception as error:
                 # After some faults, a full disk among them, SQLite rolls back the whole group.
                 if (
                     len(jobs) == 1
-                    or isinstance(error, _NoRoom)
+                    or isinstance(error, NoRoom)
                     or not self._writer.raw.in_transaction
                 ):
                     raise
@@ -341,8 +246,7 @@ class Sqlite(Database):
             await asyncio.sleep(CHECK_SECONDS if hears_all else LOOK_SECONDS)
 
     async def living(self) -> set[str]:
-        others = (path for path in self._locks.iterdir() if path.name != self.worker)
-        return {self.worker, *(path.name for path in others if _is_held(path))}
+        return living_members(self._locks, self.worker)
 
     async def reclaim_space(self) -> None:
         async def shrink(sql: Transaction) -> None:
@@ -370,27 +274,4 @@ class Sqlite(Database):
 
 def _public(error: Exception) -> Exception:
     """A failed run is named after its error's class."""
-    return Unavailable(str(error)) if isinstance(error, _NoRoom) else error
-
-
-def _is_held(path: Path) -> bool:
-    lock = FileLock(path, thread_local=False)
-    try:
-        # A file that is new may belong to a process that is about to lock it.
-        old = time.time() - path.stat().st_mtime > LOCK_WAIT_SECONDS
-        lock.acquire(blocking=False)
-    except FileNotFoundError:
-        return False
-    except Timeout:
-        return True
-    if old:
-        _discard(lock)
-    else:
-        lock.release()
-    return False
-
-
-def _discard(lock: FileLock) -> None:
-    lock.release()
-    with suppress(OSError):
-        Path(lock.lock_file).unlink()
+    return Unavailable(str(error)) if isinstance(error, NoRoom) else error

@@ -1,0 +1,1 @@
+"""SQLite: connections, group commits, and the processes that share a file."""
