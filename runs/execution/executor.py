@@ -114,7 +114,6 @@ class Executor:
         active.attempt = attempt = Attempt(services, run, active.token)
         act_for(attempt.who)
         attempt.writer.on_error = lambda: active.halt("lost")
-        attempt.capture.on_token = services.dispatcher.note_token
         if self._metrics:
             attempt.capture.on_update = self._metrics.update_counter()
         if run["cancel"]:

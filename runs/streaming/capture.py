@@ -75,9 +75,6 @@ class Capture:
         self.paused = False
         self.repeats: modes.Repeats | None = None
         self.on_update: Callable[[Namespace, Json], None] | None = None
-        self.on_token: Callable[[], None] | None = None
-        """Called when more text follows a part of its message that has already left."""
-
         self._spec = spec
         self._modes = frozenset(spec.stream_mode)
         self._writer = writer
@@ -164,8 +161,6 @@ class Capture:
             self._release_text()
             self._text = _Text(ns, message, metadata, [message.content])
             self._writer.submit(urgent=False)
-            if self.on_token and self._last_message_id == message.id:
-                self.on_token()
         if self._text and message.content and self._last_message_id != message.id:
             self._last_message_id = message.id
             self._writer.submit()

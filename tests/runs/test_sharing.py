@@ -4,12 +4,9 @@ import asyncio
 import os
 import threading
 from collections import Counter
-from dataclasses import replace
 
 import pytest
-from langchain_core.messages import AIMessageChunk
 from langgraph.graph import START, StateGraph
-from langgraph.graph.message import push_message
 
 from stepwell.runs.records import RunSpec
 from tests.runs.steps import finish, join, select, status, until
@@ -116,24 +113,3 @@ async def test_one_keys_sleeping_nodes_leave_threads_for_another_and_for_request
         finally:
             woken.set()
         assert {(await join(engine, run, "ann")).status for run in runs} == {"success"}
-
-
-async def test_runs_start_apart_while_tokens_flow(open_engine):
-    passes, starts, over = [0], [], asyncio.Event()
-
-    async def node(state):
-        starts.append(passes[0])
-        while state["hold"] and not over.is_set():
-            push_message(AIMessageChunk("word ", id="reply"), state_key=None)
-            await asyncio.sleep(0.005)
-        return state
-
-    async with open_engine(graphs=graph_of(node)) as engine:
-        await engine.runs.create("", None, replace(HOLD, stream_mode=("messages-tuple",)))
-        await until(lambda: len(select("SELECT last FROM events")) > 3)
-        await engine.runs.create_batch("", [QUICK] * 20)
-        while len(starts) <= 20:
-            passes[0] += 1
-            await asyncio.sleep(0)
-        over.set()
-    assert starts[-1] - starts[1] > 50

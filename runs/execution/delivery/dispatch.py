@@ -27,7 +27,6 @@ class Dispatcher:
         self._database = database
         self._graph_ids = graph_ids
         self._slots = slots
-        self.note_token = slots.note_token
         self._loads = Loads(database)
         self._undecided: list[Row] = []
         self._offered: set[int] = set()

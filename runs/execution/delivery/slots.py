@@ -1,8 +1,7 @@
 """The runs that this process executes or has in line, and each key's and user's share of them."""
 
 import asyncio
-import math
-import time
+import contextvars
 from collections.abc import Awaitable, Callable
 
 from stepwell.runs.execution.delivery.shares import Shares
@@ -16,14 +15,6 @@ RESERVED_CALLERS = 16
 # Thousands of runs that began at once would fill every pass of the event loop for seconds. So a
 # caller with this many under way starts one more a pass, and others' runs get through.
 UNPACED_RUNS = 64
-# Runs that begin together take every step together, and a token needs several of those long passes
-# to get through. So while tokens flow, starts are that many passes apart.
-TOKEN_PASSES = 8
-TOKENS_FLOW_SECONDS = 10
-# Passes alone would take no time while the loop waits for the database.
-TOKEN_PAUSE_SECONDS = 0.001
-# With more runs than this no core keeps up with their tokens, and work costs less in large batches.
-CROWD_RUNS = 128
 
 
 def caller_of(run: Row) -> str:
@@ -41,17 +32,12 @@ class Slots:
         least = max(1, reserve // RESERVED_CALLERS)
         self._shares: Shares[str, int] = Shares(slots, reserve=reserve, least=least)
         self._is_shared = is_shared
-        self._pause: asyncio.Task[None] | None = None
-        self._tokens_at = -math.inf
+        self._is_pausing = False
         self._tasks: set[asyncio.Task[None]] = set()
 
     @property
     def load(self) -> int:
         return len(self._tasks) + len(self.waiting)
-
-    def note_token(self) -> None:
-        """A reply is reaching its reader piece by piece."""
-        self._tokens_at = time.monotonic()
 
     def has_room_for(self, run: Row) -> bool:
         return self._shares.room_for(caller_of(run)) > 0
@@ -63,19 +49,16 @@ class Slots:
             self._fill()
 
     def _fill(self) -> None:
-        while self.execute and not self._pause and (taken := self._shares.take()):
+        while self.execute and not self._is_pausing and (taken := self._shares.take()):
             caller, run = taken
             self.waiting.remove(run)
             self._tasks.add(spawn(self._run(self.execute, caller, run)))
-            if time.monotonic() - self._tokens_at < TOKENS_FLOW_SECONDS and self.load <= CROWD_RUNS:
-                self._pause = spawn(self._go_on_after(TOKEN_PAUSE_SECONDS, *[0] * TOKEN_PASSES))
-            elif self._is_shared and self._shares.held[caller] > UNPACED_RUNS:
-                self._pause = spawn(self._go_on_after())
+            if self._is_shared and self._shares.held[caller] > UNPACED_RUNS:
+                self._is_pausing = True
+                asyncio.get_running_loop().call_soon(self._go_on, context=contextvars.Context())
 
-    async def _go_on_after(self, *waits_seconds: float) -> None:
-        for seconds in waits_seconds:
-            await asyncio.sleep(seconds)
-        self._pause = None
+    def _go_on(self) -> None:
+        self._is_pausing = False
         self._fill()
 
     async def _run(self, execute: Execute, caller: str, run: int) -> None:
