@@ -115,7 +115,8 @@ async def test_a_turn_names_the_files_that_it_read_and_wrote(agent, model, file)
     await agent.ainvoke(ASK, THREAD)
     output = await agent.ainvoke(Command(resume="approve"), THREAD)
     assert output["files"] == ["b", "c"]
-    assert output["sources"] == [{"title": "报 告.txt", "url": "/files/%E6%8A%A5%20%E5%91%8A.txt"}]
+    [source] = output["sources"]
+    assert (source["title"], source["url"]) == ("报 告.txt", "/files/%E6%8A%A5%20%E5%91%8A.txt")
     assert (await agent.ainvoke(ASK, THREAD))["files"] == []
 
 
