@@ -82,7 +82,12 @@ def _module(**constants: object) -> Response:
 
 @cache
 def _content_of(path: Path) -> bytes:
-    return path.read_bytes()
+    if path.suffix != ".html":
+        return path.read_bytes()
+    # Or the browser would find each level of imports only once it has the level above.
+    scripts = (name for name in sorted(_assets()) if name.endswith(".js"))
+    hints = "".join(f'<link rel="modulepreload" href="console/{name}">' for name in scripts)
+    return path.read_bytes().replace(b"</head>", f"{hints}</head>".encode())
 
 
 @cache

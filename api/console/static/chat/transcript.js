@@ -6,16 +6,25 @@ import { problemItem } from "../faults.js";
 import { turnsOf } from "../state/messages.js";
 import { endingItem } from "./ending.js";
 import { placeScroller } from "./scrolling.js";
-import { turnItem } from "./turn.js";
+import { emptyTurnItem, turnItem } from "./turn.js";
 import { welcomeItem } from "./welcome.js";
 
+// A long conversation is filled in from its end, so that the end shows at once.
+const FILL = { firstTurns: 8, turns: 40, milliseconds: 120 };
+
 let shown = null;
+/** How many of its first turns are still empty. */
+let unfilled = null;
+let filling = null;
 
 export function drawTranscript(session) {
   const { conversation } = session;
   const transcript = byId("transcript");
   // An element acts on the conversation that it was built for.
-  if (conversation !== shown) reconcile(transcript, []);
+  if (conversation !== shown) {
+    reconcile(transcript, []);
+    unfilled = conversation.scrollTop === null ? null : 0;
+  }
   shown = conversation;
   const { isBusy, isLoaded, inputs, problem, mirror } = conversation;
   const loading = { key: "loading", build: () => html("p", { class: "working" }) };
@@ -35,7 +44,17 @@ function chatItems({ conversation, model }) {
   const turns = turnsOf(conversation.messages);
   const isBlank = isLoaded && !isBusy && !turns.length && !mirror.state.checkpoint_id;
   if (isBlank) return [welcomeItem(model, conversation, (words) => suggest(conversation, words))];
-  return turns.map((turn) => turnItem(conversation, turn, turn === turns.at(-1)));
+  if (isLoaded) unfilled ??= Math.max(turns.length - FILL.firstTurns, 0);
+  if (unfilled) filling ??= setTimeout(fillMore, FILL.milliseconds);
+  return turns.map((turn, index) =>
+    index < unfilled ? emptyTurnItem(turn) : turnItem(conversation, turn, turn === turns.at(-1)),
+  );
+}
+
+function fillMore() {
+  filling = null;
+  unfilled &&= Math.max(unfilled - FILL.turns, 0);
+  shown.onChange();
 }
 
 function suggest(conversation, question) {

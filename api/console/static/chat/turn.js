@@ -21,9 +21,12 @@ export function turnItem(conversation, turn, isLast) {
     ...replyItems(conversation, replies, open),
     open === "stopped" && actionsItem(conversation, turn),
   ];
-  const build = () => html("section", { class: "turn" });
-  return group(number, [stamps, forks, isEdited, open], build, items);
+  return group(number, [stamps, forks, isEdited, open], buildTurn, items);
 }
+
+export const emptyTurnItem = ({ number }) => group(number, null, buildTurn, () => []);
+
+const buildTurn = () => html("section", { class: "turn" });
 
 /** What has become of the last turn's calls that have no result. */
 function openStatus({ isBusy, interrupts }) {

@@ -78,12 +78,12 @@ export class Mirror {
     const thread = await request("GET", this.path, null, signal);
     const isBusy = thread.status === "busy";
     const run = isBusy ? ((await Run.find(this.path, this.run, signal)) ?? new Run()) : null;
-    await this.branches.load(signal);
     const { end, since } = this.#kept.get("branch") ?? {};
+    const stateAt = (place) => request("GET", `${this.path}/${place}`, null, signal);
+    const [latest] = await Promise.all([!end && stateAt("state"), this.branches.load(signal)]);
     const isChosen = !isBusy && since === thread.state_updated_at && this.branches.has(end);
     if (!isChosen) this.choose(null);
-    const place = isChosen ? `branches/${end}` : "state";
-    const outer = await request("GET", `${this.path}/${place}`, null, signal);
+    const outer = latest || (await stateAt(isChosen ? `branches/${end}` : "state"));
     const isPaused = !isBusy && (thread.status === "interrupted" || outer.interrupts.length > 0);
     const state = isPaused ? await withSubgraphs(outer, this.path, signal) : outer;
     if (this.run && !run) this.#keepUnstored(state);
