@@ -12,7 +12,7 @@ from stepwell.runs.access.filters import Sql
 from stepwell.runs.access.gate import Permit
 from stepwell.runs.errors import Unavailable
 from stepwell.runs.memory import spans
-from stepwell.runs.memory.segments import LAYOUT, Overtaken, pack_loose, read_blocks
+from stepwell.runs.memory.segments import LAYOUT, Overtaken, Segment, read_blocks, segments_of
 from stepwell.runs.storage import thread_search
 from stepwell.runs.storage.database import Database, Reader, Row
 from stepwell.runs.storage.memory_rows import NOBODY
@@ -83,18 +83,18 @@ async def _best_passages(
         await _follow(spans.follow_stored(database, ("id = ?", [key])))
     else:
         await _follow(spans.follow_running(database, thread, asker.passages))
-    whole: list[Row] = []
+    whole: list[Segment] = []
     if asker.user_key != NOBODY:
         theirs = f"owner = ? AND user_key = ? AND {sql.project.sees}"
         whose: list[object] = [asker.permit.owner, asker.user_key]
         # Spelt out, so that the database uses its index of users' changed threads.
         others = f"{theirs} AND user_key <> '' AND id <> ?", [*whose, key]
         await _follow(spans.follow_stored(database, others))
-        whole = await _segments(database, (theirs, whose), (theirs, whose))
-    shared: list[Row] = []
+        whole = await segments_of(database, (theirs, whose), (theirs, whose))
+    shared: list[Segment] = []
     if not thread["user_key"] == asker.user_key != NOBODY:
         holding = "id IN (SELECT segment FROM spans WHERE thread = ?)"
-        shared = await _segments(database, ("thread = ?", [key]), (holding, [key]))
+        shared = await segments_of(database, ("thread = ?", [key]), (holding, [key]))
     if not (scored := await _score(sql, terms, whole, shared, [key])):
         return []
     places = ranking.best_in_context(scored.scores, scored.threads, limit)
@@ -109,7 +109,7 @@ async def _best_threads(
     await _follow(spans.follow_stored(database, (test, values)))
     users = f"user_key IN (SELECT user_key FROM threads WHERE {test})"
     reach = f"owner = ? AND {sql.project.sees} AND {users}", [permit.owner, *values]
-    segments = await _segments(database, reach, reach)
+    segments = await segments_of(database, reach, reach)
     threads = await database.scanner.all(f"SELECT id FROM threads WHERE {test}", *values)
     if not (scored := await _score(sql, terms, [], segments, [row["id"] for row in threads])):
         return []
@@ -123,30 +123,15 @@ async def _follow(work: Awaitable[bool]) -> None:
         raise Overtaken
 
 
-async def _segments(database: Database, of_spans: Sql, of_segments: Sql) -> list[Row]:
-    """The segments, once they hold all of those spans."""
-    await pack_loose(database, of_spans)
-    # One statement, so that both answers are of the same moment.
-    query = (
-        f"SELECT id, size, layout, lengths FROM segments WHERE {of_segments[0]}"
-        " UNION ALL SELECT NULL, NULL, NULL, NULL"
-        f" WHERE EXISTS (SELECT 1 FROM spans WHERE segment IS NULL AND {of_spans[0]})"
-    )
-    segments = await database.reader.all(query, *of_segments[1], *of_spans[1])
-    if any(segment["id"] is None for segment in segments):
-        raise Overtaken
-    return segments
-
-
 async def _score(
-    sql: Reader, terms: Sequence[str], whole: list[Row], shared: list[Row], threads: list[int]
+    sql: Reader, terms: Sequence[str], whole: list[Segment], shared: list[Segment], threads: list[int]
 ) -> Scored | None:
     """Of the `shared` segments, only the passages of `threads` count."""
     segments = whole + shared
-    layout = np.frombuffer(b"".join(segment["layout"] for segment in segments), LAYOUT)
+    layout = np.frombuffer(b"".join(segment.layout for segment in segments), LAYOUT)
     counts = layout["count"].astype(np.intp)
     counted = np.isin(layout["thread"], threads)
-    counted[: sum(len(segment["layout"]) for segment in whole) // LAYOUT.itemsize] = True
+    counted[: sum(len(segment.layout) for segment in whole) // LAYOUT.itemsize] = True
     order = np.lexsort((layout["start"], layout["thread"]))
     if not len(order := order[counted[order]]):
         return None

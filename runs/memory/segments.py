@@ -7,7 +7,7 @@ many threads there are. A segment's terms are spread over rows of `postings` by 
 import asyncio
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -24,8 +24,11 @@ SEGMENT_BYTES = 2**21
 """Deleting a thread makes the next search pack this much again."""
 
 SEGMENT_SPANS = 10_000
+LOOSE_BYTES, LOOSE_SPANS = 2**13, 32
+"""This much is indexed anew by each search, which is quicker than storing a segment."""
+
 QUICK_BYTES = 2**16
-BYTES_A_BUCKET = 4096
+BYTES_A_BUCKET = 1024
 LAYOUT = np.dtype([("id", "<i8"), ("thread", "<i8"), ("start", "<i4"), ("count", "u1")])
 """Each of a segment's spans, in the order of its passages."""
 
@@ -37,13 +40,45 @@ class Overtaken(Exception):
     """Another process changed the index meanwhile."""
 
 
+class Segment(NamedTuple):
+    key: int
+    size: int
+    layout: bytes
+    lengths: bytes
+    postings: Mapping[str, bytes] | None = None
+    """Only for one that is not stored."""
+
+
 class PackedSegment(NamedTuple):
     columns: dict[str, object]
     buckets: list[bytes]
     spans: list[int]
 
 
-async def pack_loose(database: Database, reach: Sql) -> None:
+async def segments_of(database: Database, of_spans: Sql, of_segments: Sql) -> list[Segment]:
+    """Segments that hold all of those spans."""
+    # One statement, so that both answers are of the same moment.
+    query = (
+        "SELECT id, size, layout AS data, lengths, 0 AS thread, 0 AS start, 0 AS count"
+        f" FROM segments WHERE {of_segments[0]}"
+        " UNION ALL SELECT id, size, data, NULL, thread, start, count FROM (SELECT * FROM spans"
+        f" WHERE segment IS NULL AND {of_spans[0]} LIMIT {LOOSE_SPANS}) AS loose"
+    )
+    for _ in range(2):
+        rows = await database.reader.all(query, *of_segments[1], *of_spans[1])
+        loose = [row for row in rows if row["count"]]
+        if len(loose) < LOOSE_SPANS and (size := sum(row["size"] for row in loose)) <= LOOSE_BYTES:
+            found = [
+                Segment(row["id"], row["size"], row["data"], row["lengths"])
+                for row in rows
+                if not row["count"]
+            ]
+            return [*found, Segment(0, size, _layout(loose), *_index(loose))] if loose else found
+        await _pack_loose(database, of_spans)
+    raise Overtaken
+
+
+async def _pack_loose(database: Database, reach: Sql) -> None:
     """Put the spans that are in no segment into one."""
     test, values = reach
     query = (
@@ -87,13 +122,21 @@ async def _pack(database: Database, loose: list[Row]) -> None:
     await database.write(partial(_store, packed, merged), slow=size > QUICK_BYTES)
 
 
+def _index(spans: list[Row]) -> IndexBlock:
+    return index_block(text for span in spans for _, text, _ in unpack_span(span["data"]))
+
+
+def _layout(spans: list[Row]) -> bytes:
+    places = [(span["id"], span["thread"], span["start"], span["count"]) for span in spans]
+    return np.array(places, LAYOUT).tobytes()
+
+
 def _build(spans: list[Row], size: int) -> PackedSegment:
-    block = index_block(text for span in spans for _, text, _ in unpack_span(span["data"]))
+    block = _index(spans)
     buckets: list[dict[str, bytes]] = [{} for _ in range(_bucket_count(size))]
     for term, postings in block.postings.items():
         buckets[_hash(term) % len(buckets)][term] = postings
-    layout = np.array([(s["id"], s["thread"], s["start"], s["count"]) for s in spans], LAYOUT)
-    columns = {"size": size, "layout": layout.tobytes(), "lengths": block.lengths}
+    columns = {"size": size, "layout": _layout(spans), "lengths": block.lengths}
     return PackedSegment(columns, [*map(ormsgpack.packb, buckets)], [s["id"] for s in spans])
 
 
@@ -110,10 +153,10 @@ async def _store(packed: PackedSegment, merged: list[int], sql: Transaction) -> 
     await sql.insert("postings (bucket, segment, data)", rows)
 
 
-async def read_blocks(sql: Reader, segments: list[Row], terms: Sequence[str]) -> list[IndexBlock]:
-    """Each segment's postings of these terms, and of some others."""
+async def read_blocks(sql: Reader, segments: list[Segment], terms: Sequence[str]) -> list[IndexBlock]:
+    """Each segment's postings of these terms."""
     hashes = [*map(_hash, terms)]
-    counts = {segment["id"]: _bucket_count(segment["size"]) for segment in segments}
+    counts = {each.key: _bucket_count(each.size) for each in segments if each.postings is None}
     wanted = list(
         {key << _BUCKET_BITS | h % count for key, count in counts.items() for h in hashes}
     )
@@ -124,8 +167,9 @@ async def read_blocks(sql: Reader, segments: list[Row], terms: Sequence[str]) ->
         if len(rows) < len(some):
             raise Overtaken
         for row in rows:
-            postings[row["segment"]] |= ormsgpack.unpackb(row["data"])
-    return [IndexBlock(segment["lengths"], postings[segment["id"]]) for segment in segments]
+            bucket = ormsgpack.unpackb(row["data"])
+            postings[row["segment"]] |= {term: bucket[term] for term in terms if term in bucket}
+    return [IndexBlock(each.lengths, each.postings or postings.get(each.key, {})) for each in segments]
 
 
 def _bucket_count(size: int) -> int:

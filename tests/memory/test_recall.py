@@ -23,6 +23,8 @@ from tests.memory.conftest import only_on, said_in
 from tests.runs.test_upgrade import restore_sqlite
 
 ALLERGY = "I am allergic to peanuts."
+LONG = "All is well. " * 900
+"""Enough for its index to be stored."""
 
 
 @only_on("sqlite")
@@ -101,10 +103,19 @@ async def test_edits_and_branches_change_what_is_found(talk):
 async def test_a_deleted_or_expired_thread_leaves_no_word_behind(talk):
     for name in ("kept", "deleted", "expired"):
         await talk.keep(name, f"The {name} word is zq{name}.", user="ann")
+    await talk.keep("long", LONG, user="ann")
     assert len(await talk.recall("word", user="ann")) == 3
-    await talk.engine.threads.delete("", "deleted")
-    sql = talk.engine.services.database.reader
-    assert not [row for row in await sql.all("SELECT data FROM postings") if b"zqd" in row["data"]]
+
+    async def is_indexed():
+        rows = await talk.engine.services.database.reader.all("SELECT data FROM postings")
+        return any(b"zqd" in row["data"] for row in rows)
+
+    assert await is_indexed()
+    await talk.keep("later", "Another word.", user="ann")
+    assert len(await talk.recall("word", user="ann")) == 4
+    for name in ("deleted", "later"):
+        await talk.engine.threads.delete("", name)
+    assert not await is_indexed()
     await talk.engine.threads.update("", "expired", ttl_minutes=1e-9)
     while "expired" in await talk.search("word"):
         talk.engine.services.database.signals.wake("expiry")
@@ -152,6 +163,7 @@ async def test_what_the_first_release_stored_is_found(open_talk):
 
 async def test_a_copied_database_keeps_its_notes_and_its_index(open_talk, request):
     async with open_talk() as talk:
+        await talk.keep("t", LONG, user="ann")
         await talk.use(f"/remember {ALLERGY}", "t", user="ann")
         assert await talk.search("peanuts") == ["t"]
     request.getfixturevalue("on_postgres")
@@ -183,7 +195,7 @@ async def test_attachments_and_results_are_not_what_was_said(open_talk):
 async def test_a_long_message_gives_the_part_that_matters(open_talk, monkeypatch):
     monkeypatch.setenv("STEPWELL_TOOL_RESULT_CHARS", "1000")
     async with open_talk() as talk:
-        await talk.keep("t", "All is well. " * 900 + ALLERGY + " All is well." * 900, user="ann")
+        await talk.keep("t", f"{LONG}{ALLERGY} {LONG}", user="ann")
         result = await talk.use("/recall peanuts", user="ann")
         assert ALLERGY in said_in(result)[0] and len(result) <= 1000
         [match] = await talk.engine.memory.search("", "peanuts")
