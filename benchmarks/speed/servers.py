@@ -140,6 +140,15 @@ class Subject:
 
 
 class Server(Subject):
+    async def prepare(self):
+        await super().prepare()
+        if self.kind.workers > 1 and is_peer(self.name):
+            # Its workers would race to create the tables, and one would fail.
+            several, self.kind = self.kind, KINDS[self.kind.environment]
+            await self.start()
+            await self.stop()
+            self.kind = several
+
     async def start(self, arguments=None, env=None):
         arguments = (arguments or self.kind.arguments).split()
         port, patience = free_port(), self.lab.sizes.patience_seconds

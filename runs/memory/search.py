@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stepwell.runs.access.filters import Sql
 from stepwell.runs.access.gate import Permit
 from stepwell.runs.errors import Unavailable
 from stepwell.runs.memory import spans
@@ -124,7 +123,11 @@ async def _follow(work: Awaitable[bool]) -> None:
 
 
 async def _score(
-    sql: Reader, terms: Sequence[str], whole: list[Segment], shared: list[Segment], threads: list[int]
+    sql: Reader,
+    terms: Sequence[str],
+    whole: list[Segment],
+    shared: list[Segment],
+    threads: list[int],
 ) -> Scored | None:
     """Of the `shared` segments, only the passages of `threads` count."""
     segments = whole + shared

@@ -153,7 +153,9 @@ async def _store(packed: PackedSegment, merged: list[int], sql: Transaction) -> 
     await sql.insert("postings (bucket, segment, data)", rows)
 
 
-async def read_blocks(sql: Reader, segments: list[Segment], terms: Sequence[str]) -> list[IndexBlock]:
+async def read_blocks(
+    sql: Reader, segments: list[Segment], terms: Sequence[str]
+) -> list[IndexBlock]:
     """Each segment's postings of these terms."""
     hashes = [*map(_hash, terms)]
     counts = {each.key: _bucket_count(each.size) for each in segments if each.postings is None}
@@ -169,7 +171,9 @@ async def read_blocks(sql: Reader, segments: list[Segment], terms: Sequence[str]
         for row in rows:
             bucket = ormsgpack.unpackb(row["data"])
             postings[row["segment"]] |= {term: bucket[term] for term in terms if term in bucket}
-    return [IndexBlock(each.lengths, each.postings or postings.get(each.key, {})) for each in segments]
+    return [
+        IndexBlock(each.lengths, each.postings or postings.get(each.key, {})) for each in segments
+    ]
 
 
 def _bucket_count(size: int) -> int:
