@@ -47,7 +47,7 @@ async def test_two_servers_share_the_runs_that_one_is_given(database, open_engin
         while len(runs) < 30 or busiest > 0.75 * len(runs):
             assert len(runs) < 400, f"One server kept {busiest} runs."
             await meet(given)
-            runs += await given.runs.create_batch("", [HOLD] * at_once)
+            runs.extend(await given.runs.create_batch("", [HOLD] * at_once))
             await until(lambda: gate.waiting == len(runs))
             busiest = max(Counter(select("SELECT worker FROM runs")).values())
 
