@@ -9,10 +9,20 @@ from pathlib import Path
 import pytest
 from fastapi.testclient import TestClient
 
+from tests.api.conftest import connect
 from tests.support.docs import examples
 from tests.support.model import call
+from tests.support.server import ServerProcess
 
 PAGE = "docs/http-api.md"
+GRAPH = """
+from langgraph.graph import START, StateGraph
+
+def greet(state, runtime):
+    return {"user": runtime.server_info.user.identity}
+
+graph = StateGraph(dict).add_node(greet).add_edge(START, "greet").compile()
+"""
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
@@ -39,6 +49,19 @@ def test_the_mounted_app_answers_its_hosts_test_client(model):
     with TestClient(names["app"]) as http:
         body = {"assistant_id": "agent", "input": {"messages": ["Hi"]}}
         assert http.post("/agents/runs/wait", json=body).json()["answer"] == "Hello."
+
+
+def test_the_command_for_a_project_serves_the_config_with_a_login():
+    Path("langgraph.json").write_text(*examples("docs/auth.md", "json"))
+    Path("auth.py").write_text(*examples("docs/auth.md", "python"))
+    Path("agent.py").write_text(GRAPH)
+    program, command, *options = shlex.split(*examples("docs/your-project.md", "sh"))
+    assert (program, command) == ("stepwell", "serve")
+    with ServerProcess(Path.cwd(), *options) as server, connect(server.url) as http:
+        body = {"assistant_id": "agent", "input": {"user": ""}}
+        assert http.post("/runs/wait", json=body).status_code == 401
+        http.headers["authorization"] = "Bearer anns-token"
+        assert http.post("/runs/wait", json=body).json() == {"user": "ann"}
 
 
 def test_every_route_is_described_and_its_example_is_accepted(serve, model):
