@@ -1,3 +1,3 @@
 """Stepwell: a tool-using agent that you can leave running."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
