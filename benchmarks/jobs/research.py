@@ -1,4 +1,16 @@
-"""The input tokens of one scripted research job: twelve searches, twelve pages, and a report."""
+"""The input tokens of one scripted research job: twelve searches, twelve pages, and a report.
+
+Each 60 kB page is text from the Python reference, with one planted finding and eight sentences that
+share its words. The query uses the finding's words, as a real model's may not. The report holds the
+findings that the model's last request still shows.
+
+Stepwell has its default settings and all of its tools. The peers get its `web_search` and one page
+reader: either Stepwell's, or one that returns the same extracted text uncut. deepagents, which must
+be installed, keeps its own tools and prompt, and is given a summary that loses no finding.
+
+Tokens are counted as the model receives them, by DeepSeek's rule of 0.3 for an ASCII character and
+0.6 for another. "Not cached" leaves out the start that a request shares with the one before.
+"""
 
 import asyncio
 import bisect

@@ -1,8 +1,19 @@
-"""The tables, as the steps that build them. docs/storage.md describes each.
+"""The tables, as the steps that build them.
 
 A format is a list of steps, each SQL or a function. A released format never changes: add another.
 The types are PostgreSQL's where SQLite reads them alike, and each database fills in the words in
-braces.
+braces. Times are ISO 8601 text in UTC. Where a name does not say enough:
+
+- Each run or edit is a numbered `revision` of its thread, which is what a rollback deletes by.
+  A thread's `claim` names the one run that may write to it. A stateless run has a `hidden` thread.
+- `checkpoints.data` is zlib over the MessagePack of `[header, metadata, {channel: value}]`.
+- `writes` holds a task's `[channel, value]` pairs in `slot` 0, in 1 if a reducer refused them, and
+  in 2 if the node's router failed. Negative slots hold its error, interrupt and answers.
+- `parts` and `holds` belong to `values/`, and the tables of labels to `search/`. `spans`,
+  `segments` and `postings` are the index of words in `runs/memory/`.
+- `items.value` is JSON, and `exact` is the packed value where JSON would change it.
+- `vectors.data` is vectors of length 1, as little-endian 32-bit floats.
+- `deliveries` are webhooks and notices yet to be taken, and `deletions` threads yet to be erased.
 """
 
 from collections.abc import Mapping

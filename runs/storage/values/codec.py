@@ -2,7 +2,7 @@
 
 Messages, long strings and blocks of long lists are *parts*: a thread stores each once, under its
 digest, and values refer to it. So a checkpoint costs what changed, whatever the thread's length.
-Reading imports nothing and unpickles nothing. docs/storage.md specifies the format.
+Reading imports nothing and unpickles nothing. `packing.py` specifies the format.
 """
 
 import zlib

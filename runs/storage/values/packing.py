@@ -1,4 +1,19 @@
-"""MessagePack, with extension types for all that it would change. docs/storage.md lists them."""
+"""MessagePack, with extension types for all that it would change.
+
+A digest is the first 16 bytes of the SHA-256 of a part's data.
+
+     1 PART          a digest: the value in that part
+     2 MESSAGE       a digest: a message, whose part is [fields, extra fields] and names no other
+     3 BLOCKS        [blocks, rest]: the lists in `blocks`, joined, and then `rest`
+     4 OBJECT        [module, class, fields]: an object of format 1
+     5 FOREIGN       [type, bytes], as LangGraph's serializer writes one of its safe types
+     6 TUPLE         a list
+     7 PAIRS         [keys, values]: a dict with a key that is not a string
+     8 INSTANCE      [form, module, class, data]: an object, as `forms.py` takes it apart
+     9 LONG_MESSAGE  [fields, extra fields]: a message of over 4 kB, whose long strings are parts
+    10 SLICES        a list: a string or bytes, in slices of 65,536
+    11 MERGED        a list of dicts: one large dict
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial
