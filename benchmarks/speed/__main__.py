@@ -1,4 +1,9 @@
-"""Measures Stepwell side by side with other servers, and prints medians, ratios and a chart."""
+"""Measures Stepwell side by side with other servers, and prints the method, tables and a chart.
+
+Each section is saved when it ends, in place of its earlier results. A server that is left out keeps
+its figures if the sizes and the machine are the same. One that fails is named under the table, and
+the exit code is 1 only if that was Stepwell.
+"""
 
 import argparse
 import asyncio
@@ -34,11 +39,12 @@ def parse(arguments):
     add("--tiny", action="store_true", help="only show that everything works")
     add("--python", default="3.12", help="the servers' Python: a version or a path")
     add("--here", action="store_true", help="use this environment's Stepwell and Python")
-    add("--cache", type=Path, default=cache, help="where the environments are kept")
+    add("--cache", type=Path, default=cache, help="for the environments (%(default)s)")
     add("--results", type=Path, default=cache / "results.json", help="merged with, and written")
-    add("--report", action="store_true", help="measure nothing, and use the stored results")
+    add("--report", action="store_true", help="measure nothing, and print the stored results")
     page = ROOT / "docs" / "benchmarks.md"
-    add("--write-docs", nargs="?", type=Path, const=page, metavar="PAGE", help="fill in figures")
+    rewrite = "rewrite the manual's headline figures from all the stored results"
+    add("--write-docs", nargs="?", type=Path, const=page, metavar="PAGE", help=rewrite)
     options = parser.parse_args(arguments)
     if unknown := [name for name in options.sections if name not in SECTIONS]:
         parser.error(f"{unknown[0]} is not a section: choose from {', '.join(SECTIONS)}")

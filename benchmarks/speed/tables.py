@@ -18,6 +18,7 @@ LABELS = {
     "floor": "No server",
     "markitdown": "markitdown",
 }
+MISSED = "**missed**"
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,8 @@ class Goal:
         if judged is None:
             return f"{text}: not measured"
         is_met = judged >= self.bound if self.is_least else judged <= self.bound
-        return f"{text}: {'met' if is_met else '**missed**'}"
+        shown = times(judged) if self.is_ratio else number(judged)
+        return f"{text}: met" if is_met else f"{text}: {MISSED} at {shown}"
 
 
 def at_least(ratio):
@@ -100,10 +102,9 @@ def _two_against_one(sheet, rows):
         for one, two in TWO_WORKERS.items():
             if row.workers_goal and is_ours(one) and {one, two} <= figures.keys():
                 ratio = figures[two] / figures[one]
-                lines.append(
-                    [row.title_in(sheet), times(ratio), row.workers_goal.judge(None, ratio)]
-                )
-    return lines and markdown(["Measure", "Two workers against one", "Goal"], lines)
+                title = f"{row.title_in(sheet)}: two workers against one"
+                lines.append([title, times(ratio), row.workers_goal.judge(None, ratio)])
+    return lines and markdown(["Measure", "Ratio", "Goal"], lines)
 
 
 def rate_row(measure, title, goal):

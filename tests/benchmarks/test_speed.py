@@ -29,9 +29,10 @@ def store(path, **samples):
 
 
 def test_the_manuals_example_checks_every_stream(tmp_path, capsys):
-    [command] = examples(PAGE, "sh")
-    assert main(shlex.split(command.removeprefix("python -m benchmarks.speed"))) == 0
-    assert "| 10 | 10 |" in capsys.readouterr().out
+    [commands] = examples(PAGE, "sh")
+    for command in commands.splitlines():
+        assert main(shlex.split(command.removeprefix("python -m benchmarks.speed"))) == 0
+        assert "| 10 | 10 |" in capsys.readouterr().out
     stored = json.loads((tmp_path / "trial.json").read_bytes())
     assert stored["sheets"]["streams"]["samples"]["stepwell"]["peak_mb"][0] > 50
 
@@ -47,7 +48,7 @@ def test_a_peer_that_cannot_be_installed_costs_no_other_figure(tmp_path, monkeyp
         assert sheet.figure("stepwell", measure) > 0
 
 
-def test_merged_results_are_judged_against_the_best_peer_and_written(tmp_path):
+def test_merged_results_are_judged_against_the_best_peer_and_written(tmp_path, capsys):
     results, page = tmp_path / "results.json", tmp_path / "page.md"
     page.write_bytes((ROOT / PAGE).read_bytes())
     store(
@@ -60,11 +61,20 @@ def test_merged_results_are_judged_against_the_best_peer_and_written(tmp_path):
     store(results, stepwell={"rate": [10, 63, 70], "run_ms": [20]})
     store(results, **{"stepwell-2": {"rate": [90], "run_ms": [25]}, "aegra-2": {"rate": [36]}})
     main(["--report", "--results", str(results), "--write-docs", str(page)])
-    text = page.read_text(encoding="utf-8")
+    text = capsys.readouterr().out
     assert "| 63.0 | 90.0 | 30.0 | 36.0 | 20.0 | 99.0 | 2.50× | ≥ 2.5×: met |" in text
-    assert "| Runs/s, 64 clients | 1.43× | ≥ 1.5×: **missed** |" in text
-    assert "| 10.0 | 15.0 | 40.0 | – | 20.0 | – | 0.50× | ≤ 0.25×: **missed** |" in text
+    assert "two workers against one | 1.43× | ≥ 1.5×: **missed** at 1.43× |" in text
+    assert "| 10.0 | 15.0 | 40.0 | – | 20.0 | – | 0.50× | ≤ 0.25×: **missed** at 0.50× |" in text
     assert "≤ 0.4×: not measured" in text
+    assert "### Method" in text and "Idle memory is read after one run" in text
+    text = page.read_text(encoding="utf-8")
+    assert "| Runs/s | 63.0 | 90.0 | 36.0 (Aegra × 2) |" in text
+    assert "| One run (ms) | 20.0 | 25.0 | 30.0 (skeino) |" in text
+    assert [line for line in text.splitlines() if "**missed**" in line] == [
+        "- `servers`: Time that the server adds to a run (ms). Goal ≤ 0.25×: **missed** at 0.50×.",
+        "- `servers`: Runs/s, 64 clients: two workers against one."
+        " Goal ≥ 1.5×: **missed** at 1.43×.",
+    ]
     assert "## Method" in text
     assert "63.0" in "".join(ElementTree.parse(tmp_path / "page.svg").getroot().itertext())
 

@@ -65,7 +65,7 @@ async def test_a_worker_reports_its_health_its_metrics_and_no_message_text(
 async def test_the_database_work_of_a_run_stays_small(
     postgres, open_engine, calculating, monkeypatch
 ):
-    """Run it with -s to print the figures in docs/operations.md."""
+    """Run it with -s to print what one run costs the database."""
     monkeypatch.setenv("STEPWELL_DATABASE_URL", postgres.new_database())
     server = Family(int((postgres.folder / "data/postmaster.pid").read_text().split()[0]))
 

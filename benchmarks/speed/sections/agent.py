@@ -1,4 +1,12 @@
-"""Stepwell's `agent` against `create_agent` on the best peer"""
+"""Stepwell's `agent` against `create_agent` on the best peer
+
+Both have the same task and tools. The peer is the one that streamed the most runs a second in
+`servers`. `agent` needs two model calls, because a call can refer to an earlier one's result, so it
+is also measured with three. Tokens come either all at once, or paced 20 ms apart. Paced tokens
+cannot share an event and a commit, and their rate is taken with three times as many clients as the
+server has the CPU for. A token's delay runs from the model's write to the client's read, and is the
+worst of all tokens in all rounds.
+"""
 
 import math
 
@@ -20,10 +28,10 @@ ROWS = [
     Row("paced_cpu_ms", "CPU per run, tokens paced (ms)"),
     Row("paced_clients", "Clients, tokens paced", is_compared=False),
     Row("paced_cores", "Cores kept busy, tokens paced", is_compared=False),
-    Row("held_ms", f"Longest hold on a token, {WATCHED_RUNS} runs (ms)", limit(25), summary=max),
+    Row("held_ms", f"Longest delay of a token, {WATCHED_RUNS} runs (ms)", limit(25), summary=max),
     Row(
         "loaded_held_ms",
-        "Longest hold on a token, {paced_clients} runs (ms)",
+        "Longest delay of a token, {paced_clients} runs (ms)",
         limit(50),
         summary=max,
     ),

@@ -1,4 +1,8 @@
-"""Many runs in a row"""
+"""Many runs in a row
+
+Sixteen clients run `agent`, and half of the runs are streamed. One in 25 does the whole task, and
+the rest get a five-token answer with no tools.
+"""
 
 from benchmarks.speed.load import for_each
 from benchmarks.speed.tables import at_most, growth

@@ -1,4 +1,8 @@
-"""A long thread"""
+"""A long thread
+
+One thread of `agent` grows turn by turn. The prompt stays bounded, but the state holds every
+message: each turn loads them all, and reading the state or the history returns them all.
+"""
 
 import statistics
 

@@ -1,4 +1,8 @@
-"""Many threads"""
+"""Many threads
+
+In the first table the threads have metadata and, but for one, no messages. In the second there are
+equal numbers of threads with one message, of assistants and of crons.
+"""
 
 import functools
 import time

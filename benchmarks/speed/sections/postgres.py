@@ -1,4 +1,9 @@
-"""Stepwell and Aegra on the same PostgreSQL"""
+"""Stepwell and Aegra on the same PostgreSQL
+
+Each gets a new database, with PostgreSQL's default settings. The wait for a run to start is timed
+from sending it to an idle server until its first node runs. The separate worker is a
+`stepwell worker` behind `serve --no-worker`.
+"""
 
 import asyncio
 import statistics
@@ -12,8 +17,8 @@ ROWS = [
     rate_row("rate", "Runs/s, {clients} clients", at_least(2)),
     Row("cpu_ms", "CPU per run, with the database (ms)", at_most(0.5)),
     Row("database_cpu_ms", "The database's part of that (ms)"),
-    Row("pick_up_ms", "Pick-up (ms)", limit(25)),
-    Row("worker_pick_up_ms", "Pick-up by a separate worker (ms)", limit(25)),
+    Row("pick_up_ms", "Wait for a run to start (ms)", limit(25)),
+    Row("worker_pick_up_ms", "Wait for a separate worker to start a run (ms)", limit(25)),
 ]
 
 

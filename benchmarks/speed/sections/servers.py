@@ -1,4 +1,12 @@
-"""The same ReAct graph on every server"""
+"""The same ReAct graph on every server
+
+"No server" is the graph called in-process with an `InMemorySaver`, and with the garbage collector
+set as in Stepwell: it is what LangGraph, LangChain and the OpenAI client cost by themselves.
+The first token is timed with one client, from the request that creates the thread. In a slow run
+the model takes 1 s a call, so the ideal is 3 s for all of them; that is measured in the first round
+only. Idle memory is read after one run. The start is timed from launch to the first answered
+request, and includes creating the schema.
+"""
 
 from benchmarks.speed.environments import PEERS
 from benchmarks.speed.load import load, warm_up
@@ -8,7 +16,7 @@ from benchmarks.speed.tables import Row, at_least, at_most, comparison, rate_row
 
 ROWS = [
     Row("run_ms", "A run, one client (ms)"),
-    Row("run_ms", "Time added to the run with no server (ms)", at_most(0.25), above_floor=True),
+    Row("run_ms", "Time that the server adds to a run (ms)", at_most(0.25), above_floor=True),
     rate_row("rate", "Runs/s, {clients} clients", at_least(2.5)),
     Row("cpu_ms", "CPU per run (ms)"),
     rate_row("streamed_rate", "Streamed runs/s, {clients} clients", at_least(4)),

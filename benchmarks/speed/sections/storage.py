@@ -1,4 +1,9 @@
-"""Storage for one thread"""
+"""Storage for one thread
+
+A turn is a question and a 100-token answer, with no tools. The size is the growth of the data files
+after a clean stop, or of `pg_database_size`, and nothing is compacted. Stepwell's events are set to
+expire after 1 s instead of an hour, except in the turns of 1 MB, which each send an image.
+"""
 
 import asyncio
 import base64

@@ -1,4 +1,7 @@
-"""Many open streams"""
+"""Many open streams
+
+These are streamed runs of `agent`. The model finishes no answer until all have begun.
+"""
 
 import asyncio
 

@@ -1,4 +1,8 @@
-"""Commands"""
+"""Commands
+
+A command's time includes starting Python. The sizes are those of `routes`, and the FishBase index
+has 100 or 36,000 made-up species. `agentcp` is not timed, because it needs its network.
+"""
 
 import asyncio
 import functools

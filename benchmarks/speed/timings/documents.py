@@ -1,4 +1,8 @@
-"""Documents"""
+"""Documents
+
+`read_file` and markitdown read the same generated PDF and sheet, and `search_files` searches
+generated documents. Neither side's time includes starting Python.
+"""
 
 import asyncio
 import json

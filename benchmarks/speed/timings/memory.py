@@ -1,4 +1,8 @@
-"""Memory and schedules"""
+"""Memory and schedules
+
+Recall, notes and schedules are timed as tools, routes and commands. Large is 10,000 messages in 100
+threads, with 15 notes and 15 schedules.
+"""
 
 import functools
 import itertools

@@ -1,4 +1,8 @@
-"""Queries"""
+"""Queries
+
+`query_data` sums a CSV file by group, in a new process: once from a clean file, and once from a
+messy one.
+"""
 
 import asyncio
 import random

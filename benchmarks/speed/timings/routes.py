@@ -1,4 +1,10 @@
-"""Routes"""
+"""Routes
+
+Each request is repeated for 0.1 s and the median is shown, so a slow one is timed once. Small is
+one of everything, with texts of 100 characters and an upload of 4 kB. Large is 2,000 threads, 100
+turns in the thread that is used, 1,000 each of assistants, crons, store items and files, 100
+results or runs at a time, texts of 100,000 characters and an upload of 4 MB.
+"""
 
 import functools
 

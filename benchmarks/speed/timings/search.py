@@ -1,4 +1,8 @@
-"""Searching the store by meaning"""
+"""Searching the store by meaning
+
+Searches go over HTTP to SQLite. Vectors have 1,536 dimensions, and the embedder takes no time. The
+goal is 50 ms for 10,000 items.
+"""
 
 import asyncio
 import copy

@@ -1,4 +1,8 @@
-"""Tools"""
+"""Tools
+
+Tools are called directly, on small and on large input. Outside services are stand-ins on loopback,
+so the times include no network.
+"""
 
 import asyncio
 import dataclasses
