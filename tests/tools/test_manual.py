@@ -7,6 +7,7 @@ from stepwell.tools.external.mcp.config import read_servers
 from stepwell.tools.toolbox import load_toolbox
 from tests.support.docs import ROOT, examples
 from tests.support.model import call
+from tests.tools.conftest import use
 
 PAGE = "docs/tools.md"
 
@@ -35,3 +36,9 @@ def test_the_calculations_and_the_list_of_functions_are_right():
         assert evaluate(expression)["result"] == result
     listed = (ROOT / PAGE).read_text("utf-8").split("The functions are `")[1].split("`")[0]
     assert set(listed.split()) == {*numbers.OF_ONE, *numbers.OF_SEVERAL}
+
+
+async def test_the_query_sums_each_region(workspace):
+    (workspace / "sales.csv").write_text("region,amount\nEast,1\nWest,5\nEast,2\n")
+    [sql] = examples("docs/tables.md", "sql")
+    assert sorted((await use("query_data", sql=sql))["rows"]) == [["East", 3], ["West", 5]]
