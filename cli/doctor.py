@@ -15,10 +15,12 @@ from stepwell.model import build_model, profile_for
 from stepwell.model.profile import DEFAULT_MODEL
 from stepwell.model.trial import try_model
 from stepwell.runs.engine import Engine
+from stepwell.runs.schedules.notices import open_targets
 from stepwell.settings import DEEPSEEK_URL, Settings, load_settings
 from stepwell.tools import fishbase
 from stepwell.tools.toolbox import load_toolbox
 from stepwell.tools.workspace import sandbox
+from stepwell.tools.workspace.tables.tools import why_no_charts
 
 MODEL_SECONDS = 60
 
@@ -58,6 +60,15 @@ async def check_tools(settings: Settings) -> list[Finding]:
     offered = Finding("ok", ", ".join(tool.name for tool in toolbox.tools) or "none")
     withheld = (f"{name} is withheld: {why}" for name, why in toolbox.withheld.items())
     return [offered, *(Finding("note", note) for note in (*withheld, *toolbox.idle_entries))]
+
+
+async def check_charts(settings: Settings) -> list[Finding]:
+    return [Finding("note", reason)] if (reason := why_no_charts()) else []
+
+
+async def check_notices(settings: Settings) -> list[Finding]:
+    count = len(open_targets(settings))
+    return [Finding("ok", f"addresses: {count}; nothing was sent to them")] if count else []
 
 
 async def check_sandbox(settings: Settings) -> list[Finding]:
@@ -120,7 +131,16 @@ def _host(url: str) -> str:
     return urlsplit(url).netloc.rpartition("@")[2] or "a local socket"
 
 
-CHECKS = (check_model, check_tools, check_sandbox, check_fishbase, check_database, check_workspace)
+CHECKS = (
+    check_model,
+    check_tools,
+    check_charts,
+    check_notices,
+    check_sandbox,
+    check_fishbase,
+    check_database,
+    check_workspace,
+)
 
 
 def check_all() -> ExitCode:

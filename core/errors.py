@@ -27,6 +27,10 @@ def phrase(code: str, sentence: str, **values: object) -> Sentence:
     return _worded(sentence.format(**texts), Wording(code=code, values=texts))
 
 
+def needs_extra(feature: str, extra: str) -> str:
+    return f'{feature} needs an extra: pip install "stepwell[{extra}]".'
+
+
 def redacted(error: BaseException, redact: Callable[[str], str]) -> str:
     """An error's message with keys taken out, which stays a phrase if it was one."""
     said = error.args[0] if error.args else None

@@ -5,6 +5,7 @@ import logging
 import traceback
 from datetime import UTC, datetime
 
+from stepwell.errors import SettingsError
 from stepwell.runs.records import Json
 from stepwell.settings import Settings
 
@@ -40,7 +41,10 @@ def log_failure(
     logger: logging.Logger, message: str, facts: Json, error: BaseException, settings: Settings
 ) -> None:
     """Warn, with a traceback whose keys are out before any handler sees it: a host app's too."""
-    if logger.isEnabledFor(logging.WARNING):
+    if isinstance(error, SettingsError) and not error.__cause__:
+        # Its sentence names the cure, and no code is at fault.
+        logger.warning(message, extra={"facts": facts | {"cause": settings.redact(str(error))}})
+    elif logger.isEnabledFor(logging.WARNING):
         record = logger.makeRecord(
             logger.name, logging.WARNING, __file__, 0, message, (), None, extra={"facts": facts}
         )

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from langchain_core.tools import BaseTool
 
 from stepwell.environment import share_environment
-from stepwell.errors import SettingsError
+from stepwell.errors import SettingsError, needs_extra
 from stepwell.settings import Settings, variable_name
 from stepwell.tools import calculator, fishbase, memory
 from stepwell.tools.contract import Effect, Impact, Tool, conduct_of, read_only
@@ -108,7 +108,7 @@ async def _served(settings: Settings, taken: set[str]) -> Toolbox:
     try:
         mcp = await asyncio.to_thread(importlib.import_module, "stepwell.tools.external.mcp.tools")
     except ImportError:
-        raise SettingsError("STEPWELL_MCP_CONFIG needs the extra: install stepwell[mcp].") from None
+        raise SettingsError(needs_extra("STEPWELL_MCP_CONFIG", "mcp")) from None
     seconds = max(settings.tool_timeout_seconds, 30)
     listings = await asyncio.gather(
         *(mcp.server_tools(name, server, seconds) for name, server in servers.items()),

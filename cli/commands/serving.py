@@ -16,7 +16,7 @@ from stepwell.cli import main
 from stepwell.cli.commands.options import Config
 from stepwell.cli.exits import UsageError, report
 from stepwell.cli.terminal import tell
-from stepwell.errors import SettingsError
+from stepwell.errors import SettingsError, needs_extra
 
 if TYPE_CHECKING:
     from socket import socket
@@ -191,7 +191,7 @@ def mcp(config: Config = None) -> None:
     try:
         from stepwell.api.protocols.mcp.server import serve_stdio
     except ImportError as error:
-        raise SettingsError(f'MCP needs an extra ({error}): pip install "stepwell[mcp]".') from None
+        raise SettingsError(needs_extra(f"MCP ({error})", "mcp")) from None
     import asyncio
 
     from stepwell.api.app import build_app
@@ -221,9 +221,7 @@ def agentcp() -> None:
     try:
         from stepwell.api.protocols.agentcp.answering import serve
     except ImportError as error:
-        raise SettingsError(
-            f'AgentCP needs an extra ({error}): pip install "stepwell[agentcp]".'
-        ) from None
+        raise SettingsError(needs_extra(f"AgentCP ({error})", "agentcp")) from None
     from stepwell.cli.loop import open_runner
     from stepwell.runs.logs import configure_logging
     from stepwell.settings import load_settings

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from langgraph.constants import TASKS
 
-from stepwell.errors import SettingsError
+from stepwell.errors import SettingsError, needs_extra
 from stepwell.runs.importing.values import ValueReader
 from stepwell.runs.records import Json
 
@@ -149,7 +149,7 @@ class PostgresTables(SaverTables):
 
     def __init__(self, url: str) -> None:
         if not find_spec("psycopg"):
-            raise SettingsError('PostgreSQL needs an extra: pip install "stepwell[postgres]".')
+            raise SettingsError(needs_extra("PostgreSQL", "postgres"))
         import psycopg
         from psycopg.rows import dict_row
 

@@ -12,7 +12,7 @@ from importlib.util import find_spec
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from stepwell.errors import SettingsError
+from stepwell.errors import SettingsError, needs_extra
 from stepwell.runs.conversation.answers import Answer, describe_call
 from stepwell.runs.conversation.events import Paused
 from stepwell.runs.execution.services import Services
@@ -34,7 +34,7 @@ class Notices:
     def __init__(self, services: Services) -> None:
         self._database = services.database
         self._settings = services.settings
-        self._targets = {} if services.role == "command" else _open_targets(services.settings)
+        self._targets = {} if services.role == "command" else open_targets(services.settings)
         # Apprise blocks, and a slow service must not take the threads that runs need.
         self._threads = ThreadPoolExecutor(SENDS_AT_ONCE, "stepwell-notify")
 
@@ -66,12 +66,12 @@ class Notices:
         await self._database.write_patiently(lambda sql: sql.run(query, record, row["run_id"]))
 
 
-def _open_targets(settings: Settings) -> dict[str, "Apprise"]:
+def open_targets(settings: Settings) -> dict[str, "Apprise"]:
     """By a digest of each URL. No error shows a URL."""
     if not settings.notify:
         return {}
     if not find_spec("apprise"):
-        raise SettingsError('STEPWELL_NOTIFY needs an extra: pip install "stepwell[notify]".')
+        raise SettingsError(needs_extra("STEPWELL_NOTIFY", "notify"))
     from apprise import Apprise, OverflowMode
 
     # Its warnings quote URLs and the services' replies.

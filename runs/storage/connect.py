@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 from pathlib import Path
 
-from stepwell.errors import SettingsError
+from stepwell.errors import SettingsError, needs_extra
 from stepwell.runs.storage.database import Database
 from stepwell.runs.storage.project import Project, project_name
 from stepwell.runs.storage.sqlite.database import Sqlite
@@ -29,7 +29,7 @@ def choose_database(settings: Settings, role: str, folder: Path | None = None) -
     if not url.startswith(("postgresql://", "postgres://")):
         raise SettingsError("STEPWELL_DATABASE_URL must be postgresql://… or sqlite:///FILE.")
     if not (find_spec("psycopg") and find_spec("procrastinate")):
-        raise SettingsError('PostgreSQL needs an extra: pip install "stepwell[postgres]".')
+        raise SettingsError(needs_extra("PostgreSQL", "postgres"))
     from stepwell.runs.storage.postgres.database import Postgres
 
     return Postgres(url, role, project, settings.worker_timeout_seconds)

@@ -52,3 +52,13 @@ def test_every_check_runs_after_a_failure_and_no_key_is_shown(stepwell, model, m
     assert [found[name] for name in ("model", "database", "workspace")] == ["FAIL"] * 3
     assert "STEPWELL_WORKSPACE" in result.out and "STEPWELL_HOME" in result.out
     assert "secret" not in result.out + result.err
+
+
+def test_an_address_for_notices_is_checked_and_neither_used_nor_shown(
+    stepwell, model, services, monkeypatch
+):
+    monkeypatch.setenv("STEPWELL_NOTIFY", services.url.replace("http://", "json://me:secret@"))
+    assert verdicts(stepwell("doctor"))["notices"] == "ok" and not services.requests
+    monkeypatch.setenv("STEPWELL_NOTIFY", "unknown://secret")
+    result = stepwell("doctor")
+    assert verdicts(result)["notices"] == "FAIL" and "secret" not in result.out + result.err

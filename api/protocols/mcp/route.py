@@ -7,6 +7,7 @@ from fastapi import APIRouter, HTTPException, Response
 from starlette.types import Receive, Scope, Send
 
 from stepwell.api.http.context import Access, Caller
+from stepwell.errors import needs_extra
 
 router = APIRouter(tags=["MCP"])
 
@@ -33,5 +34,5 @@ async def exchange(caller: Caller) -> Response:
         # The first import takes long enough to stall every open stream.
         await asyncio.to_thread(importlib.import_module, "stepwell.api.protocols.mcp.server")
     except ImportError:
-        raise HTTPException(501, 'MCP needs an extra: pip install "stepwell[mcp]".') from None
+        raise HTTPException(501, needs_extra("MCP", "mcp")) from None
     return _Exchange(caller)

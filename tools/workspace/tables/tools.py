@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from pydantic import Field
 
-from stepwell.errors import ToolError
+from stepwell.errors import ToolError, needs_extra
 from stepwell.settings import Settings
 from stepwell.text import storable
 from stepwell.tools.contract import Args, Conduct, Effect, Hints, Impact, Result, Tool, overwriting
@@ -115,9 +115,14 @@ def _shortened(cell: engine.Cell, chars: int) -> engine.Cell:
     return storable(cell if len(cell) <= chars else cell[: chars - 1] + "…")
 
 
+def why_no_charts() -> str:
+    """The tool is offered even so, or whoever asks for a chart would not hear of the cure."""
+    return "" if importlib.util.find_spec("vl_convert") else needs_extra("A chart", "charts")
+
+
 def _target(tables: TableFinder, name: str) -> Path:
-    if importlib.util.find_spec("vl_convert") is None:
-        raise ToolError("Charts need the extra: install stepwell[charts].")
+    if reason := why_no_charts():
+        raise ToolError(reason)
     if (target := tables.target(name)).suffix.lower() != ".svg":
         raise ToolError(f"A chart is an SVG file: use a path such as {target.stem}.svg.")
     return target
