@@ -1,9 +1,11 @@
-"""The wheel holds the whole tree, and works away from it."""
+"""The wheel holds the whole tree, works away from it, and names each extra that it lacks."""
 
+import json
 import os
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
 from pathlib import Path
 
@@ -47,3 +49,25 @@ def test_the_wheel_works_beside_a_users_own_modules(wheel, model):
     env = os.environ | {"PYTHONPATH": str(Path("site").absolute())}
     subprocess.run([sys.executable, "-c", code, "ask", "Save it."], env=env, check=True)
     assert Path("workspace/a.txt").read_text() == "6"
+
+
+def test_each_missing_extra_gives_its_install_command_and_no_traceback(model, nowhere):
+    model.script = [
+        lambda body: (
+            last["content"]
+            if (last := body["messages"][-1])["role"] == "tool"
+            else call("draw_chart", sql="SELECT 'a', 1", kind="bar", path="a.svg")
+        )
+    ]
+    program = [sys.executable, "-m", "tests.support.without_extras", nowhere.url]
+    env = os.environ | {"PYTHONPATH": str(ROOT)}
+    done = subprocess.run(program, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    uses = json.loads(done.stdout)
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
+        "optional-dependencies"
+    ]
+    assert uses.keys() == extras.keys() - {"test", "lint"}
+    for extra, outputs in uses.items():
+        for output in outputs:
+            assert f'pip install "stepwell[{extra}]"' in output and "Traceback" not in output
