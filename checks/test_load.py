@@ -7,11 +7,11 @@ import pytest
 
 from benchmarks.speed.__main__ import main
 from benchmarks.speed.results import Results
-from tests.api.test_workers import wait_for
 from tests.load import test_shared as shared
 from tests.load.conftest import client  # noqa: F401
 from tests.load.steps import MEGABYTE, MODES, SHAPES, image, noise, stored_ratio
 from tests.load.test_shared import ann, gate  # noqa: F401
+from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.timeout(900)
 CASES = [("agent", "image"), ("agent", "prose"), *(("keep", shape) for shape in SHAPES)]

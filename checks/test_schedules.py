@@ -15,8 +15,9 @@ from tests.api.conftest import say
 from tests.conftest import isolated, model, nowhere, postgres, reused_database  # noqa: F401
 from tests.runs.conftest import database, on_postgres  # noqa: F401
 from tests.runs.graphs import GRAPHS
-from tests.schedules.conftest import obedient, order, phone, wait_until  # noqa: F401
+from tests.schedules.conftest import obedient, order, phone  # noqa: F401
 from tests.support.server import ServerProcess
+from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.usefixtures("database")
 
@@ -62,7 +63,7 @@ def test_each_fires_once_with_two_servers_after_the_first_was_killed(env, phone,
             ask(server, task, "in 20 seconds").raise_for_status()
     assert phone.requests == []
     with ServerProcess(tmp_path, env=env) as one, ServerProcess(tmp_path, env=env):
-        wait_until(lambda: len(phone.requests) >= len(tasks), 60)
+        wait_for(lambda: len(phone.requests) >= len(tasks))
         time.sleep(2)
         assert sorted(request.json["title"] for request in phone.requests) == tasks
         assert {len(httpx.get(f"{one.url}/threads/{t}/runs").json()) for t in tasks} == {2}
@@ -76,7 +77,7 @@ def test_a_crash_between_making_and_recording_it_leaves_one(env, phone, tmp_path
         ask(server, "once", "in 1 second")
     assert server.wait() == 9
     with server:
-        wait_until(lambda: phone.requests)
+        wait_for(lambda: phone.requests)
         time.sleep(2)
         messages = httpx.get(f"{server.url}/threads/once").json()["values"]["messages"]
     assert [m["status"] for m in messages if m["type"] == "tool"] == ["success"]

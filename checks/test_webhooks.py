@@ -1,12 +1,12 @@
 """What a receiver is sent by Stepwell and by `langgraph dev`, for each way that a run ends."""
 
 import json
-import time
 
 import httpx
 
 from tests.support.loopback import Loopback
 from tests.support.server import ServerProcess
+from tests.support.waiting import wait_for
 
 GRAPH = """
 import asyncio
@@ -39,22 +39,15 @@ CONFIG = {
 UNSHARED = {"langsmith_session_name", "cancel_reason", "interrupts"}
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
-
-
 def observe(http, receiver, action):
     receiver.requests.clear()
     thread = "/threads/" + http.post("/threads", json={}).json()["thread_id"]
     body = {"assistant_id": "acting", "input": {"do": action}, "webhook": receiver.url}
     run_id = http.post(f"{thread}/runs", json=body).json()["run_id"]
     if action in ("interrupt", "rollback"):
-        wait_until(lambda: http.get(f"{thread}/state").json()["next"] == ["act"])
+        wait_for(lambda: http.get(f"{thread}/state").json()["next"] == ["act"])
         http.post(f"{thread}/runs/{run_id}/cancel", params={"action": action})
-    wait_until(lambda: receiver.requests)
+    wait_for(lambda: receiver.requests)
     [request] = receiver.requests
     sent = request.json
     ending = sent["status"], sent["values"], sent.get("error", {}).get("error")

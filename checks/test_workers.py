@@ -14,10 +14,11 @@ import pytest
 
 from tests.api.conftest import HANG, connect, say
 from tests.api.test_workers import *  # noqa: F403
-from tests.api.test_workers import is_alive, one_at_each, start, two_workers, wait_for
+from tests.api.test_workers import is_alive, one_at_each, start, two_workers
 from tests.local.conftest import small_model_home  # noqa: F401
 from tests.support.docs import ROOT
 from tests.support.server import ServerProcess
+from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.timeout(600)
 

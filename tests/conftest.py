@@ -11,6 +11,7 @@ from tests.support.model import ModelServer
 from tests.support.postgres import postgres  # noqa: F401
 from tests.support.process import SETTING_PREFIXES, STAND_INS
 from tests.support.services import Services
+from tests.support.waiting import no_clock_strikes  # noqa: F401
 
 # A shell starts background jobs with Ctrl-C ignored, and their children would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)

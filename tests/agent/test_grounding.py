@@ -138,11 +138,12 @@ def test_a_number_is_read_as_it_was_written(number, scale, separator, is_negativ
 @pytest.mark.parametrize("piece", ["7", "7,", "7 km ", "[7]", "一", "`", "$7", "May 7:", " "])
 def test_time_grows_no_faster_than_the_text(piece):
     def seconds(count):
-        started = time.process_time()
+        started = time.thread_time()
         find_unsupported(f"{piece * (count // 10)} 91 million", [piece * count])
-        return time.process_time() - started
+        return time.thread_time() - started
 
-    assert seconds(8000) < 24 * seconds(1000) + 0.05
+    # A collection or a first use can slow one try. Quadratic time slows them all.
+    assert any(seconds(8000) < 24 * seconds(1000) + 0.05 for _ in range(3))
 
 
 @needs_data

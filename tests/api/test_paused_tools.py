@@ -1,7 +1,5 @@
 """A tool that asks its own question, on a server that is killed around it."""
 
-import time
-
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 from langgraph_sdk import get_sync_client
@@ -11,6 +9,7 @@ from stepwell.graphs import build_agent
 from tests.api.conftest import say
 from tests.support.model import call
 from tests.support.server import ServerProcess
+from tests.support.waiting import wait_for
 
 TOOL = '''
 import time
@@ -40,9 +39,7 @@ def test_it_goes_on_after_a_restart_and_is_not_repeated_after_a_crash(model, tmp
             paused = client.runs.wait(thread, "agent", command={"resume": "approve"})
             assert paused["__interrupt__"][0]["value"] == "How much?"
         run = client.runs.create("slow", "agent", command={"resume": "slow"})
-        deadline = time.monotonic() + 30
-        while not (ledger.exists() and ledger.read_text()) and time.monotonic() < deadline:
-            time.sleep(0.01)
+        wait_for(lambda: ledger.exists() and ledger.read_text())
         server.kill()
         server.start()
         quick = client.runs.wait("quick", "agent", command={"resume": "5"})

@@ -7,8 +7,8 @@ import psutil
 import pytest
 
 from tests.api.conftest import connect
-from tests.api.test_serve import wait_for
 from tests.support.server import ServerProcess
+from tests.support.waiting import wait_for
 
 GRAPH = """
 import asyncio, operator, pathlib

@@ -5,7 +5,6 @@ import json
 import socket
 import subprocess
 import sys
-import time
 
 import httpx
 import pytest
@@ -17,13 +16,9 @@ from tests.api.conftest import HANG, LOG, connect, say, until
 from tests.api.crashing import CONFIG, crash_and_check
 from tests.support.model import Reply, call
 from tests.support.server import PROJECT, ServerProcess, serving
+from tests.support.waiting import wait_for
 
 needs_signals = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGTERM")
-
-
-def wait_for(condition):
-    while not condition():
-        time.sleep(0.01)
 
 
 def started(folder):

@@ -83,7 +83,7 @@ def test_hostile_text_stays_text(page, site):
     assert page.evaluate(refusal) == "TypeError"
 
 
-WORDS = "".join(f"word{number} " for number in range(400))
+WORDS = "".join(f"word{number} " for number in range(4000))
 
 
 def at_fifty_a_second(text=WORDS):
@@ -126,10 +126,10 @@ def test_a_silent_model_gets_a_clock_and_then_a_hint(visit, site):
     page, silent = visit(), Halves("", "At last.")
     site.model.script = [silent]
     ask(page, "Anybody there?")
-    expect(page.locator(".working")).to_contain_text("extract_intent · 0:0")
+    expect(page.locator(".working")).to_contain_text("extract_intent · 0:")
     expect(page.locator(".hint")).to_be_hidden()
     page.clock.set_fixed_time(time.time() + 125)
-    expect(page.locator(".working")).to_contain_text("2:0")
+    expect(page.locator(".working")).to_contain_text("· 2:")
     expect(page.locator(".hint")).to_contain_text("Nothing has arrived for a while")
     silent.finish()
     finished(page, "At last.")

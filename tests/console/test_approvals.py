@@ -21,6 +21,16 @@ CLICK_AT_ONCE = """() => {
   card.querySelector("button").dispatchEvent(new MouseEvent("click", { bubbles: true, detail: 1 }));
   return true;
 }"""
+CLICK_THE_LAST_AT_ONCE = """() => {
+  const frame = () => new Promise(requestAnimationFrame);
+  const left = () => [...document.querySelectorAll(".approval button")]
+    .filter((button) => button.textContent === "Approve");
+  window.clicked = (async () => {
+    while (left().length > 1) await frame();
+    left()[0].dispatchEvent(new MouseEvent("click", { bubbles: true, detail: 1 }));
+    await frame().then(frame);
+  })();
+}"""
 
 
 def overwrite(site, *names):
@@ -28,11 +38,6 @@ def overwrite(site, *names):
     for name in names:
         (site.files / name).write_text("old")
     site.model.script = [*(call("write_file", path=n, content="new") for n in names), "Done."]
-
-
-def middle(element):
-    box = element.bounding_box()
-    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
 
 def ready_to_approve(page):
@@ -121,8 +126,10 @@ def test_a_card_that_moves_under_the_pointer_takes_no_click(page, site):
         (site.files / name).write_text("old")
     site.model.script = [Reply(calls=[("write_file", {"path": n, "content": "x"}) for n in "ab"])]
     ask(page, "Replace them")
-    ready_to_approve(page).click()
-    page.mouse.click(*middle(page.get_by_role("button", name="Approve")))
+    approve = ready_to_approve(page)
+    page.evaluate(CLICK_THE_LAST_AT_ONCE)
+    approve.click()
+    page.evaluate("clicked")
     assert page.get_by_role("button", name="Approve").count() == 1
 
 

@@ -155,7 +155,7 @@ def test_a_file_is_dropped_and_a_screenshot_is_pasted(page, site, tmp_path):
 
 def test_send_waits_for_an_upload_that_shows_its_progress(page, site):
     network = page.context.new_cdp_session(page)
-    line = {"offline": False, "latency": 0, "downloadThroughput": -1, "uploadThroughput": 200_000}
+    line = {"offline": False, "latency": 0, "downloadThroughput": -1, "uploadThroughput": 50_000}
     network.send("Network.enable")
     network.send("Network.emulateNetworkConditions", line)
     attach(page, {"slow.bin": bytes(2_000_000)})

@@ -23,7 +23,7 @@ def test_nothing_of_the_last_keys_stays(visit, site, key):
     page.locator("#question").fill("A private draft")
     press(page, "API key")
     enter_key(page, key)
-    expect(page.locator("#question")).to_have_value("", timeout=5_000)
+    expect(page.locator("#question")).to_have_value("")
     expect(page.locator(".welcome")).to_be_visible()
     stored = page.evaluate("JSON.stringify([localStorage, sessionStorage])")
     assert "private" not in page.content() + stored

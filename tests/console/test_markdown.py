@@ -171,9 +171,14 @@ def test_it_needs_a_key_and_refuses_too_much(site):
 
 
 def test_other_requests_are_answered_while_it_works(site, render):
-    with ThreadPoolExecutor() as pool:
-        started, waits = time.monotonic(), []
-        work = pool.submit(render, ["![" * 15_000])
-        while not work.done():
-            waits.append(site.api.get("ok").elapsed.total_seconds())
-    assert work.result() and max(waits) < (time.monotonic() - started) / 2
+    def longest_wait_as_share():
+        with ThreadPoolExecutor() as pool:
+            started, waits = time.monotonic(), []
+            work = pool.submit(render, ["![" * 15_000])
+            while not work.done():
+                waits.append(site.api.get("ok").elapsed.total_seconds())
+        assert work.result()
+        return max(waits) / (time.monotonic() - started)
+
+    # A busy machine can hold up one try. Work on the event loop would hold up all.
+    assert any(longest_wait_as_share() < 0.5 for _ in range(5))

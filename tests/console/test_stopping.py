@@ -8,6 +8,24 @@ from tests.console.driving import ask, chat, expect, last_sent, press
 from tests.support.loopback import Response
 from tests.support.model import Reply, error
 
+HOLD_THE_MOMENT = """async () => {
+  const { MOMENT_MILLISECONDS } = await import("./console/chat/steady.js");
+  const [real, held] = [setTimeout, []];
+  window.setTimeout = (act, wait) =>
+    wait === MOMENT_MILLISECONDS ? void held.push(act) : real(act, wait);
+  window.letItPass = () => {
+    window.setTimeout = real;
+    for (const act of held) act();
+  };
+}"""
+
+
+def double_click(page, place):
+    """Both clicks fall within the moment for which buttons rest, however slow this machine is."""
+    page.evaluate(HOLD_THE_MOMENT)
+    page.locator(place).dblclick(delay=80)
+    page.evaluate("letItPass()")
+
 
 def test_stopped_words_stay_for_the_next_question(page, site):
     site.model.script = [Halves("Once upon a time", " there")]
@@ -55,11 +73,11 @@ def test_calls_that_are_stopped_say_so(page, site):
 def test_a_double_click_presses_send_or_stop_but_never_both(page, site):
     site.model.script = [Halves("One", ", two.")]
     page.locator("#question").fill("Count")
-    page.locator("#send").dblclick(delay=80)
+    double_click(page, "#send")
     expect(page.locator(".prose")).to_have_text("One")
     expect(page.locator(".working")).to_contain_text("Working")
     page.locator("#question").fill("Not yet")
-    page.locator("#stop").dblclick(delay=80)
+    double_click(page, "#stop")
     expect(page.locator(".stopped-mark")).to_be_visible()
     expect(page.locator(".question")).to_have_text(["Count"])
     expect(page.locator("#question")).to_have_value("Not yet")

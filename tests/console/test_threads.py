@@ -43,7 +43,7 @@ def test_a_thread_is_renamed_exported_and_deleted(page, site):
     assert site.api.get(f"threads/{thread}").status_code == 404
 
 
-def test_a_search_finds_titles_and_words(page, site):
+def test_a_search_finds_titles_and_words(page, site, no_clock_strikes):
     site.api.post("threads", json={"metadata": {"title": "On lampreys"}})
     chat(page, site, "Name an odd fish", "Lampreys have no jaws.")
     page.get_by_role("searchbox").fill("lampreys")
@@ -52,7 +52,7 @@ def test_a_search_finds_titles_and_words(page, site):
     page.get_by_role("searchbox").fill("hagfish")
     expect(page.locator("#threads")).to_have_text("No thread has those words.")
     page.get_by_role("searchbox").clear()
-    expect(page.locator(".period")).to_have_text("Today")
+    expect(page.locator(".period").first).to_have_text("Today")
 
 
 def test_the_last_of_many_threads_is_reached_and_has_a_title_and_a_date(visit, site):

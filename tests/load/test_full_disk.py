@@ -3,13 +3,13 @@
 import contextlib
 import shlex
 import sys
-import time
 from pathlib import Path
 
 import pytest
 
 from tests.load.steps import CONFIG, MEGABYTE, Client, noise
 from tests.support.capped import CappedServer
+from tests.support.waiting import wait_for
 
 
 @pytest.fixture(scope="module")
@@ -43,13 +43,6 @@ def on_disk(client, text):
     )
 
 
-def wait_until(is_so):
-    deadline = time.monotonic() + 30
-    while not is_so():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
 @contextlib.contextmanager
 def filled_by_another(client):
     with (client.disk / "other").open("wb", buffering=0) as other:
@@ -80,11 +73,12 @@ def test_threads_and_items_expire_on_a_disk_that_another_program_has_filled(smal
     for _ in range(9):
         assert add(small, thread, f"my secret {noise(MEGABYTE)}")
     item = {"namespace": ["n"], "key": "k", "value": {"text": "my secret" + noise(3 * MEGABYTE)}}
-    small.put("/store/items", json=item | {"ttl": 0.01}).raise_for_status()
-    small.patch(f"/threads/{thread}", json={"ttl": {"ttl": 0.01}}).raise_for_status()
+    # Three seconds, in which the disk must be filled.
+    small.put("/store/items", json=item | {"ttl": 0.05}).raise_for_status()
+    small.patch(f"/threads/{thread}", json={"ttl": {"ttl": 0.05}}).raise_for_status()
     with filled_by_another(small):
         assert small.get("/ready").status_code == 503
-        wait_until(lambda: small.get(f"/threads/{thread}").status_code == 404)
-        wait_until(lambda: small.get("/ready").status_code == 200)
-        wait_until(lambda: not on_disk(small, "my secret"))
+        wait_for(lambda: small.get(f"/threads/{thread}").status_code == 404)
+        wait_for(lambda: small.get("/ready").status_code == 200)
+        wait_for(lambda: not on_disk(small, "my secret"))
         assert add(small, small.new_thread(), noise(MEGABYTE))

@@ -10,11 +10,11 @@ from collections import Counter
 import pytest
 
 from tests.api.conftest import say
-from tests.api.test_workers import wait_for
 from tests.load.steps import CONFIG, MEGABYTE, Client, noise
 from tests.support.capped import CappedServer
 from tests.support.loopback import Loopback, Response
 from tests.support.model import SSE, ModelServer, call
+from tests.support.waiting import wait_for
 
 KEYS = {"ann": "a" * 32, "bo": "b" * 32}
 

@@ -28,7 +28,7 @@ LONG = "All is well. " * 900
 
 
 @only_on("sqlite")
-async def test_a_thread_finds_its_own_words_in_english_and_chinese(talk):
+async def test_a_thread_finds_its_own_words_in_english_and_chinese(talk, no_clock_strikes):
     filler = [f"Line {number} is about the weather." for number in range(80)]
     await talk.run("t", ALLERGY, *filler, "我對花生過敏。", *filler[:9])
     today = datetime.now().date()

@@ -1,6 +1,4 @@
-import asyncio
 import json
-import time
 from datetime import UTC, datetime
 
 import pytest
@@ -52,20 +50,6 @@ def serve(role="server", **settings):
 
 
 QUICK = {"worker_timeout_seconds": 0.25}
-
-
-async def until(test, seconds=20):
-    async with asyncio.timeout(seconds):
-        while not (found := await test() if asyncio.iscoroutinefunction(test) else test()):
-            await asyncio.sleep(0.02)
-    return found
-
-
-def wait_until(test, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not test():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 class Chat:

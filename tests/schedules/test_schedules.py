@@ -9,11 +9,12 @@ from stepwell.errors import SettingsError
 from stepwell.runs.conversation.driver import Conversation, answer_of, question
 from stepwell.runs.errors import Conflict, Invalid, NotFound
 from tests.memory.conftest import only_on
-from tests.schedules.conftest import MORNING, Chat, asked, is_ahead, make_due, order, serve, until
+from tests.runs.steps import until
+from tests.schedules.conftest import MORNING, Chat, asked, is_ahead, make_due, order, serve
 from tests.support.loopback import Loopback, Response
 from tests.support.model import call
 
-pytestmark = pytest.mark.usefixtures("obedient")
+pytestmark = pytest.mark.usefixtures("obedient", "no_clock_strikes")
 
 OVERWRITE = order("write_file", path="a.txt", content="new")
 

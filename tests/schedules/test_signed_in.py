@@ -5,8 +5,9 @@ from stepwell.api import create_app
 from stepwell.settings import load_settings
 from tests.api.conftest import connect, say
 from tests.auth.conftest import PROJECT, signed
-from tests.schedules.conftest import order, wait_until
+from tests.schedules.conftest import order
 from tests.support.server import serving
+from tests.support.waiting import wait_for
 
 
 def test_a_signed_in_users_schedule_is_theirs_and_runs_as_them(obedient, phone, monkeypatch):
@@ -34,7 +35,7 @@ def test_a_signed_in_users_schedule_is_theirs_and_runs_as_them(obedient, phone, 
         assert bob.get("/schedules").json() == []
         assert bob.delete(f"/schedules/{made['id']}").status_code == 404
         assert "Hers" not in ask(bob, order("manage_schedules"), context={"user": "alice"})
-        wait_until(lambda: phone.requests)
+        wait_for(lambda: phone.requests)
         assert "Hers" in phone.requests[0].json["message"]
         assert phone.requests[0].json["title"].startswith("For alice: ")
         assert [each["id"] for each in alice.get("/schedules").json()] == [made["id"]]

@@ -3,14 +3,17 @@
 import json
 
 import httpx
+import pytest
 
 from stepwell.api import create_app
 from stepwell.cli.app import run
 from stepwell.settings import load_settings
-from tests.schedules.conftest import MORNING, order, wait_until
+from tests.schedules.conftest import MORNING, order
 from tests.support.server import serving
+from tests.support.waiting import wait_for
 
 
+@pytest.mark.usefixtures("no_clock_strikes")
 def test_a_server_runs_what_the_command_line_scheduled(obedient, phone, monkeypatch, capsys):
     def stepwell(*args):
         return run(args), *capsys.readouterr()
@@ -27,7 +30,7 @@ def test_a_server_runs_what_the_command_line_scheduled(obedient, phone, monkeypa
 
     app = create_app(load_settings(drain_seconds=0.01))
     with serving(app) as url, httpx.Client(base_url=url) as http:
-        wait_until(lambda: phone.requests)
+        wait_for(lambda: phone.requests)
         assert [request.json["message"] for request in phone.requests] == ["Done: Stretch"]
         assert stepwell("schedules")[2] == ""
         [left] = http.get("/schedules", params={"thread_id": "day"}).json()

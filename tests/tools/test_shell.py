@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from stepwell.tools.workspace.sandbox import describe, find_bubblewrap
+from tests.runs.steps import until
 from tests.support.loopback import Loopback
 from tests.support.model import Reply, call
 from tests.tools.conftest import find, parsed, use
@@ -144,12 +145,6 @@ def sleepers(marker):
     return [p for p in psutil.process_iter(["cmdline"]) if p.info["cmdline"] == ["sleep", marker]]
 
 
-async def wait_until(condition):
-    async with asyncio.timeout(20):
-        while not condition():
-            await asyncio.sleep(0.01)
-
-
 @pytest.fixture
 def marker():
     return f"60.{uuid.uuid4().int}"
@@ -157,14 +152,14 @@ def marker():
 
 async def test_a_cancelled_command_takes_its_children_with_it(either, marker):
     task = asyncio.create_task(run(f"(sleep {marker} &); trap '' TERM; sleep {marker}; echo"))
-    await wait_until(lambda: len(sleepers(marker)) == 2)
+    await until(lambda: len(sleepers(marker)) == 2)
     task.cancel()
-    await wait_until(lambda: not sleepers(marker))
+    await until(lambda: not sleepers(marker))
 
 
 async def test_a_finished_command_leaves_no_child_behind(either, marker):
     assert (await run(f"sleep {marker} & echo done"))["output"] == "done\n"
-    await wait_until(lambda: not sleepers(marker))
+    await until(lambda: not sleepers(marker))
 
 
 async def test_the_deadline_ends_even_a_detached_child(confined, play, marker, monkeypatch):
@@ -172,7 +167,7 @@ async def test_the_deadline_ends_even_a_detached_child(confined, play, marker, m
     command = f"setsid sleep {marker} & sleep {marker}"
     [result] = await play("Run it.", call("run_shell", command=command))
     assert "timed out" in result.content
-    await wait_until(lambda: not sleepers(marker))
+    await until(lambda: not sleepers(marker))
 
 
 @pytest.mark.parametrize("limit", ["STEPWELL_TOOL_TIMEOUT_SECONDS", "STEPWELL_MAX_SECONDS"])
@@ -215,7 +210,10 @@ HOLD_40_MB = "(x=$(head -c 20000000 /dev/zero | tr '\\0' a); y=$x; sleep 50; :)"
     [
         (f"for i in 1 2 3 4; do {HOLD_40_MB} & done; wait", "MEMORY_MB"),
         ("f() { if (($1)); then f $(($1-1)) & f $(($1-1)) & fi; sleep 50; }; f 8", "PROCESSES"),
-        ("for i in {1..200}; do head -c 2000000 /dev/zero >$i; sleep .01; done", "DISK_MB"),
+        (
+            "for i in {1..20}; do head -c 2000000 /dev/zero >$i; done; sleep 50",
+            "DISK_MB",
+        ),
     ],
     ids=["memory", "processes", "disk"],
 )

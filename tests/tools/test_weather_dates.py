@@ -36,7 +36,7 @@ def answer(request):
 
 
 @pytest.fixture
-def meteo(monkeypatch):
+def meteo(monkeypatch, no_clock_strikes):
     with Loopback(answer) as server:
         monkeypatch.setenv("STEPWELL_WEATHER_URL", server.url)
         monkeypatch.setenv("STEPWELL_GEOCODING_URL", server.url)
