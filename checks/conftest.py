@@ -7,7 +7,7 @@ import time
 import httpx
 import pytest
 
-from tests.conftest import isolated, model, nowhere  # noqa: F401
+from tests.conftest import isolated, model, nowhere, services  # noqa: F401
 from tests.support.docs import ROOT
 from tests.support.postgres import postgres  # noqa: F401
 

@@ -5,7 +5,7 @@ import re
 import shutil
 
 from tests.api.conftest import connect
-from tests.api.test_event_streaming import Talk, said, to_the_end
+from tests.api.events.client import Talk, said, to_the_end
 from tests.support.docs import ROOT
 from tests.support.server import PROJECT, ServerProcess
 

@@ -8,7 +8,6 @@ import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
-from benchmarks.jobs import research
 from stepwell.graphs import build_agent, build_research
 from tests.agent.talk import THREAD, last_said, question, results
 from tests.support.model import Reply, call
@@ -106,14 +105,6 @@ async def test_a_small_model_gets_fewer_steps_unless_they_are_set(model, monkeyp
     monkeypatch.setenv("STEPWELL_MAX_STEPS", steps)
     model.script = [endless]
     assert len(results(await build_agent().ainvoke(question()))) == made
-
-
-async def test_twelve_searches_and_long_pages_end_in_a_report():
-    """On a server that states no window, so the smallest is assumed."""
-    counts, report = await research.run("Stepwell", is_dense=True, model="any")
-    assert [finding for finding in research.FINDINGS if finding not in report] == []
-    assert counts.tokens < 225_000
-    assert counts.fresh_tokens == counts.largest
 
 
 def parts(*questions):

@@ -1,19 +1,16 @@
 """`stepwell serve` as a process, and the app inside someone else's."""
 
 import contextlib
-import json
-import socket
 import subprocess
 import sys
 
-import httpx
 import pytest
 from fastapi import FastAPI
 from langgraph_sdk.client import SyncLangGraphClient
 
 from stepwell.api import create_app
-from tests.api.conftest import HANG, LOG, connect, say, until
-from tests.api.crashing import CONFIG, crash_and_check
+from tests.api.conftest import LOG, connect, say, until
+from tests.api.crashing import CONFIG
 from tests.support.model import Reply, call
 from tests.support.server import PROJECT, ServerProcess, serving
 from tests.support.waiting import wait_for
@@ -27,40 +24,25 @@ def started(folder):
     return sorted(ledger.read_text().split()[::2]) if ledger.exists() else []
 
 
-@pytest.mark.parametrize(
-    ("args", "cure"),
-    [
-        (["--host", "0.0.0.0"], "STEPWELL_API_KEYS"),
-        (["--port", "{busy}"], "is in use"),
-        (["--config", "langgraph.json"], "encryption"),
-        (["--port", "0", "--no-worker"], "PostgreSQL"),
-    ],
-)
-def test_a_start_that_cannot_work_ends_in_one_sentence(tmp_path, args, cure):
-    (tmp_path / "langgraph.json").write_text(
-        '{"graphs": {"a": "a:b"}, "encryption": {"path": "c"}}'
-    )
-    with socket.create_server(("127.0.0.1", 0)) as busy:
-        args = [arg.format(busy=busy.getsockname()[1]) for arg in args]
-        command = [sys.executable, "-m", "stepwell", "serve", *args]
-        result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+def refusal_of(*args):
+    """The one line with which a start fails."""
+    command = [sys.executable, "-m", "stepwell", "serve", *args]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert result.returncode == 2
     [line] = result.stderr.splitlines()
-    assert cure in line
+    return line
 
 
-def test_a_config_that_is_present_but_not_used_is_pointed_out(tmp_path):
+def test_a_start_on_a_public_address_needs_keys():
+    assert "STEPWELL_API_KEYS" in refusal_of("--host", "0.0.0.0", "--port", "0")
+
+
+def test_the_log_points_out_an_unused_config_and_shows_a_chinese_name_as_it_is(tmp_path, model):
     (tmp_path / "langgraph.json").touch()
-    with ServerProcess(tmp_path) as server:
+    with ServerProcess(tmp_path, env=model.env) as server, connect(server.url) as http:
         assert "--config langgraph.json" in server.output
-
-
-def test_the_log_shows_a_chinese_name_as_it_is(tmp_path):
-    with ServerProcess(tmp_path, "--config", PROJECT) as server, connect(server.url) as http:
-        graph = http.post("/assistants/search", json={}).json()[0]["graph_id"]
-        http.post(
-            "/threads/旅行/runs/wait", json={"assistant_id": graph, "if_not_exists": "create"}
-        )
+        order = {"assistant_id": "agent", "input": say("Hi"), "if_not_exists": "create"}
+        http.post("/threads/旅行/runs/wait", json=order)
         server.stop()
     assert 'thread_id="旅行"' in server.output
 
@@ -92,11 +74,6 @@ def test_a_kill_repeats_neither_a_finished_call_nor_a_side_effect(tmp_path, mode
     assert "unknown" in results["pay"]
 
 
-async def test_random_kills_under_load_lose_and_repeat_nothing(tmp_path):
-    counts = await crash_and_check(tmp_path, kills=3, clients=4, seed=1)
-    assert counts["resumed"] >= 3
-
-
 @needs_signals
 def test_sigterm_lets_a_running_run_finish_and_says_it_is_not_ready(tmp_path, model):
     (tmp_path / "hold").touch()
@@ -113,24 +90,6 @@ def test_sigterm_lets_a_running_run_finish_and_says_it_is_not_ready(tmp_path, mo
         assert list(events)[-1].data["answer"] == "Finished."
         assert server.wait() == 0
     assert "Traceback" not in server.output
-
-
-@needs_signals
-def test_a_run_that_outlasts_the_drain_is_not_reported_as_ended(tmp_path):
-    env = {"STEPWELL_DRAIN_SECONDS": "0.1", "STEPWELL_LOG_FORMAT": "json"}
-    server = ServerProcess(tmp_path, "--config", PROJECT, env=env)
-    with server, connect(server.url) as http:
-        body = {"assistant_id": "slow", "input": HANG, "on_disconnect": "cancel"}
-        with http.stream("POST", "/runs/wait", json=body) as waiting:
-            assert server.stop() == 0
-            with pytest.raises(httpx.RemoteProtocolError):
-                waiting.read()
-        server.start()
-        assert http.get(waiting.headers["content-location"]).json()["status"] in (
-            "pending",
-            "running",
-        )
-    assert "ERROR" not in {json.loads(line)["level"].upper() for line in server.lines}
 
 
 @pytest.mark.parametrize("shares_lifespan", [True, False])

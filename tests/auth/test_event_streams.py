@@ -1,7 +1,7 @@
 """Event streaming under a project's own auth."""
 
 from tests.api.conftest import say
-from tests.api.test_event_streaming import Talk, said, to_the_end
+from tests.api.events.client import Talk, said, to_the_end
 
 
 def test_a_stream_opened_early_shows_nothing_until_the_thread_is_the_readers_own(database, serve):

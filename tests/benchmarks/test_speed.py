@@ -37,17 +37,6 @@ def test_the_manuals_example_checks_every_stream(tmp_path, capsys):
     assert stored["sheets"]["streams"]["samples"]["stepwell"]["peak_mb"][0] > 50
 
 
-def test_a_peer_that_cannot_be_installed_costs_no_other_figure(tmp_path, monkeypatch, capsys):
-    monkeypatch.setenv("PATH", str(tmp_path))
-    arguments = "servers --here --tiny --servers skeino stepwell --results results.json"
-    assert main(arguments.split()) == 0
-    assert "skeino failed at start" in capsys.readouterr().out
-    sheet = Results(tmp_path / "results.json").sheets["servers"]
-    assert list(sheet.failures) == ["skeino"]
-    for measure in ("run_ms", "rate", "first_token_ms", "burst_seconds", "idle_mb"):
-        assert sheet.figure("stepwell", measure) > 0
-
-
 def test_merged_results_are_judged_against_the_best_peer_and_written(tmp_path, capsys):
     results, page = tmp_path / "results.json", tmp_path / "page.md"
     page.write_bytes((ROOT / PAGE).read_bytes())

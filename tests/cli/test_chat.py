@@ -7,7 +7,6 @@ import pytest
 
 from tests.cli.halves import Halves
 from tests.cli.terminal import at_terminal
-from tests.support.model import call
 
 UP = "\x1b[A"
 
@@ -33,20 +32,6 @@ def test_the_prompt_takes_pastes_whole_and_remembers_living_threads(stepwell, mo
         assert process.wait() == 0
     asked = [said(body)[-1] for body in model.bodies[2:]]
     assert asked == ["昨天的问题", code, "one\ntwo", "Still here?", "Still here?"]
-
-
-@pytest.mark.parametrize("moment", ["typing", "answering", "approving"])
-def test_sigterm_ends_it(model, notes, moment):
-    answer = Halves("First half, ", "second half.")
-    overwrite = call("write_file", path="notes.txt", content="new")
-    model.script = [answer if moment == "answering" else overwrite]
-    with at_terminal("chat") as (process, terminal):
-        terminal.type("Go" if moment == "typing" else "Go\r")
-        terminal.expect({"typing": "Go", "answering": "half,", "approving": "[n]o:"}[moment])
-        terminal.await_sleep(process)
-        process.send_signal(signal.SIGTERM)
-        assert process.wait(20) == 130
-    answer.finish()
 
 
 def test_the_next_question_finds_an_answer_that_ctrl_c_stopped(model):

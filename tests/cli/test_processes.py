@@ -67,8 +67,9 @@ def test_a_terminal_streams_and_takes_an_edit_a_refusal_and_ctrl_c(model, notes)
     assert "keep mine" in model.bodies[-1]["messages"][-1]["content"]
 
 
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT], ids=["kill -9", "Ctrl-C"])
-def test_resume_repeats_no_finished_call(stepwell, model, services, slow_shanghai, gate, stop):
+def test_resume_repeats_no_finished_call(
+    stepwell, model, services, slow_shanghai, gate, stop=signal.SIGKILL
+):
     with started("ask", "Weather in both?", text=True) as process:
         thread_id = process.stderr.readline().split()[1]
         next(line for line in process.stderr if "get_weather done" in line)
@@ -82,20 +83,6 @@ def test_resume_repeats_no_finished_call(stepwell, model, services, slow_shangha
     assert (result.code, result.out.splitlines()[0]) == (0, "Beijing -3.5, Shanghai 8.2.")
     assert [request.query.get("latitude") for request in services.requests].count("40") == 1
     assert len(model.bodies) == 2
-
-
-def test_a_thread_belongs_to_its_process_only_while_that_lives(
-    stepwell, model, slow_shanghai, gate
-):
-    with started("ask", "Weather in both?", "--thread", "t", text=True) as process:
-        next(line for line in process.stderr if "get_weather done" in line)
-        busy = stepwell("resume", "t")
-        assert busy.code == 1 and "another process" in busy.error
-        assert stepwell("threads", "--json").json[0]["status"] == "busy"
-    gate.set()
-    assert stepwell("threads", "--json").json[0]["status"] != "busy"
-    model.script = ["Hello again."]
-    assert stepwell("ask", "Hello?", "--thread", "t").out == "Hello again.\n"
 
 
 def test_an_ascii_locale_reads_and_writes_chinese(model):

@@ -1,0 +1,50 @@
+"""Commands as real processes, under signals. tests/cli/test_processes.py has the rest."""
+
+# ruff: noqa: F811
+
+import signal
+
+import pytest
+
+from tests.cli import test_processes as quick
+from tests.cli.conftest import notes, stepwell  # noqa: F401
+from tests.cli.halves import Halves
+from tests.cli.terminal import at_terminal, started
+from tests.cli.test_processes import gate, slow_shanghai  # noqa: F401
+from tests.support.model import call
+
+
+def test_a_thread_belongs_to_its_process_only_while_that_lives(
+    stepwell, model, slow_shanghai, gate
+):
+    with started("ask", "Weather in both?", "--thread", "t", text=True) as process:
+        next(line for line in process.stderr if "get_weather done" in line)
+        busy = stepwell("resume", "t")
+        assert busy.code == 1 and "another process" in busy.error
+        assert stepwell("threads", "--json").json[0]["status"] == "busy"
+    gate.set()
+    assert stepwell("threads", "--json").json[0]["status"] != "busy"
+    model.script = ["Hello again."]
+    assert stepwell("ask", "Hello?", "--thread", "t").out == "Hello again.\n"
+
+
+@pytest.mark.parametrize("moment", ["typing", "answering", "approving"])
+def test_sigterm_ends_a_chat(model, notes, moment):
+    answer = Halves("First half, ", "second half.")
+    overwrite = call("write_file", path="notes.txt", content="new")
+    model.script = [answer if moment == "answering" else overwrite]
+    with at_terminal("chat") as (process, terminal):
+        terminal.type("Go" if moment == "typing" else "Go\r")
+        terminal.expect({"typing": "Go", "answering": "half,", "approving": "[n]o:"}[moment])
+        terminal.await_sleep(process)
+        process.send_signal(signal.SIGTERM)
+        assert process.wait(20) == 130
+    answer.finish()
+
+
+def test_resume_after_ctrl_c_repeats_no_finished_call(
+    stepwell, model, services, slow_shanghai, gate
+):
+    quick.test_resume_repeats_no_finished_call(
+        stepwell, model, services, slow_shanghai, gate, signal.SIGINT
+    )
