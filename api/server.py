@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 BACKLOG = 4096
 LINGER_SECONDS = 1
 LARGE_IMPORT_MODULES = 100
+# High, since a run leaves little garbage that is cyclic.
+GC_THRESHOLDS = (20_000, 20, 50)
 
 
 def check_host(host: str, app: "App") -> None:
@@ -188,8 +190,7 @@ def _start_collecting() -> None:
 
     gc.freeze()
     gc.callbacks.append(spare_later_imports)
-    # A run leaves little garbage that is cyclic.
-    gc.set_threshold(20_000, 20, 50)
+    gc.set_threshold(*GC_THRESHOLDS)
     gc.enable()
 
 

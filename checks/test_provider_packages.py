@@ -7,7 +7,7 @@ import pytest
 from stepwell.errors import ModelError
 from tests.agent.talk import watch
 from tests.providers.job import ANSWER, agent, job
-from tests.providers.stand_ins import KEY, QUESTION, invalid, next_move
+from tests.providers.stand_ins.base import KEY, QUESTION, invalid, next_move
 from tests.support.loopback import Response
 from tests.support.model import SSE
 

@@ -6,6 +6,7 @@ import signal
 import pytest
 from hypothesis import settings
 
+from stepwell.api.server import GC_THRESHOLDS
 from tests.support.loopback import Loopback, Response
 from tests.support.model import ModelServer
 from tests.support.postgres import postgres  # noqa: F401
@@ -23,7 +24,7 @@ settings.load_profile("seeded")
 def pytest_collection_finish():
     """Or the collector would walk every imported module again and again."""
     gc.freeze()
-    gc.set_threshold(20_000, 20, 50)
+    gc.set_threshold(*GC_THRESHOLDS)
 
 
 @pytest.fixture(scope="session")

@@ -21,16 +21,29 @@ SOURCE = {
 SYNTAX = [(path, node) for path, text in SOURCE.items() for node in ast.walk(ast.parse(text))]
 
 
+def texts_in_code():
+    """Each string that is no docstring, with its file."""
+    docstrings = {node.value for _, node in SYNTAX if isinstance(node, ast.Expr)}
+    constants = ((path, node) for path, node in SYNTAX if isinstance(node, ast.Constant))
+    return [(p, n.value) for p, n in constants if isinstance(n.value, str) and n not in docstrings]
+
+
 async def test_general_code_names_no_built_in_tool():
     toolbox = await load_toolbox(load_settings())
     names = [*(tool.name for tool in toolbox.tools), *toolbox.withheld]
     assert "calculate" in names
-    names.remove("schedule")  # The protocol has a cron field of that name.
-    # A name that is an ordinary word counts only in quotes.
+    # A name that is an ordinary word may stand in a comment or name a method, but in no string.
     spelt = (rf"\b{name}\b" if "_" in name else f"[\"'`]{name}[\"'`]" for name in names)
-    named = re.compile("|".join(spelt))
-    found = {path: named.findall(text) for path, text in SOURCE.items() if path.startswith(GENERAL)}
-    assert {path: names for path, names in found.items() if names} == {}
+    anywhere, in_strings = "|".join(spelt), rf"\b(?:{'|'.join(names)})\b"
+    found = {
+        (path, name.strip("\"'`"))
+        for pattern, texts in ((anywhere, SOURCE.items()), (in_strings, texts_in_code()))
+        for path, text in texts
+        if path.startswith(GENERAL)
+        for name in re.findall(pattern, text)
+    }
+    # The engine keeps crons, and the protocol gives them a field of that name.
+    assert found - {(path, "schedule") for path in SOURCE if path.startswith("runs/")} == set()
 
 
 def test_no_two_classes_share_a_name():

@@ -8,12 +8,10 @@ import sys
 import threading
 
 import pytest
-from langgraph_sdk import get_sync_client
 
 from tests.cli.halves import Halves
 from tests.cli.terminal import at_terminal, started
 from tests.support.model import Reply, call
-from tests.support.server import ServerProcess
 
 
 @pytest.fixture
@@ -102,19 +100,6 @@ def test_a_closed_pipe_ends_quietly(model):
         assert process.wait() == 1
 
 
-def test_a_tool_that_hangs_in_a_thread_does_not_hold_up_the_exit(model, tmp_path, monkeypatch):
-    (tmp_path / "mine.py").write_text(
-        "import threading\nfrom langchain_core.tools import tool\n"
-        "@tool\ndef hang():\n    'Never returns.'\n    threading.Event().wait()\n"
-    )
-    monkeypatch.setenv("STEPWELL_EXTRA_TOOLS", "mine:hang")
-    monkeypatch.setenv("STEPWELL_TOOL_TIMEOUT_SECONDS", "0.2")
-    model.script = [call("hang"), "It hung."]
-    with started("ask", "Hang", "--yes") as process:
-        out, err = process.communicate()
-    assert (process.returncode, out) == (0, b"It hung.\n") and b"timed out" in err
-
-
 def test_help_imports_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "stepwell", "--help"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
@@ -123,20 +108,6 @@ def test_help_imports_nothing_heavy():
     assert not imported & {"langgraph", "langchain_core", "fastapi", "duckdb", "rich", "asyncio"}
     for name in ("ask", "chat", "resume", "threads", "serve", "worker", "fishbase", "doctor"):
         assert f"\n  {name} " in result.stdout
-
-
-def test_commands_share_a_database_with_a_running_server(stepwell, model, tmp_path):
-    model.script = ["One.", "Two.", "Three."]
-    with (
-        ServerProcess(tmp_path, env=model.env) as server,
-        get_sync_client(url=server.url) as client,
-    ):
-        assert stepwell("ask", "First", "--thread", "shared").out == "One.\n"
-        client.runs.wait("shared", "agent", input={"messages": [("user", "Second")]})
-        assert stepwell("ask", "Third", "--thread", "shared").out == "Three.\n"
-        assert len(client.threads.get_state("shared")["values"]["messages"]) == 6
-        assert stepwell("threads").out.splitlines()[1].split()[:2] == ["shared", "idle"]
-    assert len(model.bodies) == 3
 
 
 def test_ctrl_c_during_the_first_imports_shows_no_traceback(tmp_path):

@@ -70,6 +70,15 @@ def tab(browser, site):
         yield page
 
 
+@pytest.fixture(scope="module")
+def own_tab(browser, graphs, tmp_path_factory):
+    """A tab on a server of the module's own `graphs`, which asks for no key."""
+    app = create_app(Settings(home=tmp_path_factory.mktemp("own")), graphs=graphs)
+    with serving(app) as url, browser.new_page(locale="en-GB") as page:
+        page.goto(url)
+        yield page
+
+
 @pytest.fixture
 def page(tab, site):
     """Fails a test in which a script fails, the policy is broken, or a request leaves the site."""

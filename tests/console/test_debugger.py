@@ -4,19 +4,13 @@ import re
 
 import pytest
 
-from stepwell.api.app import create_app
-from stepwell.settings import Settings
 from tests.console.driving import PHONE, ask, expect, new_thread, open_thread, press, thread_of
 from tests.console.own_graphs import BIG, all_graphs, go_on
-from tests.support.server import serving
 
 
 @pytest.fixture(scope="module")
-def own_tab(browser, tmp_path_factory):
-    app = create_app(Settings(home=tmp_path_factory.mktemp("own")), graphs=all_graphs())
-    with serving(app) as url, browser.new_page(locale="en-GB") as page:
-        page.goto(url)
-        yield page
+def graphs():
+    return all_graphs()
 
 
 @pytest.fixture

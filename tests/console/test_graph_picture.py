@@ -4,11 +4,8 @@ from itertools import combinations
 
 import pytest
 
-from stepwell.api.app import create_app
-from stepwell.settings import Settings
 from tests.console.driving import ask, expect, new_thread, press
 from tests.console.shapes import STEPS, WORKERS, all_graphs, go_on
-from tests.support.server import serving
 
 LABELS = """(texts) => texts.map((text) => ({
   text: text.textContent,
@@ -25,20 +22,17 @@ THROUGH_NODES = """(picture) => [...picture.querySelectorAll(".edge .line")].fil
 
 
 @pytest.fixture(scope="module")
-def drawing_tab(browser, tmp_path_factory):
-    app = create_app(Settings(home=tmp_path_factory.mktemp("shapes")), graphs=all_graphs())
-    with serving(app) as url, browser.new_page(locale="en-GB") as page:
-        page.goto(url)
-        yield page
+def graphs():
+    return all_graphs()
 
 
 @pytest.fixture
-def choose(drawing_tab):
+def choose(own_tab):
     def open_graph(name, node):
-        new_thread(drawing_tab)
-        drawing_tab.locator("#graph-choice").select_option(name)
-        expect(drawing_tab.locator(f"[data-node='{node}']")).to_be_attached()
-        return drawing_tab
+        new_thread(own_tab)
+        own_tab.locator("#graph-choice").select_option(name)
+        expect(own_tab.locator(f"[data-node='{node}']")).to_be_attached()
+        return own_tab
 
     go_on.clear()
     yield open_graph

@@ -9,7 +9,7 @@ from langchain_core.tools import tool
 
 from stepwell.graphs import build_agent
 from stepwell.tools.contract import read_only
-from tests.providers.stand_ins import QUESTION
+from tests.providers.stand_ins.base import QUESTION
 
 ANSWER = "It ends at tower."
 TRAIL = {"gate": "well", "well": "tower"}

@@ -11,9 +11,12 @@ from stepwell.errors import ModelError
 from stepwell.graphs import build_agent
 from stepwell.settings import load_settings
 from tests.agent.talk import THREAD, watch
-from tests.providers import stand_ins
 from tests.providers.job import ANSWER, PROSE, agent, job, looker, restart
-from tests.providers.stand_ins import KEY, QUESTION, SERVERS
+from tests.providers.stand_ins import SERVERS
+from tests.providers.stand_ins.base import KEY, LOST, QUESTION, invalid
+from tests.providers.stand_ins.hosted import Gemini, Groq, Kimi, OpenRouter
+from tests.providers.stand_ins.openai import OpenAINewest
+from tests.providers.stand_ins.own_machine import VLLM
 
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
 CURES = {
@@ -50,7 +53,7 @@ async def test_an_overflow_is_overcome_once(start, monkeypatch, kind, turns, pad
     assert first["answer"] == ANSWER
     restart(monkeypatch)
     # A long thread overflows at once, and long results only as they come.
-    asked, answer, calls = (QUESTION, ANSWER, 3) if padding else ("Hello.", stand_ins.LOST, 1)
+    asked, answer, calls = (QUESTION, ANSWER, 3) if padding else ("Hello.", LOST, 1)
     again = await agent(padding).ainvoke(job(turns, asked))
     assert (again["answer"], again["usage"]["model_calls"]) == (answer, calls)
     assert len(json.dumps(server.bodies[-1])) > server.window, "most of the window is unused"
@@ -91,17 +94,17 @@ async def test_a_busy_server_is_asked_again(start):
         start(kind).failures = [kind.errors["busy"]]
         runs[kind] = agent(settings=load_settings()).ainvoke(job(content="Hello."))
     answers = [output["answer"] for output in await asyncio.gather(*runs.values())]
-    assert dict(zip(runs, answers, strict=True)) == dict.fromkeys(SERVERS, stand_ins.LOST)
+    assert dict(zip(runs, answers, strict=True)) == dict.fromkeys(SERVERS, LOST)
 
 
 async def test_ids_of_calls_take_the_form_that_the_chat_template_demands(start):
-    class Mistral(stand_ins.VLLM):
+    class Mistral(VLLM):
         def broken_rule(self, body):
             asked = [call["id"] for m in body["messages"] for call in m.get("tool_calls", ())]
             assert asked == [m["tool_call_id"] for m in body["messages"] if m["role"] == "tool"]
             if not all(len(name) == 9 and name.isalnum() for name in asked):
                 said = "Tool call IDs should be alphanumeric strings with length 9!"
-                return stand_ins.invalid(said)
+                return invalid(said)
 
     server = start(Mistral)
     assert ((await agent().ainvoke(job()))["answer"], server.refused) == (ANSWER, 1)
@@ -121,14 +124,14 @@ async def test_a_refused_image_is_left_out_and_the_user_is_told_once(start, kind
 @pytest.mark.parametrize(
     ("kind", "mark"),
     [
-        (stand_ins.Gemini, "sig-0"),
-        (stand_ins.OpenRouter, "sealed-0"),
-        (stand_ins.OpenAINewest, "sealed-"),
-        (stand_ins.Kimi, "Let me look."),
-        (stand_ins.Groq, "Let me look."),
+        (Gemini, "sig-0"),
+        (OpenRouter, "sealed-0"),
+        (OpenAINewest, "sealed-"),
+        (Kimi, "Let me look."),
+        (Groq, "Let me look."),
     ],
 )
-@pytest.mark.parametrize("then", [None, stand_ins.Groq, stand_ins.Gemini, stand_ins.Kimi])
+@pytest.mark.parametrize("then", [None, Groq, Gemini, Kimi])
 async def test_opaque_data_goes_back_to_its_own_model_alone(start, monkeypatch, kind, mark, then):
     def restarted():
         restart(monkeypatch)

@@ -12,7 +12,7 @@ from stepwell.model.live_text import visible
 from stepwell.model.parsing import BadReply, parse
 from tests.agent.talk import last_said, results, watch
 from tests.providers.job import agent, job
-from tests.providers.stand_ins import delta, fail, sse
+from tests.providers.stand_ins.base import delta, fail, sse
 from tests.support.loopback import Response
 from tests.support.model import SSE, Reply, call
 

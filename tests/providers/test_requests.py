@@ -11,9 +11,10 @@ from stepwell.model import build_model
 from stepwell.model.client.address import read_address
 from stepwell.settings import load_settings
 from tests.agent.talk import question, results
-from tests.providers import stand_ins
 from tests.providers.job import ANSWER, agent, job
-from tests.providers.stand_ins import QUESTION, invalid
+from tests.providers.stand_ins.base import QUESTION, invalid, sse
+from tests.providers.stand_ins.openai import Azure, OpenAI, OpenAINewest
+from tests.providers.stand_ins.own_machine import LlamaCpp
 from tests.support.loopback import Response
 from tests.support.model import error
 
@@ -38,11 +39,11 @@ def test_each_form_of_an_azure_address_is_understood(given, meant):
 
 
 async def test_a_gateway_to_azure_gets_its_key_header_when_it_asks(start):
-    start(type("Gateway", (stand_ins.Azure,), {"base": "/openai/v1"}))
+    start(type("Gateway", (Azure,), {"base": "/openai/v1"}))
     assert (await agent().ainvoke(job()))["answer"] == ANSWER
 
 
-@pytest.mark.parametrize("kind", [stand_ins.OpenAI, stand_ins.Azure])
+@pytest.mark.parametrize("kind", [OpenAI, Azure])
 @pytest.mark.parametrize(
     ("name", "value"),
     [
@@ -60,15 +61,15 @@ async def test_reasoning_is_kept_through_the_responses_api(start, monkeypatch, k
 
 
 async def test_a_responses_stream_that_breaks_off_is_no_answer(start, monkeypatch):
-    server = start(stand_ins.OpenAI)
+    server = start(OpenAI)
     monkeypatch.setenv("STEPWELL_MODEL_URL", f"{server.url}/v1/responses")
     piece = {"type": "response.output_text.delta", "delta": "It ends", "item_id": "msg_1"}
-    server.failures = [stand_ins.sse(piece | {"output_index": 0, "content_index": 0})]
+    server.failures = [sse(piece | {"output_index": 0, "content_index": 0})]
     assert (await agent().ainvoke(job()))["answer"] == ANSWER
 
 
 def test_a_blocking_call_finds_the_responses_api_too(start):
-    start(stand_ins.OpenAINewest)
+    start(OpenAINewest)
     look = {"name": "look", "parameters": {"type": "object", "properties": {}}}
     reply = build_model(load_settings()).bind_tools([look]).invoke(QUESTION)
     assert reply.tool_calls[0]["args"] == {"place": "gate"}
@@ -90,7 +91,7 @@ def test_options_that_are_no_json_object_are_refused(monkeypatch, text):
 
 
 async def test_a_users_option_that_may_matter_is_never_dropped(start, monkeypatch):
-    start(stand_ins.OpenAI)
+    start(OpenAI)
     monkeypatch.setenv("STEPWELL_MODEL_OPTIONS", '{"data_collection": "deny"}')
     with pytest.raises(ModelError, match="Unknown parameter: 'data_collection'"):
         await agent().ainvoke(job())
@@ -162,7 +163,7 @@ async def test_one_unreadable_image_costs_only_itself(model):
 
 
 async def test_a_providers_own_package_makes_the_model(start, monkeypatch):
-    server = start(stand_ins.LlamaCpp)
+    server = start(LlamaCpp)
     monkeypatch.setenv("STEPWELL_MODEL_PROVIDER", "openai")
     monkeypatch.setenv("STEPWELL_MODEL_OPTIONS", '{"temperature": 0.5, "top_k": 3}')
     assert type(build_model(load_settings())).__module__.startswith("langchain_openai")

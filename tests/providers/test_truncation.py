@@ -4,12 +4,12 @@ import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 
 from tests.agent.talk import THREAD, watch
-from tests.providers import stand_ins
 from tests.providers.job import ANSWER, PROSE, agent, job
-from tests.providers.stand_ins import QUESTION, StandIn, tokens
+from tests.providers.stand_ins.base import QUESTION, StandIn, tokens
+from tests.providers.stand_ins.own_machine import VLLM, Ollama
 
 
-class Nameless(stand_ins.Ollama):
+class Nameless(Ollama):
     """Ollama behind a gateway: nothing but the usage tells of it."""
 
     ending = StandIn.ending
@@ -33,7 +33,7 @@ def counting(count):
     return type("Odd", (Roomy,), {"read": lambda self, body: (body["messages"], count(body))})
 
 
-@pytest.mark.parametrize("kind", [stand_ins.Ollama, Nameless])
+@pytest.mark.parametrize("kind", [Ollama, Nameless])
 @pytest.mark.parametrize("padding", [8000, 15_900])
 async def test_a_reply_to_a_cut_prompt_is_never_shown(start, kind, padding):
     start(kind)
@@ -42,7 +42,7 @@ async def test_a_reply_to_a_cut_prompt_is_never_shown(start, kind, padding):
 
 
 async def test_a_window_that_was_raised_is_noticed(start):
-    server = start(stand_ins.Ollama)
+    server = start(Ollama)
     await agent(15_000).ainvoke(job())
     server.window = 32_768
     assert (await agent().ainvoke(job(content=QUESTION + PROSE * 500)))["answer"] == ANSWER
@@ -103,7 +103,7 @@ async def test_a_chat_that_outgrows_the_window_is_never_answered_from_a_part(sta
 
 
 async def test_a_larger_window_that_the_server_states_is_used(start):
-    server = start(type("Large", (stand_ins.VLLM,), {"window": 131_072}))
+    server = start(type("Large", (VLLM,), {"window": 131_072}))
     long_turns = [("user", PROSE * 300), ("assistant", PROSE * 300)] * 7
     await agent().ainvoke({"messages": [*long_turns, ("user", QUESTION)]})
     assert tokens(server.bodies[-1]) > 64_000

@@ -13,6 +13,7 @@ import pytest
 
 from stepwell.errors import SettingsError
 from stepwell.runs.errors import Conflict, Unavailable
+from stepwell.runs.storage.schema import TABLES
 from stepwell.runs.to_json import jsonable
 from stepwell.settings import load_settings
 from tests.runs.graphs import chat, note
@@ -247,7 +248,8 @@ async def test_an_installation_is_copied_whole_and_only_once(postgres, open_engi
     monkeypatch.setenv("STEPWELL_DATABASE_URL", url)
     command = [sys.executable, "-m", "stepwell", "database", "copy"]
     assert "found equal" in subprocess.run(command, capture_output=True, text=True).stdout
-    assert row_counts() == counts and len(counts) >= 12
+    assert row_counts() == counts
+    assert TABLES.keys() - counts.keys() == {"x"}
     with pytest.raises(Conflict, match="already holds"):
         await copy_to_postgres(load_settings())
     async with open_engine() as engine:

@@ -1,7 +1,6 @@
 """BM25 over blocks of passages. This loads numpy, so it is imported at the first search."""
 
 import itertools
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -9,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from stepwell.tools.bm25 import Bm25, gain, rarity
 from stepwell.tools.memory.passages import Passage
 from stepwell.words import terms
 
@@ -19,7 +19,7 @@ BLOCK_PASSAGES = 2**16
 MOST_TERMS = 100
 MOST_CANDIDATES = 500
 START_LETTERS = 4
-SATURATION, LENGTH_WEIGHT = 0.9, 0.4
+BM25 = Bm25(saturation=0.9, length_weight=0.4)
 SHARPNESS = 1.4
 """Above 1, one good match counts for more than several weak ones in a row."""
 
@@ -72,8 +72,7 @@ def score(wanted: Sequence[str], blocks: Sequence[IndexBlock], chosen: Numbers) 
     is_chosen[chosen] = True
     is_all = len(chosen) == len(lengths)
     usual = max(float(lengths.take(chosen).mean()), 1)
-    damping = lengths * np.float32(SATURATION * LENGTH_WEIGHT / usual)
-    damping += SATURATION * (1 - LENGTH_WEIGHT)
+    damping = BM25.damping(lengths.astype(np.float32), usual)
     scores = np.zeros(len(lengths), np.float32)
     for term in wanted:
         parts = [block.postings.get(term, b"") for block in blocks]
@@ -81,9 +80,8 @@ def score(wanted: Sequence[str], blocks: Sequence[IndexBlock], chosen: Numbers) 
         places = np.repeat(starts, [len(part) // _POSTING.itemsize for part in parts])
         places += found["place"]
         holders = len(places) if is_all else np.count_nonzero(is_chosen.take(places))
-        rarity = math.log(1 + (len(chosen) - holders + 0.5) / (holders + 0.5))
-        counts = found["count"].astype(np.float32)
-        np.add.at(scores, places, rarity * counts / (counts + damping.take(places)))
+        most, counts = rarity(int(holders), len(chosen)), found["count"].astype(np.float32)
+        np.add.at(scores, places, gain(most, counts, damping.take(places)))
     return scores.take(chosen)
 
 

@@ -1,12 +1,12 @@
 """The passages of a long text that bear on a query, each with what it needs to be understood."""
 
 import heapq
-import math
 import re
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from stepwell.tools.bm25 import Bm25, gain, rarity
 from stepwell.tools.shapes import size_of
 from stepwell.words import terms
 
@@ -19,6 +19,8 @@ REPEAT_SHARE = 0.8
 """What a word is still worth once a chosen passage has it, so that each word gets its turn."""
 APART_SHARE = 0.7
 """What a word is worth outside the sentence that has the most of the query's words."""
+BM25 = Bm25(saturation=0.5, length_weight=0.3)
+"""The saturation is low, as one more of the query's words says more than the same word again."""
 
 Span = tuple[int, int]
 
@@ -94,15 +96,14 @@ def _scores(text: str, passages: Sequence[Excerpt], query: str) -> list[dict[str
         above = set[str]().union(*(in_label[span] for span in passage.labels))
         counts.append((Counter(filter(wanted.__contains__, own)), above, len(own), together))
     spread = Counter(term for own, above, *_ in counts for term in {*own, *above})
-    rarity = {t: math.log(1 + (len(counts) - n + 0.5) / (n + 0.5)) for t, n in spread.items()}
+    most = {term: rarity(holders, len(counts)) for term, holders in spread.items()}
     usual = max(sum(length for _, _, length, _ in counts) / max(len(counts), 1), 1)
 
     def score(own: Counter[str], above: set[str], length: int, near: set[str]) -> dict[str, float]:
         found = {term: own[term] + 0.7 * (term in above) for term in sorted({*own, *above})}
-        # Low, as one more of the query's words says more than the same word again.
-        damping = 0.5 * (0.7 + 0.3 * length / usual)
+        damping = BM25.damping(length, usual)
         shares = dict.fromkeys(own.keys() - near - above, APART_SHARE)
-        return {t: shares.get(t, 1) * rarity[t] * n / (n + damping) for t, n in found.items()}
+        return {t: gain(shares.get(t, 1) * most[t], n, damping) for t, n in found.items()}
 
     return [score(*each) for each in counts]
 
