@@ -249,7 +249,9 @@ async def test_an_installation_is_copied_whole_and_only_once(postgres, open_engi
     command = [sys.executable, "-m", "stepwell", "database", "copy"]
     assert "found equal" in subprocess.run(command, capture_output=True, text=True).stdout
     assert row_counts() == counts
-    assert TABLES.keys() - counts.keys() == {"x"}
+    # A new table is to be filled above, or named here.
+    unfilled = "deletions deliveries holds notes postings segments spans value_labels vectors"
+    assert sorted(TABLES.keys() - counts.keys()) == unfilled.split()
     with pytest.raises(Conflict, match="already holds"):
         await copy_to_postgres(load_settings())
     async with open_engine() as engine:
