@@ -5,6 +5,7 @@ Stepwell and their dependencies. Their Supabase is a stand-in on loopback.
 """
 
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -38,6 +39,13 @@ def signed(name):
     return {"authorization": f"Bearer {jwt.encode(CLAIMS | {'sub': name}, SECRET)}"}
 
 
+def has_mcp_extra():
+    """A project that holds `mcp` to 1.x cannot have the extra."""
+    code = "import importlib.metadata as m; print(m.version('mcp'))"
+    version = subprocess.run([PYTHON, "-c", code], capture_output=True, text=True).stdout
+    return int(version.partition(".")[0] or 0) >= 2
+
+
 @pytest.mark.parametrize("name", SHARED)
 def test_a_public_projects_auth_keeps_its_users_apart(name, tmp_path):
     config = write_config(f"{Path(FOLDER, name, 'src/security/auth.py')}:auth")
@@ -51,5 +59,8 @@ def test_a_public_projects_auth_keeps_its_users_apart(name, tmp_path):
             connect(server.url, headers=signed("bob")) as bob,
             connect(server.url) as stranger,
         ):
-            walk(alice, bob, stranger, SHARED[name])
+            lacking = [] if has_mcp_extra() else ["/mcp"]
+            walk(alice, bob, stranger, (SHARED[name], *lacking))
+            for path in lacking:
+                assert [c.post(path, json={}).status_code for c in (bob, stranger)] == [501, 401]
         assert provider.requests

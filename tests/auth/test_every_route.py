@@ -232,8 +232,8 @@ def test_a_second_user_finds_and_changes_nothing_of_the_first(database, serve, r
     walk(user("alice"), user("bob"), user())
 
 
-def walk(alice, bob, stranger, shared=None):
-    """`shared` is the start of the paths that the project leaves open to all of its users."""
+def walk(alice, bob, stranger, left_out=()):
+    """`left_out` holds the starts of paths that the project shares among its users, or lacks."""
     hers = fill(alice)
     before, known = everything(alice, hers), tries(hers)
     assert all(SECRET in str(each) for each in before)
@@ -258,7 +258,7 @@ def walk(alice, bob, stranger, shared=None):
 
     for route, bodies in known.items():
         method, template = route.split()
-        if shared and template.startswith(shared):
+        if template.startswith(left_out):
             continue
         cases = list(product(paths_for(template, hers, own_thread), bodies))
         # Together, so that the streams which stay open fall silent at the same time.
