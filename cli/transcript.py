@@ -7,6 +7,7 @@ from stepwell.cli.terminal import one_line, write
 from stepwell.runs.conversation.answers import describe_call, text_in
 from stepwell.runs.records import Json, Thread
 from stepwell.runs.to_json import jsonable
+from stepwell.turns import INPUT_END, INPUT_START, own_words
 
 RESULT_CHARS = 200
 SPEAKERS = {"human": "You", "user": "You", "ai": "Agent", "assistant": "Agent"}
@@ -33,9 +34,17 @@ def _write_message(message: Json) -> None:
     if role == "tool":
         write(one_line(f"<- {message.get('name') or 'tool'}: {text}", RESULT_CHARS))
         return
-    write(f"\n{SPEAKERS.get(role, one_line(role))}:")
+    speaker = SPEAKERS.get(role, one_line(role))
+    write(f"\n{speaker}:")
     # The margin keeps a message's lines from passing for lines of ours.
-    for line in text.splitlines():
+    for line in _typed_lines(text) if speaker == "You" else text.splitlines():
         write(f"  {line}".rstrip())
     for call in message.get("tool_calls") or ():
         write(one_line(f"-> {describe_call(call)}"))
+
+
+def _typed_lines(text: str) -> list[str]:
+    """The user's words, after any input that was attached to them, which is quoted."""
+    words = own_words(text)
+    attached = text.removesuffix(words).removeprefix(INPUT_START).removesuffix(INPUT_END)
+    return [*(f"> {line}" for line in attached.splitlines()), *words.splitlines()]

@@ -12,6 +12,7 @@ from stepwell.api.console.marks import add_marks
 from stepwell.api.console.nodes import MAX_DEPTH, Element, Piece, TooIntricate, element
 
 _MAX_NESTING = 24
+_TASK_BOXES = {"[ ] ": "☐ ", "[x] ": "☑ ", "[X] ": "☑ "}
 
 
 class _Parser(MarkdownIt):
@@ -48,11 +49,22 @@ def blocks_of(text: str, unsupported: Sequence[str]) -> list[Piece]:
         # At its limit the library skips the rest of the text.
         if any(token.level >= _MAX_NESTING - 1 for token in tokens):
             raise TooIntricate
+        _draw_task_boxes(tokens)
         _grow([root], tokens)
     except TooIntricate:
         root = element("div", element("p", text))
     add_marks(root, set(unsupported))
     return root["children"]
+
+
+def _draw_task_boxes(tokens: Sequence[Token]) -> None:
+    """A list item that begins with `[ ]` or `[x]` is a task."""
+    for item, paragraph, line in zip(tokens, tokens[1:], tokens[2:], strict=False):
+        starts_item = (item.type, paragraph.type) == ("list_item_open", "paragraph_open")
+        if starts_item and line.children and (mark := line.content[:4]) in _TASK_BOXES:
+            text = line.children[0]
+            text.content = text.content.replace(mark, _TASK_BOXES[mark], 1)
+            item.attrs["task"] = "true"
 
 
 def _grow(path: list[Element], tokens: Sequence[Token]) -> None:
@@ -73,7 +85,7 @@ def _grow(path: list[Element], tokens: Sequence[Token]) -> None:
 
 
 def _attributes(token: Token) -> Iterator[tuple[str, str]]:
-    for name in ("href", "title"):
+    for name in ("href", "title", "task"):
         if name in token.attrs:
             yield name, str(token.attrs[name])
     if "style" in token.attrs:

@@ -1,5 +1,6 @@
 """`stepwell threads show`, `search` and `delete`."""
 
+from stepwell.turns import mention
 from tests.support.model import call
 
 
@@ -14,6 +15,14 @@ def test_show_prints_the_turns_and_what_waits(stepwell, model, notes):
     assert lines.count("You:") == 2 and "  \\x1b[2J" in lines
     assert lines[-1].startswith("Waits for:") and "notes.txt" in lines[-1]
     assert len(stepwell("threads", "show", "t", "--json").json["values"]["messages"]) == 6
+
+
+def test_show_quotes_attached_input_and_hides_its_marks(stepwell, model, tmp_path):
+    (tmp_path / "a.csv").write_text("a\n1\n")
+    stepwell("ask", "Why?", "--thread", "t", "--file", "a.csv", stdin="a log\nits end")
+    lines = stepwell("threads", "show", "t").out.splitlines()
+    files = f"  > {mention(['a.csv'])}"
+    assert lines[2:9] == ["You:", "  > a log", "  > its end", "  >", files, "  Why?", ""]
 
 
 def test_delete_needs_a_yes_and_a_thread(stepwell, model):

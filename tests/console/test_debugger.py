@@ -202,6 +202,7 @@ def test_an_edit_replaces_only_what_was_changed_and_the_old_branch_stays(page):
     output_has(page, first)
     open_step(page, "book")
     press(page, "Edit the state")
+    expect(page.locator(".editor")).to_contain_text("on a new branch")
     entries = field(page.locator(".editor"), "entries")
     good = entries.input_value().replace("05-02", "06-03")
     for text, complaint in [
@@ -230,10 +231,11 @@ def test_a_failed_step_is_passed_by_writing_as_its_node(page):
     page.locator(".editor summary", has_text="joke").click()
     field(page.locator(".editor"), "joke").fill('"By hand"')
     page.get_by_label("As which node").select_option("write")
-    press(page, "Fork only")
+    expect(page.locator(".editor")).to_contain_text("on this branch")
+    press(page, "Save only")
     output_has(page, "By hand")
     expect(page.locator("#checkpoint .cause")).to_contain_text("State edited")
-    expect(page.locator(".notice")).to_have_count(0)
+    expect(page.locator(".notice, .versions")).to_have_count(0)
 
 
 def test_a_large_state_is_built_only_as_it_is_unfolded_and_the_oldest_step_is_in_reach(page):

@@ -54,6 +54,8 @@ def test_what_models_write_gets_its_structure(render):
         "**bold *and italic*** ~~gone~~ _it_": "p(strong(bold em(and italic)) s(gone) em(it))",
         "**注意：**这是**“重点”**和**100**元": "p(strong(注意：)这是strong(“重点”)和strong(100)元)",
         "- a\n\t- b\n- c": "ul(li(p(a)ul(li(p(b))))li(p(c)))",
+        "- [x] **a**\n- [ ] b [x] c": "ul(li[true](p(☑ strong(a)))li[true](p(☐ b [x] c)))",
+        "- [x](y) a\n- `[x] `\n\n[x] b": "ul(li(p(a[y](x) a))li(p(code([x] ))))p([x] b)",
         "Steps:\n\n\t1. a\n\t2. b": "p(Steps:)ol(li[1](p(a))li[2](p(b)))",
         "1. a\r\n\r\n2024. b": "ol(li[1](p(a))li[2024](p(b)))",
         "1. run\n   ```sh\n   a *b*\n   ```": "ol(li[1](p(run)pre[sh](a *b*)))",

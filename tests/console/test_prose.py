@@ -63,6 +63,14 @@ def test_formulas_are_typeset_and_no_sign_is_lost(page, site):
     expect(page.locator(".prose a")).to_have_attribute("href", "https://zh.wikipedia.org/wiki/南京")
 
 
+def test_a_task_has_a_box_in_place_of_its_bullet(page, site):
+    show(page, site, "- [x] Done\n- [ ] Open\n- Plain")
+    items = page.locator(".prose li")
+    expect(items).to_have_text(["☑ Done", "☐ Open", "Plain"])
+    expect(items.first).to_have_css("list-style-type", "none")
+    expect(items.last).to_have_css("list-style-type", "disc")
+
+
 def test_on_a_phone_tables_and_code_scroll_sideways_and_code_is_copied(visit, site):
     page = visit(**PHONE, permissions=["clipboard-read"])
     show(page, site, f"{TABLE}\n```python\n{CODE}\n```")

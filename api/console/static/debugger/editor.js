@@ -1,4 +1,4 @@
-// Edits the state at a checkpoint, key by key, into a new branch.
+// Edits the state at a checkpoint, key by key. That forks, unless its branch ends there.
 
 import { button, exact, html } from "../dom.js";
 import { isSame } from "../json.js";
@@ -19,7 +19,7 @@ export const setRevision = (conversation, id, revision) =>
   conversation.keep(`revision ${id}`, revision);
 
 /** `keys` are the state's, with those that have no value yet. */
-export function editorView(conversation, state, { keys, nodes }) {
+export function editorView(conversation, state, { keys, nodes, branches }) {
   const { checkpoint_id: id, values } = state;
   const revision = () => revisionAt(conversation, id);
   const revise = (change) => conversation.kept.set(`revision ${id}`, { ...revision(), ...change });
@@ -44,13 +44,14 @@ export function editorView(conversation, state, { keys, nodes }) {
     inert(false);
   };
   const form = html("div", { class: "editor" });
+  const isLast = branches.endOf(id) === id;
   const actions = [
-    button(say("forkAndRun"), () => fork(true), { class: "primary" }),
-    button(say("forkOnly"), () => fork(false)),
+    button(say(isLast ? "saveAndRun" : "forkAndRun"), () => fork(true), { class: "primary" }),
+    button(say(isLast ? "saveOnly" : "forkOnly"), () => fork(false)),
     button(say("cancel"), () => setRevision(conversation, id, null), { class: "quiet" }),
   ];
   form.append(
-    html("p", { class: "none" }, say("editHelp")),
+    html("p", { class: "none" }, say(isLast ? "editLastHelp" : "editHelp")),
     ...[...new Set([...Object.keys(values), ...keys])].map(field),
     nodeChoice(state.next, nodes, revision().node, (node) => revise({ node })),
     complaintIn(form),

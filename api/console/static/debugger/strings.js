@@ -102,6 +102,10 @@ export const DEBUGGER_STRINGS = {
     "Each value is JSON. One that you change is replaced whole, on a new branch: no reducer runs.",
     "每个值都是 JSON。修改过的值会在新分支上被整体替换，不经过 reducer。",
   ],
+  editLastHelp: [
+    "Each value is JSON. One that you change is replaced whole, on this branch: no reducer runs.",
+    "每个值都是 JSON。修改过的值会在此分支上被整体替换，不经过 reducer。",
+  ],
   unset: ["no value yet", "尚无值"],
   writtenAs: ["As which node", "以哪个节点的名义"],
   noNode: ["None: {nodes} still runs next", "不指定：下一步仍是 {nodes}"],
@@ -109,5 +113,7 @@ export const DEBUGGER_STRINGS = {
   asNode: ["{node}: its edges choose what runs next", "{node}：由它的边决定下一步"],
   forkAndRun: ["Fork and run", "分叉并运行"],
   forkOnly: ["Fork only", "仅分叉"],
+  saveAndRun: ["Save and run", "保存并运行"],
+  saveOnly: ["Save only", "仅保存"],
   nothingEdited: ["No value has been changed.", "还没有修改任何值。"],
 };

@@ -39,7 +39,7 @@ function buildElement({ tag, attributes }, children, options) {
   if (tag === "th" || tag === "td")
     return cell(html(tag, { "data-align": attributes.align }, children));
   const name = HEADINGS[tag] ?? (TAGS.has(tag) ? tag : "span");
-  return html(name, { value: attributes.value }, children);
+  return html(name, { value: attributes.value, "data-task": attributes.task }, children);
 }
 
 function doubted(node) {
