@@ -31,6 +31,16 @@ FIRST = {
     "0 8 * * *": "03-14T08:00-04:00",
     "`0  8 ? * MON-FRI`": "03-15T08:00-04:00",
     "30 2 * * *": "03-14T03:00-04:00",
+    "Friday 17:00": "03-19T17:00-04:00",
+    "9am on Sunday": "03-14T09:00-04:00",
+    "next Saturday 22:00": "03-20T22:00-04:00",
+    "下周一 上午9:00": "03-15T09:00-04:00",
+    "明早 7:20": "03-14T07:20-04:00",
+    "今晚9点半": "03-13T21:30-05:00",
+    "every day 06:45": "03-14T06:45-04:00",
+    "every weekday at 5:30 pm": "03-15T17:30-04:00",
+    "every Tuesday and Thursday 7am": "03-16T07:00-04:00",
+    "每周五下午3点": "03-19T15:00-04:00",
     "@daily": "03-14T00:00-05:00",
 }
 REFUSED = {
@@ -45,6 +55,8 @@ REFUSED = {
     "9999-12-31T23:59": "out of range",
     "2040-01-01T08:00": "ten years",
     "in 2 months": "write the time itself",
+    "明晚12点": "not understood",
+    "every 2 hours": "not understood",
     "every morning": "cron expression",
     "": "not understood",
 }

@@ -22,16 +22,52 @@ _RELATIVE = re.compile(
     r"|(?P<ago>\d{1,5}) ?(?:days? ago|天前)|in (?P<on>\d{1,5}) days?|(?P<later>\d{1,5}) ?天后"
 )
 _WEEKDAY = r"(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?|(?:星期|周)."
+_NAMED_DAY = re.compile(
+    r"(?:on )?(?P<which>next |last |this |coming |[下上本这]个?)?"
+    r"(?:(?P<day>mon|tue|wed|thu|fri|sat|sun)(?:s|nes|rs?|ur)?(?:day)?\b"
+    r"|(?:星期|礼拜|周)(?P<han>[一二三四五六日天]))[ ,]*(?:at )?"
+)
+_DAY_NUMBERS = {
+    name: number
+    for names in (("mon", "tue", "wed", "thu", "fri", "sat", "sun"), "一二三四五六日")
+    for number, name in enumerate(names)
+} | {"天": 6}
+_SPOKEN_CLOCK = re.compile(
+    r"(?:(?P<early>凌晨|早[上晨]?|上午)|(?P<noon>中午)|(?P<late>下午|傍晚|晚上?)) ?(?P<hour>\d\d?)"
+    r"(?:[:点](?P<minute>\d\d?)(?![\d:])分?|点(?P<half>半)?钟?)"
+)
 _FILLER = re.compile(rf"(?:{_WEEKDAY}|\bon\b|\bthe\b|[ ,.'\"()])*")
 
 
 def read_moment(written: str, today: date, cure: str) -> Moment:
     """Words such as "yesterday" count from `today`. `cure` says what to write instead."""
     text = " ".join(unicodedata.normalize("NFKC", written).lower().split())
+    text = _SPOKEN_CLOCK.sub(_in_figures, re.sub("([今明])(?=[早晚])", r"\1天", text)).strip()
     if relative := _RELATIVE.match(text):
         days = _DAYS_AHEAD.get(relative["word"]) or -int(relative["ago"] or 0)
         days += int(relative["on"] or relative["later"] or 0)
         text = f"{today + timedelta(days)} {text[relative.end() :].strip()}".strip()
+    moment = _only_moment(text)
+    if not (moment and moment.has_date) and (named := _NAMED_DAY.search(text)):
+        rest = f"{text[: named.start()]}{text[named.end() :]}".strip()
+        moment = _only_moment(f"{_day_meant(named, today)} {rest.removesuffix('on')}".strip())
+    if moment is None:
+        raise ToolError(f"'{written}' is not understood. {cure}")
+    return moment
+
+
+def _in_figures(clock: re.Match[str]) -> str:
+    hour, minute = int(clock["hour"]), 30 if clock["half"] else int(clock["minute"] or 0)
+    if hour == 12 and "晚" in clock[0]:
+        return clock[0]  # Which day's midnight is not clear.
+    if hour == 12 and clock["early"] == "凌晨":
+        hour = 0
+    elif hour < 12 and (clock["late"] or (clock["noon"] and hour < 3)):
+        hour += 12
+    return f" {hour:02}:{minute:02}"
+
+
+def _only_moment(text: str) -> Moment | None:
     # The quotes tell a date from a division. The calculator has its own idea of today.
     text = f"'{text}'"
     found = {} if _RELATIVE.search(text) or "now" in text else dates.find_in(text)
@@ -39,7 +75,16 @@ def read_moment(written: str, today: date, cure: str) -> Moment:
         [(start, (moment, end))] = found.items()
         if _FILLER.fullmatch(text[:start] + text[end:]):
             return moment
-    raise ToolError(f"'{written}' is not understood. {cure}")
+    return None
+
+
+def _day_meant(named: re.Match[str], today: date) -> date:
+    """English counts from today, and Chinese by weeks that start on Monday."""
+    ahead = _DAY_NUMBERS[named["day"] or named["han"]] - today.weekday()
+    by_week = {"上": ahead - 7, "本": ahead, "这": ahead, "下": ahead + 7}
+    by_day = {"last": ahead % 7 - 7, "next": ahead % 7 or 7}
+    which = (named["which"] or "").strip(" 个")
+    return today + timedelta((by_week | by_day).get(which, ahead % 7))
 
 
 def read_date(written: str, today: date) -> date:

@@ -12,6 +12,7 @@ from stepwell.errors import ToolError, phrase
 from stepwell.tools.calculator.dates import UNIT, unit_named
 from stepwell.tools.calculator.moments import read_moment
 from stepwell.tools.calculator.times import SECONDS
+from stepwell.tools.schedules.repeats import as_cron
 from stepwell.tools.schedules.ticks import next_tick
 
 FARTHEST = timedelta(days=3653)
@@ -51,6 +52,7 @@ def read_when(written: str, zone: str, now: datetime, grace_seconds: float = 0) 
     """Raises `ToolError` for what is not understood, past, too far off or too frequent."""
     text = " ".join(unicodedata.normalize("NFKC", written).strip(" \n`'\"").split())
     text = _NAMED_CRONS.get(text.lower(), text)
+    text = as_cron(text, _CURE) or text
     if _CRON.fullmatch(text):
         return _repeating(text.replace("?", "*"), zone, now)
     place = ZoneInfo(zone)
