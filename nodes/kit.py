@@ -7,6 +7,7 @@ import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from langchain_core.language_models import BaseChatModel
@@ -23,6 +24,9 @@ from stepwell.state import Context, Usage, total_usage
 from stepwell.tools.contract import conduct_of
 from stepwell.tools.schemas import Function
 from stepwell.tools.toolbox import Toolbox
+
+if TYPE_CHECKING:
+    from stepwell.local.encoder import TextEncoder
 
 ToolLoader = Callable[[Settings], Awaitable[Toolbox | Sequence[BaseTool]]]
 RELOAD_SECONDS = 30
@@ -54,6 +58,8 @@ class Kit:
     """Where set, an answer is released only if this source's results support it."""
     fixed_tools: tuple[str, ...]
     """Those that are part of the graph's wiring, so a run cannot take them away."""
+    encoder: "TextEncoder | None" = None
+    """The embedded model's means of finding examples that are like a question."""
     reload_at: float = math.inf
     """When to look again for an MCP server that was down."""
     wanted: tuple[str, ...] | None = None
@@ -179,7 +185,8 @@ class LazyKit:
         if twins := {name for name in names if names.count(name) > 1}:
             raise SettingsError(f"Two tools are named {min(twins)}; rename one of them.")
         profile = profile_for(settings, is_own_model=self.model is not None)
-        if profile.is_small or (settings.provider == "embedded" and self.model is None):
+        is_embedded = settings.provider == "embedded" and self.model is None
+        if profile.is_small or is_embedded:
             unset = SMALL_MODEL_LIMITS.keys() - settings.model_fields_set
             settings = settings.model_copy(update={n: SMALL_MODEL_LIMITS[n] for n in unset})
         return Kit(
@@ -190,4 +197,11 @@ class LazyKit:
             (self.instructions,),
             self.only_source,
             self.fixed_tools,
+            _find_encoder(settings) if is_embedded else None,
         )
+
+
+def _find_encoder(settings: Settings) -> "TextEncoder | None":
+    from stepwell.local.encoder import find_encoder
+
+    return find_encoder(settings)

@@ -32,7 +32,7 @@ MOST_TOKENS = 24_000
 LEAST_TOKENS = 400
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Offer:
     tools: Mapping[str, BaseTool]
     """All that may be called."""

@@ -13,7 +13,7 @@ from stepwell.nodes.calls.checking import are_same, check_arguments, find_tool, 
 from stepwell.nodes.calls.references import NotReady, fill_in
 from stepwell.nodes.calls.reports import with_citations_resolved
 from stepwell.nodes.calls.results import explain
-from stepwell.nodes.consulting import small_model
+from stepwell.nodes.consulting.small_model import nudges
 from stepwell.nodes.kit import Kit
 from stepwell.notes import details_of
 from stepwell.scope import is_unattended
@@ -139,7 +139,7 @@ async def _check(
         tool = find_tool(call["name"], kit)
         if edit is None:
             if kit.profile.is_small:
-                small_model.refuse_guesses(call, messages, kit)
+                nudges.refuse_guesses(call, messages, kit)
             args = with_citations_resolved(tool, fill_in(call, turn, kit), messages)
         else:
             args = job["args"] = dict(edit)

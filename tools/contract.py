@@ -9,13 +9,14 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from enum import Enum
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from langchain_core.messages import BaseMessage
 from langchain_core.tools import BaseTool, StructuredTool
 
 from stepwell.errors import phrase
+from stepwell.tools.examples import Example
 
 Args = Mapping[str, Any]
 Result = dict[str, Any]
@@ -112,20 +113,6 @@ current_progress: ContextVar[Progress] = ContextVar("current_progress")
 
 
 @dataclass(frozen=True)
-class Example:
-    """A request, and the calls that meet it. It is shown only where all its tools are offered."""
-
-    request: str
-    keywords: Sequence[str]
-    calls: Sequence[tuple[str, Mapping[str, object]]]
-    """Each call's tool and arguments."""
-    rank: int = 100
-    """Examples are shown in this order. A small model copies most from the last ones."""
-    answer: str = ""
-    """The reply, where no call is to be made."""
-
-
-@dataclass(frozen=True)
 class Nudge:
     """Tells a small model to call a tool next. It is ignored unless that tool only reads."""
 
@@ -138,7 +125,18 @@ class Nudge:
 class Hints:
     """What helps a small model to use a tool. Other models get none of it."""
 
-    examples: Sequence[Example] = ()
+    examples: Sequence[Example] | Path = ()
+    """Or a file of them, which is read only for a small model."""
+    is_general: bool = False
+    """Whether it may serve a question on any subject, and so is always offered."""
+    primer: Callable[[str], str] | None = None
+    """In a worker thread: what it must know to write a first call for this question."""
+    view: Callable[[Result], Result] | None = None
+    """What it is shown of a result. On a CPU each token costs time."""
+    can_mend: Callable[[str], bool] = lambda error: False
+    """Whether an error shows how to mend the call. It must then try again, and not give up."""
+    formula_piece: str = ""
+    """A pattern for each piece of a formula but its brackets, where the text argument is one."""
     figures_in: str | None = None
     """The argument where it is apt to guess a figure that an earlier call will give."""
     for_stray_figure: Nudge | None = None
@@ -173,6 +171,16 @@ def conduct_of(tool: BaseTool) -> Conduct:
         return tool.conduct
     is_read_only = (tool.metadata or {}).get("read_only")
     return Conduct(Impact(Effect.READS if is_read_only else Effect.CHANGES))
+
+
+def hints_of(tool: BaseTool | None) -> Hints:
+    return tool.hints if isinstance(tool, Tool) else Hints()
+
+
+def only_reads(tool: BaseTool) -> bool:
+    conduct = conduct_of(tool)
+    is_fixed = isinstance(conduct.impact, Impact) and conduct.impact.effect is Effect.READS
+    return is_fixed or conduct.only_reads
 
 
 def read_only(tool: BaseTool) -> BaseTool:

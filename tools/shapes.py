@@ -1,13 +1,14 @@
-"""The form of a built-in tool's arguments and examples, and the size of its result."""
+"""The form of a built-in tool's arguments, and the size of its result."""
 
 import bisect
 import json
+from collections.abc import Callable
 
 from pydantic import BaseModel, ConfigDict
 
 from stepwell.errors import ToolError
 from stepwell.text import storable
-from stepwell.tools.contract import Example, Result
+from stepwell.tools.contract import Result
 
 
 class Arguments(BaseModel):
@@ -15,9 +16,18 @@ class Arguments(BaseModel):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
 
-def one_call(tool: str, request: str, keyword: str, *, rank: int, **args: object) -> Example:
-    """An example of a request that one call meets."""
-    return Example(request, [keyword], [(tool, args)], rank)
+def without(*names: str) -> Callable[[Result], Result]:
+    """A view of results that leaves these fields out, at any depth."""
+
+    def inner(value: object) -> object:
+        if isinstance(value, list):
+            return list(map(inner, value))
+        return view(value) if isinstance(value, dict) else value
+
+    def view(result: Result) -> Result:
+        return {key: inner(value) for key, value in result.items() if key not in names}
+
+    return view
 
 
 def size_of(value: object) -> int:

@@ -14,7 +14,7 @@ from stepwell.environment import share_environment
 from stepwell.errors import SettingsError, needs_extra
 from stepwell.settings import Settings, variable_name
 from stepwell.tools import calculator, fishbase, memory
-from stepwell.tools.contract import Effect, Impact, Tool, conduct_of, read_only
+from stepwell.tools.contract import Impact, Tool, conduct_of, only_reads, read_only
 from stepwell.tools.external.imported import Withheld, community_tools, import_tools, unknown_name
 from stepwell.tools.external.mcp.config import read_servers
 from stepwell.tools.names import adopt_all, adopted, is_listed, origin_of
@@ -146,9 +146,8 @@ def _check_names(
             if is_wrong and not any(is_listed(tool, [name]) for tool in tools):
                 raise unknown_name(variable_name(setting), name, known)
     for tool in built_in:
-        conduct = conduct_of(tool)
-        reads = conduct.only_reads or conduct.impact == Impact(Effect.READS)
-        if not reads and tool.name not in names and is_listed(tool, settings.read_only_tools):
+        is_declared = tool.name not in names and is_listed(tool, settings.read_only_tools)
+        if is_declared and not only_reads(tool):
             raise SettingsError(
                 f"{tool.name} is not read-only: to skip its approval, use STEPWELL_AUTO_APPROVE."
             )

@@ -16,6 +16,7 @@ from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 from stepwell.environment import read_environment
 from stepwell.errors import SettingsError
 from stepwell.local.convert import NEEDED, convert, read_description
+from stepwell.local.convert_encoder import ENCODER_FILES, convert_encoder
 
 Advance = Callable[[int], None]
 
@@ -24,10 +25,14 @@ _TIMEOUT_SECONDS = 120
 _FRUITLESS_TRIES = 3
 
 
-def fetch_model(name: str, folder: Path) -> Path:
+def fetch_model(name: str, folder: Path, *, is_encoder: bool) -> Path:
     """Return a GGUF file inside the folder, reusing what an earlier try left there."""
     try:
         repository = _Repository(name, folder)
+        if is_encoder:
+            repository.download_weights(list(ENCODER_FILES), spare_share=0.4)
+            convert_encoder(repository.folder, target := repository.folder / "converted")
+            return target
         if ready_made := _best_gguf(repository.files):
             return repository.download_weights([ready_made], spare_share=0)[0]
         return _download_and_convert(repository)

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 
 from stepwell.errors import SettingsError
 from stepwell.local.cache import cache_folder
-from stepwell.local.files import model_name, prepare, require_extra
+from stepwell.local.files import model_name, prepare, prepare_encoder, require_extra
 from stepwell.settings import Settings
 
 DEFAULT_CONTEXT_TOKENS = 8192
@@ -35,6 +35,7 @@ class Endpoint:
     key: str = field(repr=False)
     name: str
     context_tokens: int
+    encoder_url: str | None
 
 
 class ModelProcess:
@@ -44,6 +45,7 @@ class ModelProcess:
         name, key = model_name(settings), secrets.token_urlsafe(32)
         options = {
             "path": str(prepare(settings)),
+            "encoder_path": str(prepare_encoder(settings) or ""),
             "name": name,
             "key": key,
             "threads": settings.local_threads,
@@ -68,8 +70,7 @@ class ModelProcess:
                     f"The embedded model {name} did not start ({_cause(log.read())}): check that "
                     f"{options['path']} is whole and fits in memory, or change STEPWELL_MODEL."
                 )
-        ready = json.loads(answer)
-        self.endpoint = Endpoint(f"{ready['url']}/v1", key, name, ready["context_tokens"])
+        self.endpoint = Endpoint(key=key, name=name, **json.loads(answer))
 
     def stop(self) -> None:
         """Let the engine save its prompt cache, and end it."""

@@ -13,6 +13,7 @@ from stepwell.errors import SettingsError, phrase
 from stepwell.settings import Settings
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
+ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _EXTRA = ("xllamacpp", "gguf", "huggingface_hub", "numpy")
 
 
@@ -35,13 +36,27 @@ def describe(settings: Settings) -> str:
     name, path = model_name(settings), _location(settings)
     if path.exists():
         return f"{name}, embedded, ready ({path.stat().st_size / 1e9:.2f} GB in {path})"
-    size = " (6.2 GB, of which 1.9 GB are kept)" if name == DEFAULT_MODEL else ""
+    size = " (6.6 GB, of which 2.0 GB are kept)" if name == DEFAULT_MODEL else ""
     return f"{name}, embedded, to be downloaded on first use{size}"
 
 
 def prepare(settings: Settings) -> Path:
     """Return the model's file. It appears whole or not at all, and then needs no network."""
-    name, path = model_name(settings), _location(settings)
+    return _prepared(model_name(settings), _location(settings))
+
+
+def prepare_encoder(settings: Settings) -> Path | None:
+    """It comes with the default model, and serves any. A model can do without it."""
+    path = _stored(ENCODER, settings)
+    try:
+        is_wanted = path.exists() or model_name(settings) == DEFAULT_MODEL
+        return _prepared(ENCODER, path) if is_wanted else None
+    except SettingsError as error:
+        print(f"Answers are less good without {ENCODER}. {error}", file=sys.stderr)
+        return None
+
+
+def _prepared(name: str, path: Path) -> Path:
     if path.exists():
         return path
     try:
@@ -66,6 +81,10 @@ def _location(settings: Settings) -> Path:
             f"STEPWELL_MODEL is {name}: write a Hugging Face model as owner/name, "
             "or give the path of a .gguf file."
         )
+    return _stored(name, settings)
+
+
+def _stored(name: str, settings: Settings) -> Path:
     # The hub ignores letter case.
     return settings.home / "models" / f"{name.lower().replace('/', '--')}.gguf"
 
@@ -95,7 +114,7 @@ def _make(name: str, path: Path) -> None:
     from stepwell.local.download import fetch_model
 
     folder = path.with_suffix(".download")
-    made = fetch_model(name, folder)
+    made = fetch_model(name, folder, is_encoder=name == ENCODER)
     with made.open("rb+") as file:
         os.fsync(file.fileno())
     made.replace(path)

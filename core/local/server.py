@@ -9,6 +9,7 @@ import json
 import os
 import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypedDict
 
@@ -18,6 +19,7 @@ from filelock import FileLock
 
 # The engine notices that a request was dropped only between batches.
 _BATCH_TOKENS = 256
+_ENCODER_TOKENS = 512
 _OTHER_PROMPTS_MIB = 1024
 _SAVE_SECONDS = 3
 
@@ -26,6 +28,7 @@ class Launch(TypedDict):
     """What the parent sends on the first line."""
 
     path: str
+    encoder_path: str
     name: str
     key: str
     threads: int | None
@@ -42,7 +45,8 @@ def main() -> None:
     os.dup2(2, 1)
     options: Launch = json.loads(sys.stdin.readline())
     folder, identity = Path(options["cache_folder"]), _identity(Path(options["path"]))
-    server = xllamacpp.Server(_parameters(options))
+    loading = ThreadPoolExecutor().submit(_start_encoder, options)
+    server = xllamacpp.Server(_chat_parameters(options))
     client = httpx2.Client(
         base_url=server.listening_address,
         headers={"Authorization": f"Bearer {options['key']}"},
@@ -53,7 +57,12 @@ def main() -> None:
         permit.touch()
         _restore_prompt(client, folder, identity)
     context_tokens = client.get("/props").json()["default_generation_settings"]["n_ctx"]
-    ready = {"url": server.listening_address, "context_tokens": context_tokens}
+    encoder = loading.result()
+    ready = {
+        "url": f"{server.listening_address}/v1",
+        "encoder_url": encoder and f"{encoder.listening_address}/v1",
+        "context_tokens": context_tokens,
+    }
     os.write(answer, json.dumps(ready).encode() + b"\n")
     sys.stdin.read()
     with contextlib.suppress(OSError, httpx2.HTTPError):
@@ -63,13 +72,37 @@ def main() -> None:
     os._exit(0)
 
 
-def _parameters(options: Launch) -> xllamacpp.CommonParams:
-    parameters = xllamacpp.CommonParams()
+def _start_encoder(options: Launch) -> xllamacpp.Server | None:
+    if not options["encoder_path"]:
+        return None
+    parameters = _common_parameters(options)
+    parameters.model.path = options["encoder_path"]
+    parameters.embedding = True
+    parameters.n_ctx = parameters.n_batch = parameters.n_ubatch = _ENCODER_TOKENS
+    parameters.cache_ram_mib = 0
+    return xllamacpp.Server(parameters)
+
+
+def _chat_parameters(options: Launch) -> xllamacpp.CommonParams:
+    parameters = _common_parameters(options)
     parameters.model.path = options["path"]
     parameters.model_alias = {options["name"]}
     parameters.chat_template = _chat_template(Path(options["path"]))
     parameters.enable_reasoning = 0
     parameters.default_template_kwargs = {"enable_thinking": "false"}
+    parameters.n_ctx = options["context_tokens"]
+    parameters.n_batch = parameters.n_ubatch = _BATCH_TOKENS
+    parameters.cache_ram_mib = _OTHER_PROMPTS_MIB
+    parameters.slot_save_path = options["cache_folder"] + os.sep
+    # A reply copies much from its prompt, and four tokens are checked almost as fast as one.
+    drafts = parameters.speculative
+    drafts.types = [xllamacpp.common_speculative_type.COMMON_SPECULATIVE_TYPE_NGRAM_SIMPLE]
+    drafts.ngram_simple.size_n, drafts.ngram_simple.size_m = 2, 3
+    return parameters
+
+
+def _common_parameters(options: Launch) -> xllamacpp.CommonParams:
+    parameters = xllamacpp.CommonParams()
     parameters.hostnames = ["127.0.0.1"]
     parameters.api_keys = [options["key"]]
     parameters.cors_origins = ""
@@ -78,10 +111,6 @@ def _parameters(options: Launch) -> xllamacpp.CommonParams:
     parameters.verbosity = 1
     parameters.warmup = False
     parameters.n_parallel = 1
-    parameters.n_ctx = options["context_tokens"]
-    parameters.n_batch = parameters.n_ubatch = _BATCH_TOKENS
-    parameters.cache_ram_mib = _OTHER_PROMPTS_MIB
-    parameters.slot_save_path = options["cache_folder"] + os.sep
     if threads := options["threads"]:
         parameters.cpuparams.n_threads = parameters.cpuparams_batch.n_threads = threads
     return parameters

@@ -16,7 +16,7 @@ from stepwell.turns import calls_of, new_id, text_of
 
 MAX_ARGUMENT_DEPTH = 32
 _FENCE = re.compile(r"```[a-zA-Z0-9]*+(.*?)```", re.S)
-_PLAN = re.compile(r'\{\s*"(intent|keywords|calls|answer)"\s*:')
+_PLAN = re.compile(r'\{\s*"(use|intent|keywords|calls|answer)"\s*:')
 _DECODER = json.JSONDecoder(strict=False, parse_constant=str)
 _THOUGHT = re.compile(r"\s*<(think|thought)>.*?(?:</\1>|\Z)", re.S)
 # Where the chat template opens the thought, only its end is in the text.
@@ -160,7 +160,7 @@ def _read_plan(text: str, history: Sequence[BaseMessage]) -> Reply | None:
             "it copied a plan from the conversation",
         )
     # A reference names a call by its label, which therefore starts the call's id.
-    calls = [_call(name, args, f"{label}_{new_id()[:8]}") for name, args, label in steps]
+    calls = [_call(name, args, f"{label or 'call'}_{new_id()[:8]}") for name, args, label in steps]
     return Reply(
         "" if calls or answer is None else storable(str(answer)).strip(),
         calls,

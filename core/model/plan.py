@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCall, ToolMessage
@@ -15,15 +15,39 @@ Schema = dict[str, Any]
 
 MOST_PLANNED_CALLS = 8
 _REFERENCE = {"type": "string", "pattern": r"^\{\{call[0-9]+(\.[a-zA-Z0-9_]+)*\}\}$"}
+_RULE = """\
+Reply with one JSON object that holds "intent" (the user's request, restated in a line), \
+"keywords", and either "calls" (one for each step of it, each with "id", "tool" and "args") or \
+"answer"."""
 
 
 class PlanFormat:
     """How a plan is asked for. This is all that a capable model needs."""
 
-    def examples(self) -> str:
-        opening = {"intent": "...", "keywords": ["..."]}
+    has_labels = True
+    """Whether each call states the name by which others refer to it."""
+    after_question = ""
+    """What follows a new question, for the turn's first reply alone."""
+    tools: Collection[str] = ()
+    """Where set, the only ones that this reply may call."""
+    must_call = False
+    actions: Collection[str] = ()
+    """The tools with side effects that the question most likely asks for."""
+
+    def instructions(self) -> str:
+        opening = self.opening("...", ["..."])
         calls = write_plan(opening, [("call1", "...", {"name": "value"})], "")
-        return f"To make calls:\n{calls}\nTo answer:\n{write_plan(opening, [], '...')}"
+        return f"{_RULE}\n\nTo make calls:\n{calls}\nTo answer:\n{write_plan(opening, [], '...')}"
+
+    def opening(self, intent: str, keywords: Sequence[str]) -> Schema:
+        """What a turn's first reply has before its calls or its answer."""
+        return {"intent": intent, "keywords": keywords} if intent else {}
+
+    def opening_schema(self, tools: Sequence[str]) -> Schema:
+        """Before calls to these tools, or with none, before an answer."""
+        # Loose bounds: barred from the next keyword, a model rambles on inside the last one.
+        words = {"type": "array", "items": {"type": "string", "maxLength": 80}, "maxItems": 20}
+        return {"intent": {"type": "string", "maxLength": 400}, "keywords": words}
 
     def answer_schema(self, turn: Sequence[BaseMessage]) -> Schema:
         return {"type": "string"}
@@ -31,6 +55,9 @@ class PlanFormat:
     def text_schema(self, tool: str) -> Schema:
         """For each of the tool's arguments that is free text."""
         return {"type": "string"}
+
+    def result(self, result: BaseMessage) -> str:
+        return text_of(result)
 
     def after_results(self, question: str, *, have_all_failed: bool) -> str:
         return 'Reply with more "calls", or with the "answer".'
@@ -71,16 +98,13 @@ def reply_schema(
     tools: Sequence[Schema], turn: Sequence[BaseMessage], form: PlanFormat, *, must_call: bool
 ) -> Schema:
     """The shape of the next reply, for servers that can hold a model to it."""
-    opening: Schema = {}
-    if len(turn) == 1:
-        # Loose bounds: barred from the next keyword, a model rambles on inside the last one.
-        words = {"type": "array", "items": {"type": "string", "maxLength": 80}, "maxItems": 20}
-        opening = {"intent": {"type": "string", "maxLength": 400}, "keywords": words}
+    opening = form.opening_schema([]) if len(turn) == 1 else {}
     answer = _object(**opening, answer=form.answer_schema(turn))
     if not tools:
         return answer
-    label = {"type": "string", "pattern": "^call[0-9]{1,2}$"}
-    steps = [_object(id=label, tool={"const": t["name"]}, args=_arguments(t, form)) for t in tools]
+    opening = opening and form.opening_schema([tool["name"] for tool in tools])
+    label = {"id": {"type": "string", "pattern": "^call[0-9]{1,2}$"}} if form.has_labels else {}
+    steps = [_object(**label, tool={"const": t["name"]}, args=_arguments(t, form)) for t in tools]
     limits = {"minItems": 1, "maxItems": MOST_PLANNED_CALLS}
     calls = _object(**opening, calls={"type": "array", "items": {"anyOf": steps}, **limits})
     return calls if must_call else {"anyOf": [calls, answer]}
@@ -125,7 +149,7 @@ def transcribe(messages: Sequence[BaseMessage], form: PlanFormat) -> list[BaseMe
         if message.type == "human" and message.id != TOOL_IMAGES:
             question = own_words(text_of(message))
         if message.type == "ai":
-            transcript.append(_as_plan(message))
+            transcript.append(_as_plan(message, form))
         elif message.type != "tool":
             transcript.append(message)
         if calls_of(message):
@@ -134,21 +158,24 @@ def transcribe(messages: Sequence[BaseMessage], form: PlanFormat) -> list[BaseMe
 
 
 def write_plan(
-    opening: Schema, steps: Sequence[tuple[str, str, Mapping[str, object]]], answer: str
+    opening: Schema, steps: Sequence[tuple[str | None, str, Mapping[str, object]]], answer: str
 ) -> str:
     """One call to a line: run together, a small model tends to close the list after the first."""
     if not steps:
         return _dump(opening | {"answer": answer})
-    lines = (_dump({"id": label, "tool": name, "args": args}) for label, name, args in steps)
+    lines = (
+        _dump(({"id": label} if label else {}) | {"tool": name, "args": args})
+        for label, name, args in steps
+    )
     return _dump(opening | {"calls": []})[:-2] + "\n  " + ",\n  ".join(lines) + "\n]}"
 
 
-def _as_plan(message: BaseMessage) -> AIMessage:
+def _as_plan(message: BaseMessage, form: PlanFormat) -> AIMessage:
     notes = notes_of(message)
-    intent, keywords = notes.get("intent"), notes.get("keywords", [])
-    opening = {"intent": intent, "keywords": keywords} if intent else {}
+    opening = form.opening(notes.get("intent", ""), notes.get("keywords", []))
     steps = [
-        (label_of(c, place), c["name"], c["args"]) for place, c in enumerate(calls_of(message))
+        (label_of(call, place) if form.has_labels else None, call["name"], call["args"])
+        for place, call in enumerate(calls_of(message))
     ]
     plan = AIMessage(write_plan(opening, steps, text_of(message)))
     if reasoning := text_notes_of(message).get("reasoning_content"):
@@ -160,7 +187,7 @@ def _results(
     calls: Sequence[tuple[ToolCall, ToolMessage | None]], question: str, form: PlanFormat
 ) -> HumanMessage:
     lines = [
-        f"{label_of(call, position)} {call['name']}: {text_of(result)}"
+        f"{label_of(call, position)} {call['name']}: {form.result(result)}"
         for position, (call, result) in enumerate(calls)
         if result
     ]

@@ -21,11 +21,6 @@ later call of the same reply, write {{call1}} for the main value of the first ca
 they lack the answer, or no tool can do the job, say so.
 - Answer in the language of the user's latest message."""
 
-_PLAN_FORMAT = """\
-Reply with one JSON object that holds "intent" (the user's request, restated in a line), \
-"keywords", and either "calls" (one for each step of it, each with "id", "tool" and "args") or \
-"answer"."""
-
 _FORGOTTEN = "The oldest part of this conversation is no longer shown."
 _LOOK_BACK = "If the user may have said something there that matters now, find it with {} first."
 
@@ -41,7 +36,7 @@ def system_prompt(
     parts = [_ROLE, _RULES]
     if form:
         listing = "\n".join(map(describe, tools)) or "none"
-        parts += [_PLAN_FORMAT, form.examples(), f"Tools:\n{listing}"]
+        parts += [form.instructions(), f"Tools:\n{listing}"]
     today = user_now().date()
     parts += [*filter(None, extras), f"Today is {today:%A}, {today}."]
     return "\n\n".join([*parts, ending] if ending else parts)

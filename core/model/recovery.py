@@ -73,6 +73,10 @@ class Exchange:
         self._prompt_tokens = 0
         self._extras: dict[str, object] = {}
 
+    @property
+    def request(self) -> Request:
+        return self._request
+
     async def ask(self) -> Reply:
         """A reply, which may be marked as cut, or a `ModelError`."""
         try:

@@ -93,7 +93,7 @@ class Request:
         profile, size = self.profile, self.profile.window_tokens
         output = reply_limit(profile.output_tokens, size) or size // 8
         fixed = self._fixed_tokens(self._system(has_forgotten=True))
-        room = size - output - fixed - 150
+        room = size - output - fixed - 150 - window.count_tokens(self.form.after_question)
         if profile.quirks.known.truncates:  # There, a wrong estimate brings no error.
             room = int(room / window.density(self.messages[-12:]))
         return max(room, 256)
@@ -110,7 +110,7 @@ class Request:
         body = plan.transcribe(body, self.form) if self.is_plan else body
         body = [media.without_refused(opaque.with_blocks(m, model), refused) for m in body]
         closing = self.last_round.words if self.last_round else self.last_word
-        if note := "\n".join(filter(None, [closing, *notes])):
+        if note := "\n".join(filter(None, [self.form.after_question, closing, *notes])):
             # Some chat templates refuse two user messages in a row.
             if body and body[-1].type == "human" and isinstance(body[-1].content, str):
                 note = f"{body.pop().content}\n\n{note}"
@@ -126,7 +126,8 @@ class Request:
     def caller(self, heard: Objection) -> tuple[Caller, dict[str, Any]]:
         """What to call, and with which options."""
         last, mode = self.last_round, self.profile.json_mode
-        names = last.tools if last else () if self.last_word else heard.tools or self.tool_names
+        offered = self.form.tools or self.tool_names
+        names = last.tools if last else () if self.last_word else heard.tools or offered
         allowed = [tool for tool in self.tools if tool["name"] in names]
         sent = allowed if last and last.hides_others else self.tools
         tools = [{"type": "function", "function": tool} for tool in sent]
@@ -142,7 +143,7 @@ class Request:
             allowed,
             latest_turn(self.messages),
             self.form,
-            must_call=self.must_call or bool(heard.tools),
+            must_call=self.must_call or self.form.must_call or bool(heard.tools),
         )
         shape = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
         return self.model, {"response_format": shape}

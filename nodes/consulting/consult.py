@@ -16,10 +16,12 @@ from stepwell.model.plan import PlanFormat
 from stepwell.model.recovery import Exchange, OutOfTime
 from stepwell.model.request import Objection, Request
 from stepwell.nodes import limits
-from stepwell.nodes.consulting import notices, small_model
+from stepwell.nodes.consulting import notices
 from stepwell.nodes.consulting.checks import check_answer, is_checked, is_held_to_results
 from stepwell.nodes.consulting.question import intent_of, keywords_of
 from stepwell.nodes.consulting.refusals import Suspects
+from stepwell.nodes.consulting.small_model import nudges
+from stepwell.nodes.consulting.small_model.form import GuidedFormat
 from stepwell.nodes.consulting.stopped import keeping_words
 from stepwell.nodes.kit import Kit
 from stepwell.notes import ReplyNotes
@@ -69,6 +71,8 @@ async def consult(
     is_long = sum(len(result.content) for result in results_in(messages)) > CHECKED_INLINE_CHARS
     answer, checks = await asyncio.to_thread(conclude) if is_long else conclude()
     answer += exchange.notice()
+    if nudges.is_left_undone(exchange.request.form.actions, latest_turn(messages), kit):
+        answer += notices.nothing_done(latest_turn(messages))
     outcome |= {**checks, "stop_reason": stop, "usage": usage}
     is_grounded = not checks["unsupported"] and is_held_to_results(answer, messages, kit)
     notes = with_outcome(ReplyNotes(kind="turn_answer", grounded=is_grounded), outcome)
@@ -89,7 +93,9 @@ async def _ask(
     """The reply is empty where the model failed in a turn that is ending anyway."""
     suspects = Suspects()
     while True:
-        offer, request = kit.offer, _request(messages, kit, stop)
+        is_small = kit.profile.is_small
+        form = await asyncio.to_thread(GuidedFormat, kit, messages) if is_small else PlanFormat()
+        offer, request = kit.offer, _request(messages, kit, stop, form)
         exchange = Exchange(request, live_text)
         try:
             reply = offer.unwrap(await exchange.ask())
@@ -108,7 +114,9 @@ async def _ask(
         return exchange, reply, stop
 
 
-def _request(messages: Sequence[BaseMessage], kit: Kit, stop: StopReason | None) -> Request:
+def _request(
+    messages: Sequence[BaseMessage], kit: Kit, stop: StopReason | None, form: PlanFormat
+) -> Request:
     settings = kit.settings
     left = max(settings.max_seconds - seconds_spent(latest_turn(messages)), 0)
     # Past the limit there must still be time to write an answer.
@@ -122,23 +130,29 @@ def _request(messages: Sequence[BaseMessage], kit: Kit, stop: StopReason | None)
         kit.instructions if is_small else (_CITE, *kit.instructions),
         settings.history_turns,
         seconds=min(kit.profile.timeout_seconds, left + grace),
-        form=small_model.GuidedFormat(kit) if is_small else PlanFormat(),
+        form=form,
         must_call=bool(kit.only_source) and not is_checked(messages),
         last_word=_LAST_WORD if stop else "",
-        objection=partial(_object, messages, kit, stop),
-        demand=small_model.early_nudge(messages, kit) if is_small and not stop else None,
+        objection=partial(_object, messages, kit, stop, form),
+        demand=nudges.early_nudge(messages, kit) if is_small and not stop else None,
         last_round=limits.last_round(latest_turn(messages), kit) if stop else None,
-        reminders=limits.reminders(latest_turn(messages), kit),
+        # Told to write any file that is due, a small model makes one up.
+        reminders={} if is_small else limits.reminders(latest_turn(messages), kit),
         history_tools=kit.history_tools,
     )
 
 
 def _object(
-    messages: Sequence[BaseMessage], kit: Kit, stop: StopReason | None, reply: Reply
+    messages: Sequence[BaseMessage],
+    kit: Kit,
+    stop: StopReason | None,
+    form: PlanFormat,
+    reply: Reply,
 ) -> Objection | None:
     """Give the model one chance to mend a reply that is evidently not backed or not finished."""
     turn = latest_turn(messages)
-    if kit.profile.is_small and not stop and (nudge := small_model.nudge(reply, messages, kit)):
+    is_guided = kit.profile.is_small and not stop
+    if is_guided and (nudge := nudges.nudge(reply, messages, kit, form.actions)):
         return nudge
     if reply.calls or not kit.only_source:
         return None

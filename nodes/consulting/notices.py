@@ -49,3 +49,9 @@ def _candidates(text: str) -> list[str]:
     except (ValueError, KeyError, TypeError):
         return []
     return [", ".join(map(str, c.values())) if isinstance(c, dict) else str(c) for c in found]
+
+
+def nothing_done(turn: Sequence[BaseMessage]) -> str:
+    if is_chinese(text_of(turn[0])):
+        return "\n\n（这一轮没有保存、更改或运行任何东西。）"
+    return "\n\n(Nothing was saved, changed or run in this turn.)"

@@ -1,6 +1,5 @@
 """A small model, held to a schema, gets one more try at what it evidently got wrong."""
 
-import json
 from pathlib import Path
 
 import pytest
@@ -10,10 +9,14 @@ from langchain_core.tools import tool
 from stepwell.graphs import build_agent
 from stepwell.settings import load_settings
 from stepwell.tools import calculator
-from stepwell.tools.contract import Example, Hints, Tool, read_only
+from stepwell.tools.contract import Hints, Tool, read_only
+from stepwell.tools.examples import Example, read_examples
 from stepwell.tools.fishbase.sync import sync
+from stepwell.tools.schemas import function_of
+from stepwell.tools.toolbox import load_toolbox
 from tests.agent.talk import Style, last_said, question, results
 from tests.fishbase.release import TABLES, write_tables
+from tests.support.docs import ROOT
 
 
 @pytest.fixture
@@ -146,13 +149,18 @@ async def test_a_failed_calculation_is_asked_for_again_at_once(model, style):
 
 @pytest.mark.parametrize(
     ("formula", "is_allowed"),
-    [("abs(({{call1}} - 2) * (3 + 4))", True), ("abs(1 - 2))", False), ("(1 + 2", False)],
+    [
+        ("abs(({{call1}} - 2) * (3 + 4))", True),
+        ("abs(1 - 2))", False),
+        ("(1 + 2", False),
+        ("to_kelvin(3)", False),
+    ],
 )
 async def test_the_schema_pairs_up_a_formulas_brackets(model, style, formula, is_allowed):
     model.script = [style.answer("Hello.")]
     await build_agent().ainvoke(question())
     schema = model.bodies[0]["response_format"]["json_schema"]["schema"]
-    plan = json.loads(style.call("calculate", expression=formula).text)
+    plan = {"use": "calculate", "calls": [{"tool": "calculate", "args": {"expression": formula}}]}
     assert Draft202012Validator(schema).is_valid(plan) == is_allowed
 
 
@@ -172,11 +180,76 @@ async def test_a_capable_model_learns_the_format_and_gets_no_other_help(model, s
 @pytest.mark.parametrize("has_calculator", [True, False])
 async def test_a_users_tool_brings_examples_that_need_all_their_tools(model, style, has_calculator):
     roll, double = ("roll", {}), ("calculate", {"expression": "{{call1}} * 2"})
-    examples = [Example("Roll.", ["die"], [roll]), Example("Double one.", ["die"], [roll, double])]
+    examples = [Example("Roll.", [roll]), Example("Double one.", [roll, double])]
     die = Tool.from_function(lambda: 4, name="roll", description="Rolls.", hints=Hints(examples))
     model.script = [style.answer("Hello.")]
     tools = [die, calculator.make_tool()] if has_calculator else [die]
-    await build_agent(tools=tools).ainvoke(question())
-    prompt = model.bodies[0]["messages"][0]["content"]
+    await build_agent(tools=tools).ainvoke(question("Roll, and double one."))
+    prompt = last_said(model.bodies[0])
     assert "User: Roll." in prompt
     assert ("User: Double one." in prompt) == has_calculator
+
+
+async def test_similar_examples_follow_the_question_for_one_reply_only(model, services, style):
+    model.script = [style.call("get_weather", city="Paris"), style.answer("It is 3.9.")] * 2
+    output = await build_agent().ainvoke(question("How humid is it in Paris?"))
+    await build_agent().ainvoke(question("Which file mentions rent?"))
+    first, second, other, _ = (body["messages"] for body in model.bodies)
+    assert "How humid and windy is it in Lagos?" in first[1]["content"]
+    assert "Lagos" not in str(second) + str(other) + str(output["messages"])
+    assert first[0] == second[0] == other[0]
+    assert "tomorrow, " in second[-1]["content"] and "open-meteo.com" not in second[-1]["content"]
+    assert [source["title"] for source in output["sources"]] == ["Open-Meteo"]
+
+
+async def test_a_first_answer_to_a_chinese_message_must_start_in_chinese(model, style):
+    model.script = [style.answer("再见。")]
+    await build_agent().ainvoke(question("回头见"))
+    shape = Draft202012Validator(model.bodies[0]["response_format"]["json_schema"]["schema"])
+    verdicts = [shape.is_valid({"use": "none", "answer": text}) for text in ("再见", "Bye")]
+    assert verdicts == [True, False]
+
+
+@pytest.fixture
+def table():
+    Path("workspace").mkdir()
+    Path("workspace/a.csv").write_text("kind,eur\nBooks,25\n")
+    return Path("workspace/a.csv")
+
+
+async def test_a_query_that_its_error_can_mend_must_be_tried_again(model, style, table):
+    model.script = [style.call("query_data", sql="SELECT cost FROM 'a.csv'")] * 3
+    model.script.append(style.answer("I cannot."))
+    await build_agent().ainvoke(question())
+    assert [allowed_in(body) == {"query_data"} for body in model.bodies] == [0, 1, 1, 0]
+
+
+async def test_a_file_is_read_before_it_is_written_over(model, style, table):
+    model.script = [
+        style.call("write_file", path="a.csv", content="Pens,3"),
+        style.call("read_file", path="a.csv"),
+        style.answer("It has books."),
+    ]
+    output = await build_agent().ainvoke(question())
+    assert allowed_in(model.bodies[1]) == {"read_file"}
+    assert "__interrupt__" not in output and "Books" in table.read_text()
+
+
+async def test_text_written_before_its_source_was_read_is_not_saved(model, style, table):
+    blind = ("write_file", {"path": "b.txt", "content": "(the kinds go here)"})
+    model.script = [
+        style.calls(("read_file", {"path": "a.csv"}), blind),
+        style.call("write_file", path="b.txt", content="Books"),
+        style.answer("Saved."),
+    ]
+    await build_agent().ainvoke(question())
+    assert allowed_in(model.bodies[1]) == {"write_file"}
+    assert Path("workspace/b.txt").read_text() == "Books"
+
+
+async def test_each_example_fits_its_tools_arguments(model, services):
+    tools = {tool.name: tool for tool in (await load_toolbox(load_settings())).tools}
+    examples = [each for file in ROOT.glob("tools/*/examples.toml") for each in read_examples(file)]
+    for name, args in (call for example in examples for call in example.calls):
+        Draft202012Validator(function_of(tools[name])["parameters"]).validate(args)
+    assert {name for example in examples for name in example.tools} == tools.keys()

@@ -155,6 +155,20 @@ async def test_users_list_and_cancel_only_their_own(database):
         assert await ann.listed() == ["Hers too"]
 
 
+@only_on("sqlite")
+async def test_a_schedule_is_cancelled_by_words_that_name_only_it(database):
+    async with serve() as engine:
+        ann = Chat(engine, "a", "app", user="ann")
+        await ann.schedule("Water the ferns")
+        await ann.schedule("Water the lawn", "in 1 hour")
+        assert "several" in (await ann.say(order("manage_schedules", cancel="water")))["answer"]
+        assert (
+            "ferns" in asked(await ann.say(order("manage_schedules", cancel="fern")))["description"]
+        )
+        await ann.run(command={"resume": "approve"})
+        assert await ann.listed() == ["Water the lawn"]
+
+
 @pytest.mark.parametrize(
     ("named", "sent"),
     [("", ["For app/ann: app/ann", "For app: app", "none"]), ("app", ["For app: app", "none"])],

@@ -199,3 +199,10 @@ async def test_after_a_crash_only_the_very_content_counts_as_done(workspace, nam
     assert find_outcome(args) is None
     (workspace / "b.txt").write_text("same")
     assert find_outcome(args) == {"path": "b.txt", "saved_bytes": 4}
+
+
+async def test_a_missing_file_names_those_that_differ_in_folder_case_or_ending(workspace):
+    (workspace / "old").mkdir()
+    (workspace / "old/Lease.md").write_text("Rent")
+    with pytest.raises(ToolError, match=r"no file named lease\.txt.*old/Lease\.md"):
+        await use("read_file", path="lease.txt")

@@ -195,3 +195,16 @@ async def test_a_turn_names_its_files_and_asks_only_to_overwrite(play):
     assert [parsed(result)["rows"] for result in results] == [[["North", 1.3], ["South", 2.2]]] * 3
     assert [request["args"]["kind"] for request in play.asked] == ["pie"]
     assert "sales.csv" in str(play.state["sources"]) and "c.svg" in str(play.state["files"])
+
+
+async def test_a_filter_that_matches_nothing_is_shown_how_the_values_are_spelt():
+    found = await query("SELECT sum(amount) FROM 'sales.csv' WHERE region = 'north'")
+    assert found["rows"] == [[None]] and "['North', 'South']" in found["note"]
+    with pytest.raises(ToolError, match="'North', 'South'"):
+        await query("SELECT cost FROM 'sales.csv'")
+
+
+async def test_a_keyword_needs_no_space_beside_chinese(workspace):
+    (workspace / "a.csv").write_text("店,数\n东OR西,2\n东OR西,3\n南,9\n", "utf-8")
+    found = await query("SELECT店, sum(数) FROM 'a.csv' WHERE店 = '东OR西' GROUP BY店")
+    assert found["rows"] == [["东OR西", 5]]

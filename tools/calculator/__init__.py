@@ -6,13 +6,13 @@ A formula gets its one sensible reading, or an error that says how to write each
 import asyncio
 import decimal
 import re
-from functools import partial
+from pathlib import Path
 
 from stepwell.errors import ToolError
 from stepwell.tools.calculator import dates, numbers, times
 from stepwell.tools.calculator.parser import Parser
 from stepwell.tools.contract import Conduct, Hints, Nudge, Result, Tool
-from stepwell.tools.shapes import Arguments, one_call
+from stepwell.tools.shapes import Arguments
 
 MAX_CHARS = 4_000
 
@@ -23,20 +23,17 @@ PLAIN = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans(
 RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 CURRENCY = re.compile("[$¥€£]")
 
-_example = partial(one_call, "calculate", rank=70)
-EXAMPLES = [
-    _example("How many days are left until 17 May 2031?", "days", expression="2031-05-17 - today"),
-    _example("What is 12% of 85?", "12%", expression="85 * 12%"),
-    _example("64 的平方加上 18，再打九折是多少？", "九折", expression="(64^2 + 18) * 0.9"),
-]
+_WORDS = (*numbers.OF_ONE, *numbers.OF_SEVERAL, *dates.UNITS, "pi", "e", "today", "now", "weekday")
 HINTS = Hints(
-    EXAMPLES,
+    Path(__file__).with_name("examples.toml"),
+    is_general=True,
+    # Left free, it makes up functions.
+    formula_piece=r"[-+*/^%!.,: 0-9]|\{\{call[0-9](\.[a-z_0-9]+)*\}\}|" + "|".join(_WORDS),
     figures_in="expression",
     for_stray_figure=Nudge(
         "calculate",
-        "Never guess or work out a figure. Look up any that is missing, then call calculate with a"
-        " formula of numbers and + - * / only.",
-        "不要猜数字，也不要心算。缺少的先查，再调用 calculate，算式里只写数字和加减乘除。",
+        "Do not work a figure out yourself. Call calculate with a formula of the numbers above.",
+        "不要心算。请调用 calculate，算式里只写上面的数字和加减乘除。",
     ),
 )
 

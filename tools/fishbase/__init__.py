@@ -4,7 +4,8 @@ The index's modules are imported in the worker thread that first needs them.
 """
 
 import asyncio
-from functools import partial
+from dataclasses import replace
+from pathlib import Path
 
 from stepwell.errors import ToolError
 from stepwell.settings import Settings
@@ -13,25 +14,14 @@ from stepwell.tools.fishbase.arguments import FindArguments, LookupArguments
 from stepwell.tools.fishbase.results import SYNC, Topic
 from stepwell.tools.fishbase.site import Site
 from stepwell.tools.fishbase.spelling import tidy
-from stepwell.tools.shapes import one_call
+from stepwell.tools.shapes import without
 
 _FIND_THEM = Nudge("find_fish", "Call find_fish.", "请调用 find_fish。")
-LOOKUP_HINTS = Hints(
-    [one_call("lookup_fish", "带鱼最重有多少斤？", "带鱼", rank=60, name="带鱼", topic="size")],
+HINTS = Hints(Path(__file__).with_name("examples.toml"), view=without("sources", "release", "id"))
+LOOKUP_HINTS = replace(
+    HINTS,
     for_result=lambda text: _FIND_THEM if "find_fish" in text else None,
 )
-_example = partial(one_call, "find_fish", rank=65)
-FIND_EXAMPLES = [
-    _example(
-        "Which reef fishes of Fiji grow past 2 m?",
-        "Fiji",
-        country="Fiji",
-        habitat="reef",
-        min_length_cm=200,
-    ),
-    _example("日本的海鱼里哪种最长？", "日本", country="Japan", habitat="marine", sort="longest"),
-    _example("巴西有哪些受威胁的鱼？", "巴西", country="巴西", threat="受威胁"),
-]
 
 
 def make_tools(settings: Settings) -> list[Tool]:
@@ -64,7 +54,7 @@ def make_tools(settings: Settings) -> list[Tool]:
             " Give only the filters asked for.",
             args_schema=FindArguments,
             coroutine=find_fish,
-            hints=Hints(FIND_EXAMPLES),
+            hints=HINTS,
             conduct=Conduct(main_field="total", is_independent=True),
         ),
     ]

@@ -9,7 +9,7 @@ from pydantic import Field
 from stepwell.errors import ToolError, phrase
 from stepwell.notes import text_notes_of
 from stepwell.text import storable
-from stepwell.tools.contract import Args, Conduct, Effect, Impact, Result, Tool
+from stepwell.tools.contract import Args, Conduct, Effect, Hints, Impact, Result, Tool
 from stepwell.tools.memory.lent import Note, Notebook, current_memory
 from stepwell.tools.shapes import Arguments
 from stepwell.turns import is_refusal, own_words, text_of
@@ -30,7 +30,7 @@ class NoteText(Arguments):
     text: str = Field(max_length=NOTE_CHARS)
 
 
-def make_tools() -> list[Tool]:
+def make_tools(hints: Hints) -> list[Tool]:
     impact = Impact(Effect.CHANGES, warning=WARNING)
     conduct = Conduct(impact, takes_references=False, vet=_vet, gives_receipt=True)
     return [
@@ -40,12 +40,13 @@ def make_tools() -> list[Tool]:
             args_schema=NoteText,
             coroutine=work,
             conduct=conduct,
+            hints=hints,
             can_work=_has_user,
             briefing=_briefing,
         )
         for work, description in (
             (remember, "Keep a short note of a lasting fact about the user, for all later chats."),
-            (forget, "Delete the note with this text."),
+            (forget, "Forget a fact about the user: delete the note with these words."),
         )
     ]
 

@@ -16,7 +16,7 @@ from stepwell.clock import current_zone
 from stepwell.errors import ToolError
 from stepwell.langgraph_internals import CONFIG_KEY_READ
 from stepwell.settings import Settings
-from stepwell.tools.contract import Conduct, Result, Tool
+from stepwell.tools.contract import Conduct, Hints, Result, Tool
 from stepwell.tools.memory.lent import current_memory
 from stepwell.tools.memory.passages import Passage, passages_of
 from stepwell.tools.shapes import Arguments, size_of, start_of
@@ -24,6 +24,7 @@ from stepwell.turns import latest_turn
 from stepwell.words import terms
 
 MOST_PASSAGES = 80
+MOST_NOTES = 2
 RESULT_BYTES = 8000
 NOTHING = "Nothing that was said before has these words."
 
@@ -32,7 +33,7 @@ class RecallQuery(Arguments):
     query: str = Field(max_length=2000, description="Words that were likely used")
 
 
-def make_tool(settings: Settings) -> Tool:
+def make_tool(settings: Settings, hints: Hints) -> Tool:
     async def recall(query: str) -> Result:
         from stepwell.tools.memory.ranking import search_among
 
@@ -45,15 +46,20 @@ def make_tool(settings: Settings) -> Tool:
             )
         else:
             found = await asyncio.to_thread(search_among, own, query, MOST_PASSAGES)
+        notes = await memory.first_notes() if memory else []
+        noted = [note["text"] for note in notes if set(terms(query)) & set(terms(note["text"]))]
+        result: Result = {"notes": noted[:MOST_NOTES]} if noted else {}
         if not (lines := list(_lines(found))):
-            return {"said": [], "note": NOTHING}
-        return {"said": _fitting(lines, min(RESULT_BYTES, settings.tool_result_chars))}
+            return (result or {"note": NOTHING}) | {"said": []}
+        room = min(RESULT_BYTES, settings.tool_result_chars) - (size_of(result) if noted else 0)
+        return result | {"said": _fitting(lines, room)}
 
     return Tool(
         name="recall",
         description="Search what the user and you said before, where it is not shown here.",
         args_schema=RecallQuery,
         coroutine=recall,
+        hints=hints,
         conduct=Conduct(finds_earlier_turns=True),
     )
 

@@ -1,9 +1,13 @@
 """`schedule` and `manage_schedules`."""
 
 import asyncio
+import json
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
+from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
 from typing import Annotated, TypeVar
 
 from pydantic import Field, StringConstraints
@@ -11,10 +15,11 @@ from pydantic import Field, StringConstraints
 from stepwell.clock import current_zone, is_zone, machine_zone
 from stepwell.errors import ToolError, phrase
 from stepwell.scope import is_unattended
-from stepwell.tools.contract import Args, Conduct, Effect, Impact, Result, Tool
+from stepwell.tools.contract import Args, Conduct, Effect, Hints, Impact, Result, Tool
 from stepwell.tools.schedules.planner import NO_SERVER, Planner, Schedule, current_planner
 from stepwell.tools.schedules.timing import Timing, read_when
-from stepwell.tools.shapes import Arguments, shorten
+from stepwell.tools.shapes import Arguments, shorten, without
+from stepwell.words import terms
 
 T = TypeVar("T")
 
@@ -22,6 +27,8 @@ T = TypeVar("T")
 GRACE_SECONDS = 60
 WAIT_SECONDS = 30
 SHOWN_TASK_CHARS = 200
+MOST_SUGGESTED = 10
+HINTS = Hints(Path(__file__).with_name("examples.toml"), view=without("id", "timezone"))
 
 
 class NewSchedule(Arguments):
@@ -30,12 +37,13 @@ class NewSchedule(Arguments):
     )
     when: str = Field(
         max_length=200,
-        description="In the user's time: 2030-01-31T08:00, 'in 20 minutes', or cron: 0 8 * * *",
+        description="In the user's time: YYYY-MM-DDTHH:MM, 'tomorrow 08:00',"
+        " 'in 20 minutes', 'every Friday 15:00', or cron: 0 8 * * *",
     )
 
 
 class ScheduleChoice(Arguments):
-    cancel: str = Field("", max_length=200, description="An id from the list.")
+    cancel: str = Field("", max_length=200, description="Its id, or words from its task.")
 
 
 def make_tools() -> list[Tool]:
@@ -45,6 +53,7 @@ def make_tools() -> list[Tool]:
             description="Do a task later, once or repeatedly. It arrives here as a user message.",
             args_schema=NewSchedule,
             coroutine=_schedule,
+            hints=replace(HINTS, can_mend=lambda error: "is not understood" in error),
             conduct=Conduct(
                 _judge_new,
                 "id",
@@ -59,6 +68,7 @@ def make_tools() -> list[Tool]:
             description="List the user's schedules, or cancel one.",
             args_schema=ScheduleChoice,
             coroutine=_manage,
+            hints=HINTS,
             conduct=Conduct(_judge_choice, find_outcome=_find_cancelled),
             can_work=_has_planner,
         ),
@@ -121,16 +131,27 @@ async def _with_warning(planner: Planner, result: Result) -> Result:
     return result if await planner.is_served() else {"warning": NO_SERVER} | result
 
 
-def _named(args: Args) -> Schedule | None:
-    listed = _ask(lambda planner: planner.listed()).result(WAIT_SECONDS)
-    return next((each for each in listed if each["id"] == args.get("cancel")), None)
+async def _named(planner: Planner, cancel: str) -> list[Schedule]:
+    listed, words = await planner.listed(), set(terms(cancel))
+    by_id = [each for each in listed if each["id"] == cancel]
+    return by_id or [each for each in listed if words and words <= set(terms(each["task"]))]
+
+
+async def _chosen(planner: Planner, cancel: str) -> Schedule:
+    if len(named := await _named(planner, cancel)) == 1:
+        return named[0]
+    problem = "several schedules with" if named else "no schedule with that id or"
+    rows = [_row(each) for each in (named or await planner.listed())[:MOST_SUGGESTED]]
+    raise ToolError(
+        f"None was cancelled: the user has {problem} those words."
+        f" If one of these is meant, give its id: {json.dumps(rows, ensure_ascii=False)}"
+    )
 
 
 def _judge_choice(args: Args) -> Impact:
     if not args.get("cancel"):
         return Impact(Effect.READS)
-    if (chosen := _named(args)) is None:
-        raise ToolError("The user has no schedule with that id. For the list, leave `cancel` out.")
+    chosen = _ask(partial(_chosen, cancel=args["cancel"])).result(WAIT_SECONDS)
     task = shorten(chosen["task"], SHOWN_TASK_CHARS)
     sentence = "This cancels the schedule {when}: {task}"
     warning = phrase("cancels", sentence, when=chosen["when"], task=task)
@@ -138,14 +159,17 @@ def _judge_choice(args: Args) -> Impact:
 
 
 def _find_cancelled(args: Args) -> Result | None:
-    return {"cancelled": args["cancel"]} if args.get("cancel") and not _named(args) else None
+    cancel = args.get("cancel")
+    is_gone = cancel and not _ask(partial(_named, cancel=cancel)).result(WAIT_SECONDS)
+    return {"cancelled": cancel} if is_gone else None
 
 
 async def _manage(cancel: str = "") -> Result:
     async def manage(planner: Planner) -> Result:
         if cancel:
-            await planner.cancel(cancel)
-            return {"cancelled": cancel}
+            chosen = await _chosen(planner, cancel)
+            await planner.cancel(chosen["id"])
+            return {"cancelled": shorten(chosen["task"], SHOWN_TASK_CHARS)}
         rows = list(map(_row, await planner.listed()))
         return await _with_warning(planner, {"schedules": rows}) if rows else {"schedules": []}
 

@@ -5,7 +5,6 @@ import contextlib
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import httpx2
 from langchain_core.messages import BaseMessage
@@ -16,8 +15,8 @@ from stepwell.scope import current_call
 from stepwell.settings import Settings
 from stepwell.text import examine, storable
 from stepwell.tools.contract import Args, Conduct, Effect, Hints, Impact, Result, Tool
-from stepwell.tools.shapes import Arguments, one_call, shorten, size_of
-from stepwell.tools.web import addresses
+from stepwell.tools.shapes import Arguments, shorten, size_of, without
+from stepwell.tools.web import EXAMPLES, addresses
 from stepwell.tools.web.article import read_article
 from stepwell.tools.web.http import MAX_BYTES, Fetched, fetch
 from stepwell.tools.web.passages import passages_on, weight_of
@@ -39,12 +38,6 @@ FURTHER_PAGE_BYTES = 2_100
 _READ_ON = "Only passages. Give an offset and no query to read from there."
 _NO_MATCH = "No passage has the query's words, so this is the start. Use the page's own language."
 _LONG = "A long page: give a query to get the passages on it, or an offset to read on."
-
-_example = partial(one_call, "read_page", rank=30)
-EXAMPLES = [
-    _example("What does https://example.org/faq say?", "faq", url="https://example.org/faq"),
-    _example("http://a.example/t 上写了什么？", "网页", url="http://a.example/t"),
-]
 
 
 class Visit(Arguments):
@@ -75,7 +68,7 @@ def make_tool(settings: Settings) -> Tool:
         ),
         args_schema=Visit,
         coroutine=read_page,
-        hints=Hints(EXAMPLES),
+        hints=Hints(EXAMPLES, view=without("sources")),
         # A site gets nothing but a URL that was vetted, so it has none of the model's text to echo.
         conduct=Conduct(main_field="content", vet=_vet, is_independent=True),
     )

@@ -1,7 +1,6 @@
 """`search_places`: Google Maps through SerpApi, near a place that the result names."""
 
 import re
-from functools import partial
 from typing import Any
 from urllib.parse import urlencode
 
@@ -10,7 +9,8 @@ from pydantic import Field
 from stepwell.errors import ToolError
 from stepwell.settings import Settings
 from stepwell.tools.contract import Conduct, Hints, Result, Tool
-from stepwell.tools.shapes import Arguments, one_call, shorten, size_of
+from stepwell.tools.shapes import Arguments, shorten, size_of, without
+from stepwell.tools.web import EXAMPLES
 from stepwell.tools.web.serpapi import ask_serpapi
 
 # What models write in place of leaving the argument out.
@@ -20,14 +20,6 @@ NO_PLACE = re.compile(
     re.IGNORECASE,
 )
 PLACE_IN_QUERY = re.compile(r"(.+?) (?:in|near|around) ([A-Z].*|me$)")
-
-_example = partial(one_call, "search_places", rank=80)
-EXAMPLES = [
-    _example("西安钟楼附近哪儿有好吃的面馆？", "面馆", query="面馆", near="西安钟楼"),
-    _example("Where can I find a good bakery in Porto?", "bakery", query="bakery", near="Porto"),
-    _example("I'm in the mood for tacos.", "tacos", query="tacos"),
-    _example("突然想喝奶茶了", "奶茶", query="奶茶"),
-]
 
 
 class PlaceSearch(Arguments):
@@ -59,7 +51,7 @@ def make_tool(settings: Settings) -> Tool:
         " Give near only if the user named a place.",
         args_schema=PlaceSearch,
         coroutine=search_places,
-        hints=Hints(EXAMPLES),
+        hints=Hints(EXAMPLES, view=without("url", "cite")),
         conduct=Conduct(is_independent=True),
         lacks="" if settings.serpapi_api_key else "SERPAPI_API_KEY",
     )

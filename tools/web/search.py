@@ -2,7 +2,6 @@
 
 import html
 import re
-from functools import partial
 from urllib.parse import quote
 
 from pydantic import Field
@@ -12,7 +11,8 @@ from stepwell.scope import current_call
 from stepwell.settings import DEEPSEEK_URL, Settings
 from stepwell.tools.contract import Conduct, Hints, Nudge, Result, Tool
 from stepwell.tools.language import language_of
-from stepwell.tools.shapes import Arguments, one_call
+from stepwell.tools.shapes import Arguments, without
+from stepwell.tools.web import EXAMPLES
 from stepwell.tools.web.digest import MOST_PAGES, digest_google, with_pages
 from stepwell.tools.web.http import fetch
 from stepwell.tools.web.serpapi import ask_serpapi
@@ -24,15 +24,10 @@ SIGNPOST_BYTES = 900
 WIKIPEDIA_LIMIT = "Wikipedia allows 10 requests a minute, or 200 once STEPWELL_CONTACT is set."
 
 _OPEN_IT = Nudge("read_page", "Open that address with read_page.", "请用 read_page 打开这个网址。")
-_example = partial(one_call, "web_search", rank=20)
-EXAMPLES = [
-    _example("Look up how deep Lake Baikal is.", "Baikal", query="Lake Baikal depth"),
-    _example("Who is the mayor of Lyon now?", "Lyon", query="Lyon mayor"),
-    _example("查一下现在的金价", "金价", query="今日金价"),
-    _example("Check today's price of oil.", "oil", query="oil price today", rank=90),
-]
 HINTS = Hints(
     EXAMPLES,
+    is_general=True,
+    view=without("engine", "cite"),
     for_call=lambda args: _OPEN_IT if re.match("https?://", str(args.get("query"))) else None,
 )
 

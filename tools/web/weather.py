@@ -15,8 +15,9 @@ from stepwell.errors import ToolError
 from stepwell.per_loop import PerLoop
 from stepwell.settings import Settings
 from stepwell.tools.calculator.moments import read_date
-from stepwell.tools.contract import Conduct, Example, Hints, Result, Tool
-from stepwell.tools.shapes import Arguments
+from stepwell.tools.contract import Conduct, Hints, Result, Tool
+from stepwell.tools.shapes import Arguments, without
+from stepwell.tools.web import EXAMPLES
 from stepwell.tools.web.geocoding import ask_open_meteo, find_place
 from stepwell.tools.web.namesakes import Place, full_name, is_country
 
@@ -57,29 +58,6 @@ WMO_CODES: dict[object, str] = {
     95: "thunderstorm", 96: "strong thunderstorm", 99: "severe thunderstorm",
 }  # fmt: skip
 
-EXAMPLES = [
-    Example(
-        "Add up the temperatures in Oslo and Rome.",
-        ["Oslo", "Rome", "sum"],
-        [
-            ("get_weather", {"city": "Oslo"}),
-            ("get_weather", {"city": "Rome"}),
-            ("calculate", {"expression": "{{call1}} + {{call2}}"}),
-        ],
-        rank=10,
-    ),
-    Example(
-        "查下利马的气温，算算离 25 度差多少，记到 gap.txt",
-        ["利马", "相减", "gap.txt"],
-        [
-            ("get_weather", {"city": "利马"}),
-            ("calculate", {"expression": "25 - {{call1}}"}),
-            ("write_file", {"path": "gap.txt", "content": "{{call2}}"}),
-        ],
-        rank=10,
-    ),
-]
-
 
 class Forecast(Arguments):
     city: str = Field(max_length=200)
@@ -111,9 +89,20 @@ def make_tool(settings: Settings) -> Tool:
         description="Current weather and forecast for one city, or its weather on a date.",
         args_schema=Forecast,
         coroutine=get_weather,
-        hints=Hints(EXAMPLES),
+        hints=Hints(EXAMPLES, view=_with_days_named),
         conduct=Conduct(main_field="temperature", is_independent=True),
     )
+
+
+def _with_days_named(result: Result) -> Result:
+    """A small model cannot tell from its date which day is tomorrow."""
+    result = without("sources")(result)
+    near = ("today", "tomorrow", "the day after tomorrow") if "temperature" in result else ()
+    for place, day in enumerate(result.get("forecast", ())):
+        names = [*near[place : place + 1], f"{Date.fromisoformat(day.pop('date')):%A %Y-%m-%d}"]
+        facts = ", ".join(f"{name} {value}" for name, value in day.items())
+        result["forecast"][place] = f"{', '.join(names)}: {facts}"
+    return result
 
 
 async def _from_now(url: str, place: Place, days: int) -> Result:

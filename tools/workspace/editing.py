@@ -16,14 +16,15 @@ MOST_LINE_CHARS = 400
 # Matching lines takes time that grows with the square of their number.
 MOST_MATCHED_LINES = 2_000
 MOST_NAMED_MATCHES = 5
+SHOWN_FILE_CHARS = 800
 
 
 def with_edit(data: bytes, found: Decoded, old: str, new: str) -> bytes:
     """The file's bytes with the one passage replaced. `found` is their text."""
-    if old == new:
-        raise ToolError("The old and the new text are the same, so there is nothing to change.")
     text = found.text
     start, end = _only_match(text, old)
+    if old == new:
+        raise ToolError("The old and the new text are the same, so there is nothing to change.")
     # The new lines end as the ones that they replace, or else as the file's do.
     ends_of = text[start:end] if LINE_END.search(text, start, end) else text
     middle = encode_like(replace(found, text=ends_of, mark=b""), new)
@@ -39,9 +40,11 @@ def _only_match(text: str, old: str) -> tuple[int, int]:
     passage = r"(?>\r\n|\r|(?<!\r)\n)".join(map(re.escape, LINE_END.split(old)[::2]))
     matches = list(islice(re.finditer(f"(?=({passage}))", text), MOST_NAMED_MATCHES))
     if not matches:
+        is_short = len(text) <= SHOWN_FILE_CHARS
+        source = f"from this: {text!r}" if is_short else "from what read_file gives."
         raise ToolError(
-            "The file is unchanged: it does not hold the old text. Read the file, and copy the"
-            " passage exactly, with its spaces."
+            "The file is unchanged: it does not hold the old text. Copy the passage exactly, with"
+            f" its spaces, {source}"
         )
     if len(matches) > 1:
         lines = dict.fromkeys(str(len(LINE_END.findall(text, 0, m.start())) + 1) for m in matches)

@@ -10,8 +10,9 @@ from pydantic import Field, NonNegativeInt
 
 from stepwell.errors import ToolError
 from stepwell.settings import Settings
-from stepwell.tools.contract import Args, Conduct, Example, Hints, Impact, Result, SavedText, Tool
-from stepwell.tools.shapes import Arguments, one_call
+from stepwell.tools.contract import Args, Conduct, Hints, Impact, Nudge, Result, SavedText, Tool
+from stepwell.tools.shapes import Arguments
+from stepwell.tools.workspace import EXAMPLES
 from stepwell.tools.workspace.child import in_thread
 from stepwell.tools.workspace.documents.matching import MAX_QUERY_CHARS
 from stepwell.tools.workspace.folder import plain_errors
@@ -20,32 +21,11 @@ from stepwell.tools.workspace.saving import FileWriter
 T = TypeVar("T")
 Method = Callable[..., T]
 
-
-READ_EXAMPLE = Example(
-    "Halve the product of the numbers in x.txt and y.txt.",
-    ["x.txt", "y.txt", "product", "half"],
-    [
-        ("read_file", {"path": "x.txt"}),
-        ("read_file", {"path": "y.txt"}),
-        ("calculate", {"expression": "({{call1}} * {{call2}}) / 2"}),
-    ],
-    rank=15,
+_READ_FIRST = Nudge(
+    "read_file",
+    "That file exists. Read it first, so that what should stay is not lost.",
+    "这个文件已经存在。先读一下，以免丢掉应该保留的内容。",
 )
-WRITE_EXAMPLE = Example(
-    "Put a line of thanks to Ana in card.txt",
-    ["card.txt"],
-    [("write_file", {"path": "card.txt", "content": "Thank you for your help, Ana!"})],
-    rank=50,
-)
-SEARCH_EXAMPLE = one_call(
-    "search_files", "Which file mentions the deposit?", "deposit", rank=44, query="deposit"
-)
-HINTS = {
-    "search_files": Hints([SEARCH_EXAMPLE]),
-    "read_file": Hints([READ_EXAMPLE]),
-    "list_files": Hints([one_call("list_files", "看看目录里有什么", "目录", rank=45)]),
-    "write_file": Hints([WRITE_EXAMPLE], figures_in="content"),
-}
 
 
 class Reading(Arguments):
@@ -80,6 +60,14 @@ class Listing(Arguments):
 
 
 def make_tools(settings: Settings) -> list[Tool]:
+    hints = {
+        "read_file": Hints(EXAMPLES, primer=partial(_files_meant, settings)),
+        "edit_file": Hints(EXAMPLES, can_mend=lambda error: "from this:" in error),
+        "write_file": Hints(
+            EXAMPLES, figures_in="content", for_call=partial(_read_first, settings)
+        ),
+    }
+
     def tool(
         name: str, description: str, schema: type[Arguments], run: Method[Result], how: Conduct
     ) -> Tool:
@@ -91,7 +79,7 @@ def make_tools(settings: Settings) -> list[Tool]:
             description=description,
             args_schema=schema,
             coroutine=call,
-            hints=HINTS.get(name, Hints()),
+            hints=hints.get(name, Hints(EXAMPLES)),
             conduct=how,
         )
 
@@ -119,6 +107,20 @@ def make_tools(settings: Settings) -> list[Tool]:
         tool("copy_file", "Copy a file.", Copying, FileWriter.copy, copy),
         tool("list_files", "List the files.", Listing, FileWriter.browse, browse),
     ]
+
+
+def _files_meant(settings: Settings, question: str) -> str:
+    with contextlib.suppress(OSError, ToolError):
+        return FileWriter(settings).files_meant_in(question)
+    return ""
+
+
+def _read_first(settings: Settings, args: Args) -> Nudge | None:
+    """Asked to add to a file or to change it, a small model writes over all of it."""
+    with contextlib.suppress(OSError, ToolError):
+        is_there = FileWriter(settings).locate(str(args.get("path"))).is_file()
+        return _READ_FIRST if is_there and "{{" not in str(args.get("content")) else None
+    return None
 
 
 def _find(settings: Settings, method: Method[Result | None], args: Args) -> Result | None:

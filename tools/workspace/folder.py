@@ -24,6 +24,7 @@ from stepwell.tools.workspace.key_folders import REGISTER, reserve, reserved_in
 # Windows ignores trailing dots and spaces, and reads what follows a colon as a stream's name.
 KEY_FILE = re.compile(r"\.env(?!\.(example|sample|template)$)([. :].*)?", re.IGNORECASE)
 UNFINISHED = ".stepwell-unfinished-"
+MOST_COMPARED_NAMES = 2_000
 DESCRIPTORS = Path("/proc/self/fd")
 
 
@@ -106,6 +107,11 @@ class Workspace:
     def saved(self, target: Path) -> Result:
         self.note_written(target)
         return {"path": str(self.relative(target)), "saved_bytes": target.stat().st_size}
+
+    def first_files(self) -> Iterator[Path]:
+        """As many as can be compared with a name at no noticeable cost."""
+        entries = itertools.islice(self.visible(self.root), MOST_COMPARED_NAMES)
+        return (Path(real) for real, entry in entries if entry.is_file(follow_symlinks=False))
 
     def note_read(self, path: Path) -> None:
         """Have the file named among the answer's sources."""

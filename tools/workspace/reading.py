@@ -1,5 +1,7 @@
 """Reading, searching and listing the workspace's files. Everything here blocks."""
 
+import re
+from itertools import islice
 from pathlib import Path
 
 from stepwell.errors import ToolError
@@ -65,6 +67,14 @@ class FileReader(Workspace):
             names.append(name)
         return {"files": names}
 
+    def files_meant_in(self, question: str) -> str:
+        """Those that it names, perhaps without their folder or their ending."""
+        text = question.casefold()
+        paths = (self.relative(path) for path in self.first_files() if len(path.stem) > 1)
+        meant = (p for p in paths if re.search(_as_word(p.stem.casefold()), text))
+        names = ", ".join(storable(str(path)) for path in islice(meant, 3))
+        return f"These files exist: {names}" if names else ""
+
     def judge_read(self, args: Args) -> Impact:
         return Impact(Effect.READS, (self.relative(self.locate(args.get("path", "."))),))
 
@@ -98,9 +108,19 @@ class FileReader(Workspace):
         # `is_file` also keeps out a pipe or a device, which could block a thread for ever.
         if (path := self.locate(name)).is_file():
             return path
-        raise ToolError(
-            f"{name} is a folder." if path.is_dir() else f"There is no file named {name}."
-        )
+        if path.is_dir():
+            raise ToolError(f"{name} is a folder.")
+        raise ToolError(f"There is no file named {name}.{self._namesakes(path)}")
+
+    def _namesakes(self, missing: Path) -> str:
+        """Files that differ from it in folder, letter case or ending."""
+        alike = (p for p in self.first_files() if p.stem.casefold() == missing.stem.casefold())
+        names = ", ".join(storable(str(self.relative(path))) for path in islice(alike, 3))
+        return f" These have a like name: {names}" if names else ""
+
+
+def _as_word(text: str) -> str:
+    return f"(?<![a-z0-9]){re.escape(text)}(?![a-z0-9])"
 
 
 def head_of(real: Path) -> bytes:

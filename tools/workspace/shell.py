@@ -16,8 +16,8 @@ from pydantic import Field
 from stepwell.errors import ToolError, phrase
 from stepwell.settings import Settings
 from stepwell.tools.contract import Conduct, Hints, Impact, Progress, Result, Tool, current_progress
-from stepwell.tools.shapes import Arguments, one_call, size_of
-from stepwell.tools.workspace import sandbox
+from stepwell.tools.shapes import Arguments, size_of
+from stepwell.tools.workspace import EXAMPLES, sandbox
 from stepwell.tools.workspace.child import INHERITED
 from stepwell.tools.workspace.folder import Workspace
 from stepwell.tools.workspace.process import Process
@@ -30,10 +30,6 @@ UNBUFFERED = {"PYTHONUNBUFFERED": "1"}
 
 # A command can take minutes, and must not hold up the few threads that everything else shares.
 _threads = ThreadPoolExecutor(64, "shell")
-
-EXAMPLE = one_call(
-    "run_shell", "用命令看看 a.csv 占多大空间", "a.csv", rank=40, command="du -h a.csv"
-)
 
 
 class Command(Arguments):
@@ -85,7 +81,7 @@ def make_tool(settings: Settings) -> Tool:
         + (" No network." if bubblewrap else ""),
         args_schema=Command,
         coroutine=run_shell,
-        hints=Hints([EXAMPLE]),
+        hints=Hints(EXAMPLES),
         conduct=Conduct(
             impact if bubblewrap else replace(impact, warning=UNCONFINED, needs_person=True),
             main_field="output",

@@ -108,6 +108,8 @@ class FileSearch:
             facts["cut"] = True
         if LATE in self._unread:
             facts["cut"] = True
+        if not found:
+            notes.append("No file has this very phrase. One key word of it may be found.")
         return facts | ({"note": " ".join(notes)} if notes else {}) | {"matches": matches}
 
     def _unread_facts(self) -> Result:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import TYPE_CHECKING
@@ -22,6 +22,7 @@ Cell = str | int | float | bool | None
 DATABASE_MB = 1024
 MAX_CELL_CHARS = 2000
 NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|BIGNUM|FLOAT|DOUBLE|DECIMAL\([\d,]+\)")
+SAMPLED_COLUMNS, SAMPLED_ROWS, SAMPLES, SAMPLE_CHARS = 4, 200, 5, 40
 
 
 @dataclass(frozen=True)
@@ -51,11 +52,14 @@ def run_select(sql: str, files: Sequence[Sequence[TableFile]], most_rows: int) -
             _lock(db)
             notes = _notes(select, tables)
             try:
-                return _fetch(db, select.sql, most_rows, notes)
+                found = _fetch(db, select.sql, most_rows, notes)
             except (duckdb.ProgrammingError, duckdb.DataError, duckdb.NotSupportedError) as error:
                 reason = re.split(r"\n+LINE \d|\n\s*Candidate", str(error))[0][:400].rstrip(".!")
                 listed = [_listed(db, table) for table in tables[:5]]
                 raise ToolError(" ".join([f"{reason}.", *listed, *notes])) from None
+            if len(found.rows) <= 1 and not any(cell for row in found.rows for cell in row):
+                found.notes.extend(s for t in tables[:5] for s in _samples(db, t, select.columns))
+            return found
         except duckdb.OutOfMemoryException:
             raise MemoryError from None
 
@@ -114,7 +118,23 @@ def _notes(select: Select, tables: Sequence[Loaded]) -> list[str]:
 def _listed(db: DuckDBPyConnection, table: Loaded) -> str:
     described = db.execute(f"DESCRIBE {table.view}").fetchall()
     columns = ", ".join(f"{quoted(name)} {kind[:80]}" for name, kind, *_ in described)
-    return f"The columns of {table.label}: {columns[:4000]}."
+    samples = _samples(db, table, [name.lower() for name, *_ in described])
+    return " ".join([f"The columns of {table.label}: {columns[:4000]}.", *samples])
+
+
+def _samples(db: DuckDBPyConnection, table: Loaded, wanted: Collection[str]) -> list[str]:
+    """How the text in these columns is spelt, which a filter must match."""
+    described = db.execute(f"DESCRIBE {table.view}").fetchall()
+    texts = [name for name, kind, *_ in described if kind == "VARCHAR" and name.lower() in wanted]
+    if not (names := list(map(quoted, texts[:SAMPLED_COLUMNS]))):
+        return []
+    cells = ", ".join(f"left({name}, {SAMPLE_CHARS})" for name in names)
+    rows = db.execute(f"SELECT {cells} FROM {table.view} LIMIT {SAMPLED_ROWS}").fetchall()
+    columns = (dict.fromkeys(filter(None, column)) for column in zip(*rows, strict=True))
+    return [
+        f"Some values of {name}: {list(values)[:SAMPLES]}."
+        for name, values in zip(names, columns, strict=False)
+    ]
 
 
 def _fetch(db: DuckDBPyConnection, sql: str, most_rows: int, notes: list[str]) -> Selection:

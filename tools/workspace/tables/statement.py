@@ -16,6 +16,11 @@ if TYPE_CHECKING:
 Node = dict[str, Any]
 
 ENDING = rf"\.(?:{'|'.join(ENDINGS)}|txt)\b"
+_WORD = "SELECT|DISTINCT|FROM|WHERE|AND|OR|GROUP|ORDER|BY|HAVING|AS|ASC|DESC|LIMIT|LIKE"
+# Chinese is written without spaces, and small models leave them out beside it in SQL too.
+JOINED_WORD = re.compile(
+    rf"""('[^']*'|"[^"]*")|\b(?:{_WORD})(?=[\u4e00-\u9fff])|(?<=[\u4e00-\u9fff])(?:{_WORD})(?![A-Z])"""
+)
 BARE_FILE = re.compile(
     rf"""'[^']*'|"[^"]*"|\b(FROM|JOIN|DESCRIBE|SUMMARIZE)\s+"""
     rf"""(?:\[([^\]']+)\]|([^\s'"`(),;]+{ENDING}[^\s'"`(),;]*))""",
@@ -84,7 +89,8 @@ def _parse(db: DuckDBPyConnection, sql: str) -> Node:
 
     sql = re.sub(r"^\s*```(?:sql)?\s|```\s*$", "", sql)
     if (tree := serialized(sql))["error"]:
-        tree = serialized(BARE_FILE.sub(quote, sql))
+        spaced = JOINED_WORD.sub(lambda match: match[1] or f" {match[0]} ", sql)
+        tree = serialized(BARE_FILE.sub(quote, spaced))
     if tree["error"] and tree["error_type"] == "parser":
         raise ToolError(
             f"The SQL is not valid: {tree['error_message'][:300]}. Put a file's name in 'single"

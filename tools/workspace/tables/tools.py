@@ -13,10 +13,12 @@ from stepwell.errors import ToolError, needs_extra
 from stepwell.settings import Settings
 from stepwell.text import storable
 from stepwell.tools.contract import Args, Conduct, Effect, Hints, Impact, Result, Tool, overwriting
-from stepwell.tools.shapes import Arguments, one_call, size_of, start_of
+from stepwell.tools.shapes import Arguments, size_of, start_of
+from stepwell.tools.workspace import EXAMPLES
 from stepwell.tools.workspace.child import in_thread
 from stepwell.tools.workspace.folder import plain_errors
 from stepwell.tools.workspace.tables import chart, engine
+from stepwell.tools.workspace.tables.preview import tables_named_in
 from stepwell.tools.workspace.tables.querying import TableFinder
 
 T = TypeVar("T")
@@ -26,14 +28,7 @@ MAX_SQL_CHARS = 20_000
 CHART_RESULT_CHARS = 2000
 # A query may read any file, so it waits for the writes that were asked for before it.
 EVERYTHING = PurePosixPath()
-
-QUERY_EXAMPLE = one_call(
-    "query_data",
-    "Total the cost by team in q1.csv",
-    "q1.csv",
-    rank=42,
-    sql="SELECT team, sum(cost) FROM 'q1.csv' GROUP BY team",
-)
+_MENDABLE = ("The columns of", "The sheets:", "The query gives:", "SQL is not valid")
 
 
 class Querying(Arguments):
@@ -46,6 +41,12 @@ class Charting(Querying):
 
 
 def make_tools(settings: Settings) -> list[Tool]:
+    hints = Hints(
+        EXAMPLES,
+        primer=partial(tables_named_in, settings),
+        can_mend=lambda error: any(words in error for words in _MENDABLE),
+    )
+
     async def query(sql: str) -> Result:
         return await in_thread(_run, _query, settings, {"sql": sql})
 
@@ -59,7 +60,7 @@ def make_tools(settings: Settings) -> list[Tool]:
             " FROM 'a.csv' or FROM 'b.xlsx#Sheet'. Numbers and dates come typed.",
             args_schema=Querying,
             coroutine=query,
-            hints=Hints([QUERY_EXAMPLE]),
+            hints=hints,
             conduct=Conduct(Impact(Effect.READS, (EVERYTHING,)), "rows", only_reads=True),
         ),
         Tool(
@@ -67,6 +68,7 @@ def make_tools(settings: Settings) -> list[Tool]:
             description="Save a chart of a SELECT on files as .svg. Select a label, then numbers.",
             args_schema=Charting,
             coroutine=draw,
+            hints=hints,
             conduct=Conduct(partial(_run, _judge, settings), "path"),
         ),
     ]
