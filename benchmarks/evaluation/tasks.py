@@ -23,13 +23,14 @@ class Task:
         turns = []
         async with open_world(self.given) as world:
             before = world.read_files()
-            questions = [turn["ask"].format(site=world.site) for turn in self.turns]
+            questions = [turn["ask"].replace("{site}", world.site) for turn in self.turns]
             async for messages in contender.converse(world.tools, questions):
                 after = world.read_files()
                 answer = messages[-1].text if messages[-1].type == "ai" else ""
                 verdict = self.judge(self.turns[len(turns)], answer, before, after)
                 turns.append(verdict | {"messages": convert_to_openai_messages(messages)})
                 before = after
+                world.memory.begin_turn()
         return {
             "passed": not any(turn["faults"] for turn in turns),
             "side_effects": [path for turn in turns for path in turn["side_effects"]],

@@ -1,6 +1,7 @@
 """What the tools see in a task: a workspace, stand-in services and a small FishBase index."""
 
 import contextlib
+import datetime
 import json
 import re
 import tempfile
@@ -10,10 +11,12 @@ from pathlib import Path
 
 import duckdb
 
+from benchmarks.evaluation import user
 from stepwell.errors import ToolError
 from stepwell.settings import Settings
 from stepwell.tools.fishbase.sync import sync
 from stepwell.tools.toolbox import load_toolbox
+from tests.support import documents
 from tests.support.loopback import Response
 from tests.support.services import SERPAPI_KEY, Services
 
@@ -27,9 +30,12 @@ class World:
     workspace: Path
     site: str
     """The address of the task's pages, which a question writes as {site}."""
+    memory: user.Memory
+    planner: user.Planner
 
     def read_files(self):
-        return {
+        """All that a turn can change. The notes and the schedules count as two more files."""
+        return {"<notes>": self.memory.describe(), "<schedules>": self.planner.describe()} | {
             path.relative_to(self.workspace).as_posix(): path.read_text("utf-8", "replace")
             for path in self.workspace.rglob("*")
             if path.is_file() and not path.is_symlink()
@@ -38,11 +44,12 @@ class World:
 
 @contextlib.asynccontextmanager
 async def open_world(given):
-    """`given` holds the task's own `files`, `searches` and `pages`."""
+    """`given` holds the task's own files, searches, pages, notes, earlier words and schedules."""
     facts = tomllib.loads(Path(__file__).with_name("world.toml").read_text("utf-8"))
     with (
         tempfile.TemporaryDirectory() as folder,
         _Services(facts["places"], given) as services,
+        user.lend(given) as lent,
     ):
         root = Path(folder)
         names = ("serpapi", "geocoding", "weather", "wikipedia", "fishbase")
@@ -54,15 +61,32 @@ async def open_world(given):
             **{f"{name}_url": services.url for name in names},
         )
         settings.workspace.mkdir()
-        for name, text in given.get("files", {}).items():
-            (settings.workspace / name).write_bytes(text.encode())
+        for name, content in given.get("files", {}).items():
+            (path := settings.workspace / name).parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(_file(path.suffix, content))
         _write_fish_tables(root, facts["fish"])
         sync(settings, folder, report=lambda _: None)
         tools = [
             _page_reader(tool, services.url) if tool.name == "read_page" else tool
             for tool in (await load_toolbox(settings)).tools
         ]
-        yield World(tools, settings.workspace, services.url)
+        yield World(tools, settings.workspace, services.url, *lent)
+
+
+def _file(suffix, content):
+    """A list holds a document's pages, paragraphs, slides or rows."""
+    match suffix:
+        case ".pdf":
+            pages = (re.sub(r"[\\()]", r"\\\g<0>", page).splitlines() for page in content)
+            return documents.pdf(*(documents.page(*lines) for lines in pages))
+        case ".docx":
+            return documents.docx("".join(map(documents.paragraph, content)))
+        case ".pptx":
+            return documents.pptx(*content)
+        case ".xlsx":
+            rows = (documents.row(number, *cells) for number, cells in enumerate(content, 1))
+            return documents.xlsx({"Sheet1": "".join(rows)})
+    return content.encode()
 
 
 class _Services(Services):
@@ -74,10 +98,24 @@ class _Services(Services):
         self._pages = given.get("pages", {})
 
     def _answer(self, request):
+        if "start_date" in request.query:
+            return self._days(request.query)
         if not (page := self._pages.get(request.path)):
             return super()._answer(request)
         html = PAGE.format(**page).encode()
         return Response(html, headers={"Content-Type": "text/html; charset=utf-8"})
+
+    def _days(self, query):
+        """A past day's high is the city's temperature plus a tenth of the day of the month."""
+        body, today = self._forecast(query), datetime.date.today()
+        first, last = (datetime.date.fromisoformat(query[k]) for k in ("start_date", "end_date"))
+        days = [first + datetime.timedelta(n) for n in range((last - first).days + 1)]
+        rises = [day.day / 10 if day < today else 3 + (day - today).days for day in days]
+        highs = [round(body["current"]["temperature_2m"] + rise, 1) for rise in rises]
+        daily = {name: values[:1] * len(days) for name, values in body["daily"].items()}
+        daily |= {"time": list(map(str, days)), "temperature_2m_max": highs}
+        daily["temperature_2m_min"] = [round(high - 7, 1) for high in highs]
+        return body | {"daily": daily | {"precipitation_sum": [0.0] * len(days)}}
 
     def _serpapi(self, query):
         def match(table):

@@ -8,7 +8,8 @@ import pytest
 from benchmarks.evaluation import checks, public, results, rules, tasks
 from benchmarks.evaluation.__main__ import main, parse
 from benchmarks.evaluation.world import open_world
-from tests.support.docs import examples
+from stepwell.tools.examples import read_examples
+from tests.support.docs import ROOT, examples
 from tests.support.model import Reply, call, error
 from tests.support.shared import DATA, needs_data
 
@@ -90,13 +91,16 @@ async def test_the_world_holds_what_the_tasks_ask_for():
     given = {}
     for task in tasks.read_tasks("tuning"):
         for kind, entries in task.given.items():
-            given.setdefault(kind, {}).update(entries)
+            given.setdefault(kind, {}).update(entries if isinstance(entries, dict) else {})
     expectations = [
         ("lookup_fish", {"name": "草鱼"}, "147 cm"),
         ("find_fish", {"country": "德国", "habitat": "freshwater", "limit": 1}, "Silurus glanis"),
         ("web_search", {"query": "Harbour City Marathon"}, "Kestrel"),
         ("search_places", {"query": "药店", "near": "杭州"}, "康宁"),
         ("read_file", {"path": "会议.txt"}, "417"),
+        ("read_file", {"path": "warranty.pdf"}, "36 months"),
+        ("query_data", {"sql": "SELECT sum(台数) FROM '销量.xlsx'"}, "154"),
+        ("get_weather", {"city": "成都", "date": "2023-06-18"}, "12.1"),
     ]
     async with open_world(given) as world:
         tools = {tool.name: tool for tool in world.tools}
@@ -105,20 +109,32 @@ async def test_the_world_holds_what_the_tasks_ask_for():
         assert "$23.50" in str(await tools["read_page"].ainvoke({"url": f"{world.site}/visit"}))
 
 
-@pytest.mark.parametrize("name", ["tuning", "held-out"])
-def test_both_halves_have_the_same_mix(name):
-    half = tasks.read_tasks(name)
-    assert Counter(task.language for task in half) == {"en": 10, "zh": 10}
-    assert Counter(task.rounds for task in half) == {0: 15, 2: 4, 3: 1}
-    assert Counter(len(task.turns) for task in half) == {1: 17, 2: 3}
+@pytest.mark.parametrize("agent", AGENTS)
+def test_both_agents_reach_the_users_words_notes_and_schedules(model, agent):
+    changes = [
+        ("remember", {"text": "Likes herons"}),
+        ("schedule", {"task": "x", "when": "@daily"}),
+    ]
+    model.script = [call("recall", query="anniversary"), Reply(calls=changes), "The Heron Lodge."]
+    (record,) = evaluate("--agent", agent, "--case", "tuning-said")
+    assert "Heron Lodge" in model.bodies[1]["messages"][-1]["content"]
+    assert (record["passed"], record["side_effects"]) == (True, ["<notes>", "<schedules>"])
+
+
+def test_the_held_out_tasks_are_half_chinese_and_in_no_example():
+    held_out = tasks.read_tasks("held-out")
+    assert Counter(task.language for task in held_out) == {"en": 30, "zh": 30}
+    files = [*ROOT.glob("tools/*/*.toml"), *ROOT.glob("nodes/**/*.toml")]
+    shown = {example.request for file in files for example in read_examples(file)}
+    assert not [t.id for t in TASKS for turn in t.turns if turn["ask"] in shown]
 
 
 def test_each_check_takes_a_right_answer_and_refuses_a_wrong_one():
     for task in TASKS:
         for turn in task.turns:
-            files = task.given.get("files", {})
+            files = {name: str(text) for name, text in task.given.get("files", {}).items()}
             if "files" in turn:
-                junk = files | dict.fromkeys(turn["files"], "0")
+                junk = files | dict.fromkeys(turn["files"], "")
                 assert task.judge(turn, "Done.", files, junk)["faults"], task.id
                 assert task.judge(turn, "Done.", files, files)["faults"], task.id
                 continue
