@@ -208,3 +208,10 @@ async def test_a_keyword_needs_no_space_beside_chinese(workspace):
     (workspace / "a.csv").write_text("店,数\n东OR西,2\n东OR西,3\n南,9\n", "utf-8")
     found = await query("SELECT店, sum(数) FROM 'a.csv' WHERE店 = '东OR西' GROUP BY店")
     assert found["rows"] == [["东OR西", 5]]
+
+
+async def test_values_that_differ_only_in_case_are_named(workspace):
+    (workspace / "a.csv").write_text("kind,cost\nFood,2\nfood ,3\nRent,9\n")
+    found = await query("SELECT kind, sum(cost) FROM 'a.csv' GROUP BY 1")
+    assert "both 'Food' and 'food'" in found["note"]
+    assert "note" not in await query("SELECT lower(kind), sum(cost) FROM 'a.csv' GROUP BY 1")

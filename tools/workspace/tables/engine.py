@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import TYPE_CHECKING
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from stepwell.errors import ToolError
 from stepwell.tools.workspace.tables.loading import Loaded, load
 from stepwell.tools.workspace.tables.source import TableFile, TableRef, quoted
+from stepwell.tools.workspace.tables.spellings import samples, twins
 from stepwell.tools.workspace.tables.statement import Select
 
 if TYPE_CHECKING:
@@ -22,7 +23,6 @@ Cell = str | int | float | bool | None
 DATABASE_MB = 1024
 MAX_CELL_CHARS = 2000
 NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|BIGNUM|FLOAT|DOUBLE|DECIMAL\([\d,]+\)")
-SAMPLED_COLUMNS, SAMPLED_ROWS, SAMPLES, SAMPLE_CHARS = 4, 200, 5, 40
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,9 @@ def run_select(sql: str, files: Sequence[Sequence[TableFile]], most_rows: int) -
                 listed = [_listed(db, table) for table in tables[:5]]
                 raise ToolError(" ".join([f"{reason}.", *listed, *notes])) from None
             if len(found.rows) <= 1 and not any(cell for row in found.rows for cell in row):
-                found.notes.extend(s for t in tables[:5] for s in _samples(db, t, select.columns))
+                found.notes.extend(s for t in tables[:5] for s in samples(db, t, select.columns))
+            if not {"lower", "upper"}.intersection(select.functions):
+                found.notes.extend(s for t in tables[:5] for s in twins(db, t, select.columns))
             return found
         except duckdb.OutOfMemoryException:
             raise MemoryError from None
@@ -118,23 +120,8 @@ def _notes(select: Select, tables: Sequence[Loaded]) -> list[str]:
 def _listed(db: DuckDBPyConnection, table: Loaded) -> str:
     described = db.execute(f"DESCRIBE {table.view}").fetchall()
     columns = ", ".join(f"{quoted(name)} {kind[:80]}" for name, kind, *_ in described)
-    samples = _samples(db, table, [name.lower() for name, *_ in described])
-    return " ".join([f"The columns of {table.label}: {columns[:4000]}.", *samples])
-
-
-def _samples(db: DuckDBPyConnection, table: Loaded, wanted: Collection[str]) -> list[str]:
-    """How the text in these columns is spelt, which a filter must match."""
-    described = db.execute(f"DESCRIBE {table.view}").fetchall()
-    texts = [name for name, kind, *_ in described if kind == "VARCHAR" and name.lower() in wanted]
-    if not (names := list(map(quoted, texts[:SAMPLED_COLUMNS]))):
-        return []
-    cells = ", ".join(f"left({name}, {SAMPLE_CHARS})" for name in names)
-    rows = db.execute(f"SELECT {cells} FROM {table.view} LIMIT {SAMPLED_ROWS}").fetchall()
-    columns = (dict.fromkeys(filter(None, column)) for column in zip(*rows, strict=True))
-    return [
-        f"Some values of {name}: {list(values)[:SAMPLES]}."
-        for name, values in zip(names, columns, strict=False)
-    ]
+    values = samples(db, table, [name.lower() for name, *_ in described])
+    return " ".join([f"The columns of {table.label}: {columns[:4000]}.", *values])
 
 
 def _fetch(db: DuckDBPyConnection, sql: str, most_rows: int, notes: list[str]) -> Selection:
