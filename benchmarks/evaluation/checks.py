@@ -19,7 +19,11 @@ _ENGLISH = re.compile(r"\b(?:the|is|are|was|has|have|in|of|and|to|it|you|for|wit
 
 
 def faults(text, check):
-    """What is wrong with a text. `docs/evaluation.md` lists the keys of a check."""
+    """What is wrong with a text.
+
+    It must hold each of `numbers`, to `within`, and match each pattern in `says` and none in
+    `never`. With `admits`, it must hold a word of denial.
+    """
     text = unicodedata.normalize("NFKC", text).replace("’", "'").strip()
     found = numbers_in(text)
     within = check.get("within", 0.005)

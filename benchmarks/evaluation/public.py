@@ -1,4 +1,8 @@
-"""Sixty cases from BFCL and ACEBench. Only the calls in the model's first reply count."""
+"""Sixty cases from BFCL and ACEBench. Only the calls in the model's first reply count.
+
+The data is from `bfcl-eval` 2026.3.23 and `chenchen0103/ACEBench` at 56dd66cf. Under `--data`, each
+of `FILES` ends in `.jsonl`, and has its answers in `possible_answer/` beside it.
+"""
 
 import json
 import random

@@ -1,4 +1,9 @@
-"""When a reply's calls match a public benchmark's answer. A call is a (name, arguments) pair."""
+"""When a reply's calls match a public benchmark's answer. A call is a (name, arguments) pair.
+
+These follow each benchmark's own rules, with three differences for ACEBench: a number or a boolean
+must equal the answer's, one call cannot satisfy two expected ones, and an irrelevant case needs no
+call, rather than a set sentence.
+"""
 
 import re
 

@@ -1,4 +1,8 @@
-"""The end-to-end tasks: real tools, a fresh workspace, and checks on what the user is left with."""
+"""The end-to-end tasks: real tools, a fresh workspace, and checks on what the user is left with.
+
+Each turn has the keys of `checks.faults`, and `right` and `wrong` answers for the tests. Its
+`files` hold such a check, or `copy_of`, for each file that it should change.
+"""
 
 import tomllib
 from dataclasses import dataclass, field

@@ -1,10 +1,10 @@
 """Asks the engine's second model, the encoder, for vectors that say what texts mean."""
 
 import contextlib
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from zipfile import BadZipFile
 
 import httpx2
 import numpy as np
@@ -33,14 +33,18 @@ class TextEncoder:
 
     def encode_once(self, texts: Sequence[str]) -> NDArray[np.float64] | None:
         """Keeps the vectors on disk, so it is not for a user's words."""
-        file = self.folder / f"{hashlib.sha256(ascii(texts).encode()).hexdigest()}.npy"
-        with contextlib.suppress(OSError, ValueError, EOFError):
-            return np.array(np.load(file))
-        if (vectors := self.encode(texts)) is not None:
+        file, known = self.folder / "meanings.npz", {}
+        with contextlib.suppress(OSError, ValueError, EOFError, BadZipFile), np.load(file) as kept:
+            known = dict(zip(kept["texts"].tolist(), kept["vectors"], strict=True))
+        if new := [text for text in texts if text not in known]:
+            if (vectors := self.encode(new)) is None:
+                return None
+            known |= zip(new, vectors, strict=True)
             with contextlib.suppress(OSError):
-                np.save(draft := self.folder / f"{new_id()}.npy", vectors)
+                draft = self.folder / f"{new_id()}.npz"
+                np.savez(draft, texts=list(known), vectors=list(known.values()))
                 draft.replace(file)
-        return vectors
+        return np.array([known[text] for text in texts])
 
 
 def find_encoder(settings: Settings) -> TextEncoder | None:

@@ -53,5 +53,5 @@ def _candidates(text: str) -> list[str]:
 
 def nothing_done(turn: Sequence[BaseMessage]) -> str:
     if is_chinese(text_of(turn[0])):
-        return "\n\n（这一轮没有保存、更改或运行任何东西。）"
-    return "\n\n(Nothing was saved, changed or run in this turn.)"
+        return "\n\n（这一轮没有保存或更改任何东西。）"
+    return "\n\n(Nothing was saved or changed in this turn.)"

@@ -45,6 +45,7 @@ from tests.support.shared import DATA, needs_data
         ("https://a.example/x", "读https://a.example/x然后总结"),
         ("See [it](https://a.example/x_(y)).", '{"url": "https://a.example/x_(y)"}'),
         ("见https://a.example/p/7了解，或 http://www.a.example/", "https://a.example/p/7"),
+        ("277.55 K, and 12K users", "277.55 and 12000"),
         ("$51 million, 1.2亿", "(in millions)\n| a | 51 |\n| b | 120 |"),
         ("24,193 thousand, -300", "Income was $24.19 million.\n| 24,193 | (300) |"),
         ("3,500万元", "单位：万元\n收入 3500"),

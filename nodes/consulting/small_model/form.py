@@ -92,7 +92,8 @@ class GuidedFormat(PlanFormat):
         """It is not asked to cite: the sources are added to its answer."""
         text, tool = text_of(result), self._offer.tools.get(result.name or "")
         if isinstance(tool, Tool) and text.startswith("{"):
-            with contextlib.suppress(ValueError):
+            # It may have been cut short, or written by a client.
+            with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
                 fields = {key: value for key, value in orjson.loads(text).items() if key != "cite"}
                 return orjson.dumps(tool.hints.view(fields) if tool.hints.view else fields).decode()
         return text
