@@ -149,6 +149,8 @@ async def _check(
         job["args"] = await check_arguments(tool, args, kit)
         vet = conduct_of(tool).vet
         impact = (vet(job["args"], messages) if vet else None) or await judge(tool, job["args"])
+        if kit.profile.is_small:
+            impact = nudges.asking_if_unnamed(impact, messages)
         return Checked(job, impact, impact.effect is not Effect.READS and _was_made(job, turn, kit))
     except NotReady:
         raise

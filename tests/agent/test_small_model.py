@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
 
 from stepwell.graphs import build_agent
 from stepwell.settings import load_settings
@@ -14,7 +15,7 @@ from stepwell.tools.examples import Example, read_examples
 from stepwell.tools.fishbase.sync import sync
 from stepwell.tools.schemas import function_of
 from stepwell.tools.toolbox import load_toolbox
-from tests.agent.talk import Style, last_said, question, results
+from tests.agent.talk import THREAD, Style, last_said, question, results
 from tests.fishbase.release import TABLES, write_tables
 from tests.support.docs import ROOT
 
@@ -253,3 +254,12 @@ async def test_each_example_fits_its_tools_arguments(model, services):
     for name, args in (call for example in examples for call in example.calls):
         Draft202012Validator(function_of(tools[name])["parameters"]).validate(args)
     assert {name for example in examples for name in example.tools} == tools.keys()
+
+
+async def test_a_file_that_the_user_never_named_is_asked_about(model, style, table):
+    model.script = [style.call("write_file", path="result.txt", content="Books")]
+    agent = build_agent(checkpointer=InMemorySaver())
+    output = await agent.ainvoke(question("What is the result in a.csv?"), THREAD)
+    [request] = output["__interrupt__"][0].value["action_requests"]
+    assert "result.txt, which you did not name" in request["description"]
+    assert not Path("workspace/result.txt").exists()

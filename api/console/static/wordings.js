@@ -6,6 +6,7 @@ const CHINESE = {
   cancels: ({ when, task }) => `这将取消定时任务（${whenWords(when)}）：${task}`,
   edits: "这将修改 {name}。",
   notes: "这会改变今后每个对话的初始内容，而本对话含有来自外部的文本。",
+  unnamed: "这将新建 {name}，而你并没有提到它。",
   overwrites: "这将覆盖 {name}。",
   own_link: "这个链接可能是模型自己写的。打开它会把整个链接发送给 {host}。",
   repeats: "这与本轮之前的一次调用相同。",

@@ -7,18 +7,20 @@ holds one back only so that something is read first.
 import itertools
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from langchain_core.messages import BaseMessage, ToolCall
 
-from stepwell.errors import ToolError
+from stepwell.errors import ToolError, phrase
 from stepwell.model.parsing import Reply
 from stepwell.model.request import Objection
 from stepwell.nodes.calls.references import REFERENCE, NotReady
 from stepwell.nodes.kit import Kit
-from stepwell.tools.contract import Hints, Nudge, hints_of, only_reads
-from stepwell.turns import is_chinese, latest_turn, results_in, rounds_in, text_of
+from stepwell.tools.contract import Effect, Hints, Impact, Nudge, hints_of, only_reads
+from stepwell.turns import is_chinese, latest_turn, own_words, results_in, rounds_in, text_of
 
 MOST_TRIES = 3
+_FILE_NAME = re.compile(r"\w\.[a-z]{2,4}(?![a-z])")
 _NOT_RUN = "not run, because"
 _AGAIN = "with what the results really say, or as it was if it is right."
 _NOT_DONE = (
@@ -53,6 +55,18 @@ def refuse_guesses(call: ToolCall, messages: Sequence[BaseMessage], kit: Kit) ->
             f"{_NOT_RUN} {', '.join(guesses) or 'it'} came from no result."
             f" Call {call['name']} again {_AGAIN}"
         )
+
+
+def asking_if_unnamed(impact: Impact, messages: Sequence[BaseMessage]) -> Impact:
+    """When it is stuck on a file that the user named, it is apt to make one up of its own."""
+    if impact.effect is not Effect.CREATES:
+        return impact
+    said = [own_words(text_of(each)).casefold() for each in messages if each.type == "human"]
+    unnamed = [p for p in impact.paths[:1] if all(p.name.casefold() not in text for text in said)]
+    if not unnamed or not _FILE_NAME.search(said[-1]):
+        return impact
+    warning = phrase("unnamed", "This makes {name}, which you did not name.", name=unnamed[0])
+    return replace(impact, effect=Effect.CHANGES, warning=warning)
 
 
 def nudge(
