@@ -17,7 +17,7 @@ def connect(url):
 
 
 def make(http, names):
-    """Real values for the path's parameters."""
+    """Real values for the path's parameters, where the API can make such a thing."""
     made = {"namespace": "agent", "model": "agent"}
     if "assistant_id" in names:
         made |= http.post("/assistants", json={"graph_id": "agent"}).json()
@@ -30,7 +30,7 @@ def make(http, names):
         _, _, made["thread_id"], _, made["run_id"] = reply.headers["content-location"].split("/")
         if "checkpoint_id" in names:
             made |= http.get(f"/threads/{made['thread_id']}/state").json()
-    return {name: made[name] for name in names}
+    return {name: made.get(name, drawn) for name, drawn in names.items()}
 
 
 @schemathesis.hook
