@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 
 from stepwell.errors import SettingsError
 from stepwell.local.cache import cache_folder
-from stepwell.local.files import model_name, prepare, prepare_encoder, require_extra
+from stepwell.local.files import model_name, prepare, prepare_encoder, require_extra, stored_encoder
 from stepwell.settings import Settings
 
 DEFAULT_CONTEXT_TOKENS = 8192
@@ -45,7 +45,7 @@ class ModelProcess:
         name, key = model_name(settings), secrets.token_urlsafe(32)
         options = {
             "path": str(prepare(settings)),
-            "encoder_path": str(prepare_encoder(settings) or ""),
+            "encoder_path": str(stored_encoder(settings) or ""),
             "name": name,
             "key": key,
             "threads": settings.local_threads,
@@ -100,6 +100,7 @@ def start_engine(settings: Settings) -> Endpoint:
     require_extra()
     # Here, so that a supervisor never grows by a download and a conversion.
     prepare(settings)
+    prepare_encoder(settings)
     return _call(_start_here, settings, dict(os.environ))
 
 

@@ -1,5 +1,6 @@
 """Finds the model's GGUF file, and makes it on first use."""
 
+import functools
 import os
 import re
 import shutil
@@ -47,13 +48,21 @@ def prepare(settings: Settings) -> Path:
 
 def prepare_encoder(settings: Settings) -> Path | None:
     """It comes with the default model, and serves any. A model can do without it."""
-    path = _stored(ENCODER, settings)
+    if model_name(settings) == DEFAULT_MODEL:
+        _try_once(_stored(ENCODER, settings))
+    return stored_encoder(settings)
+
+
+def stored_encoder(settings: Settings) -> Path | None:
+    return path if (path := _stored(ENCODER, settings)).exists() else None
+
+
+@functools.cache
+def _try_once(path: Path) -> None:
     try:
-        is_wanted = path.exists() or model_name(settings) == DEFAULT_MODEL
-        return _prepared(ENCODER, path) if is_wanted else None
+        _prepared(ENCODER, path)
     except SettingsError as error:
         print(f"Answers are less good without {ENCODER}. {error}", file=sys.stderr)
-        return None
 
 
 def _prepared(name: str, path: Path) -> Path:
