@@ -83,7 +83,7 @@ class Figure:
         """Any value in one of these could have been written this way."""
         below, above = self._slack()
         ranges = [(self.value - below, self.value + above)]
-        if self.match["scale"] == "K":  # Or kelvin.
+        if re.search(r"( |\.\d\d)K", self.match[0]):  # Or kelvin, unlike 12K.
             ranges.append((ranges[0][0].scaleb(-3), ranges[0][1].scaleb(-3)))
         if shared := SCALES.get(self.match["shared_scale"]):  # As in 1.2-1.5万.
             ranges.append((ranges[0][0].scaleb(shared), ranges[0][1].scaleb(shared)))
