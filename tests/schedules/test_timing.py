@@ -41,6 +41,9 @@ FIRST = {
     "every weekday at 5:30 pm": "03-15T17:30-04:00",
     "every Tuesday and Thursday 7am": "03-16T07:00-04:00",
     "每周五下午3点": "03-19T15:00-04:00",
+    "Friday 17:00 - 90 minutes": "03-19T15:30-04:00",
+    "every Thursday 19:20 - 1 hour": "03-18T18:20-04:00",
+    "大后天 9:00": "03-16T09:00-04:00",
     "@daily": "03-14T00:00-05:00",
 }
 REFUSED = {
@@ -56,6 +59,7 @@ REFUSED = {
     "2040-01-01T08:00": "ten years",
     "in 2 months": "write the time itself",
     "明晚12点": "not understood",
+    "every Monday 00:10 - 1 hour": "earlier day",
     "every 2 hours": "not understood",
     "every morning": "cron expression",
     "": "not understood",

@@ -11,6 +11,8 @@ from stepwell.tools.calculator.times import Moment
 _DAYS_AHEAD = dates.DAYS_AHEAD | {
     "day before yesterday": -2,
     "day after tomorrow": 2,
+    "大前天": -3,
+    "大后天": 3,
     "前天": -2,
     "后天": 2,
     "昨日": -1,
@@ -54,6 +56,14 @@ def read_moment(written: str, today: date, cure: str) -> Moment:
     if moment is None:
         raise ToolError(f"'{written}' is not understood. {cure}")
     return moment
+
+
+def days_named_in(question: str) -> list[str]:
+    """Such as "Friday", which a small model miscounts. None if a date may be written there too."""
+    text = question.lower()
+    named = [*_RELATIVE.finditer(text), *_NAMED_DAY.finditer(text)]
+    has_date = re.search(r"\d|[一二三四五六七八九十][月号]", _RELATIVE.sub("", text))
+    return [] if has_date else [day[0].strip(" ,") for day in named]
 
 
 def _in_figures(clock: re.Match[str]) -> str:

@@ -52,15 +52,16 @@ def read_when(written: str, zone: str, now: datetime, grace_seconds: float = 0) 
     """Raises `ToolError` for what is not understood, past, too far off or too frequent."""
     text = " ".join(unicodedata.normalize("NFKC", written).strip(" \n`'\"").split())
     text = _NAMED_CRONS.get(text.lower(), text)
+    text, lead = _without_lead(text)
     text = as_cron(text, _CURE) or text
     if _CRON.fullmatch(text):
-        return _repeating(text.replace("?", "*"), zone, now)
+        return _repeating(_earlier(text.replace("?", "*"), lead), zone, now)
     place = ZoneInfo(zone)
     try:
         delay = _delay(text.lower())
         moment = now + delay if delay is not None else _moment(text, place, now)
         # By way of UTC, which moves a time that the clocks jump over to after the jump.
-        moment = moment.astimezone(UTC)
+        moment, delay = moment.astimezone(UTC) - lead, delay and delay - lead
     except OverflowError:
         raise ToolError(f"'{written}' is out of range. {_CURE}") from None
     if (now - moment).total_seconds() >= grace_seconds:
@@ -75,6 +76,31 @@ def read_when(written: str, zone: str, now: datetime, grace_seconds: float = 0) 
         words = phrase("runs_after", sentence, spoken=_spoken_delay(delay), **length)
     when = moment.astimezone(place).isoformat(timespec="seconds")
     return Timing(when, zone, moment, False, words)
+
+
+def explained(when: str) -> str:
+    """A `Timing`'s `when`, with a cron expression put into words."""
+    return CronSim(when, datetime.now(UTC)).explain() if _CRON.fullmatch(when) else when
+
+
+def _without_lead(text: str) -> tuple[str, timedelta]:
+    """A reminder ahead of an event may be written as "Friday 15:00 - 30 minutes"."""
+    event, dash, length = text.rpartition(" - ")
+    try:
+        lead = _delay(length.lower()) if dash else None
+    except OverflowError:
+        lead = None
+    return (event, lead) if lead else (text, timedelta())
+
+
+def _earlier(cron: str, lead: timedelta) -> str:
+    if not lead:
+        return cron
+    minute, hour, rest = cron.split(" ", 2)
+    is_plain = minute.isdecimal() and hour.isdecimal()
+    if not is_plain or (at := int(hour) * 60 + int(minute) - lead // timedelta(minutes=1)) < 0:
+        raise ToolError("For this repeat, write the earlier day and time itself.")
+    return f"{at % 60} {at // 60} {rest}"
 
 
 def _repeating(cron: str, zone: str, now: datetime) -> Timing:
