@@ -35,6 +35,11 @@ async def test_a_pie_shows_shares(workspace):
     assert texts[:3] == ["华南 (16.7%)", "<script>&$x$ (33.3%)", "华北 (50.0%)"]
 
 
+async def test_figures_in_no_file_may_come_as_pairs(workspace):
+    texts = await texts_of(workspace, "SELECT 'tea', 1, 'milk', 3", "pie")
+    assert texts[:2] == ["tea (25.0%)", "milk (75.0%)"]
+
+
 async def test_a_column_of_words_names_the_series(workspace):
     sql = (
         "SELECT DATE '2027-01-01' + range::INT, 地区, #2 * range FROM 's.csv', range(9) ORDER BY 1"

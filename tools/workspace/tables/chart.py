@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from stepwell.errors import ToolError
@@ -24,7 +25,7 @@ def draw(
 ) -> tuple[bytes, Selection]:
     import vl_convert
 
-    found = run_select(sql, files, MOST_POINTS[kind] + 1)
+    found = _one_pair_a_row(run_select(sql, files, MOST_POINTS[kind] + 1))
     points, measure = _points(found)
     _check(points, kind, len(found.rows))
     if gaps := sum(point["y"] is None for point in points):
@@ -36,6 +37,15 @@ def draw(
         spec | {"padding": _padding(points, kind)}, allowed_base_urls=[]
     )
     return svg.encode(), found
+
+
+def _one_pair_a_row(found: Selection) -> Selection:
+    """Figures that are in no file may come as `SELECT 'a', 1, 'b', 2`."""
+    are_numbers = [bool(NUMERIC.fullmatch(kind)) for kind in found.types]
+    if len(found.rows) != 1 or are_numbers != [False, True] * max(len(are_numbers) // 2, 2):
+        return found
+    rows = [found.rows[0][place : place + 2] for place in range(0, len(are_numbers), 2)]
+    return replace(found, columns=["name", "value"], types=found.types[:2], rows=rows)
 
 
 def _padding(points: list[Point], kind: ChartKind) -> Spec:
