@@ -129,6 +129,12 @@ class Hints:
     """Or a file of them, which is read only for a small model."""
     is_general: bool = False
     """Whether it may serve a question on any subject, and so is always offered."""
+    is_source: bool = False
+    """Whether it finds what the user refers to. Other calls are then written after its result."""
+    prose_in: str | None = None
+    """The argument that should be in the user's language."""
+    choices: Mapping[str, Callable[[str], Sequence[str]]] = field(default_factory=dict)
+    """For an argument: gives the only texts that it may be for a question, if any."""
     primer: Callable[[str], str] | None = None
     """In a worker thread: what it must know to write a first call for this question."""
     view: Callable[[Result], Result] | None = None

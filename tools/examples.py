@@ -11,6 +11,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from stepwell.words import terms
+
 
 @dataclass(frozen=True, eq=False)
 class Example:
@@ -27,6 +29,12 @@ class Example:
     @property
     def tools(self) -> frozenset[str]:
         return frozenset(name for name, _ in self.calls)
+
+    @property
+    def subject(self) -> set[str]:
+        """The terms that its calls take from its request."""
+        used = terms(" ".join(str(value) for _, args in self.calls for value in args.values()))
+        return {term for term in terms(self.request) if term in used and len(term) > 1}
 
 
 @functools.cache

@@ -27,12 +27,19 @@ class PlanFormat:
     has_labels = True
     """Whether each call states the name by which others refer to it."""
     after_question = ""
-    """What follows a new question, for the turn's first reply alone."""
+    """What follows the thread, for one reply alone."""
     tools: Collection[str] = ()
     """Where set, the only ones that this reply may call."""
     must_call = False
+    most_calls = MOST_PLANNED_CALLS
     actions: Collection[str] = ()
     """The tools with side effects that the question most likely asks for."""
+    may_need_sum = True
+    example_words: Collection[str] = ()
+    """The subjects of the examples in `after_question`."""
+
+    def without_examples(self) -> "PlanFormat":
+        return self
 
     def instructions(self) -> str:
         opening = self.opening("...", ["..."])
@@ -52,7 +59,7 @@ class PlanFormat:
     def answer_schema(self, turn: Sequence[BaseMessage]) -> Schema:
         return {"type": "string"}
 
-    def text_schema(self, tool: str) -> Schema:
+    def text_schema(self, tool: str, argument: str) -> Schema:
         """For each of the tool's arguments that is free text."""
         return {"type": "string"}
 
@@ -105,7 +112,7 @@ def reply_schema(
     opening = opening and form.opening_schema([tool["name"] for tool in tools])
     label = {"id": {"type": "string", "pattern": "^call[0-9]{1,2}$"}} if form.has_labels else {}
     steps = [_object(**label, tool={"const": t["name"]}, args=_arguments(t, form)) for t in tools]
-    limits = {"minItems": 1, "maxItems": MOST_PLANNED_CALLS}
+    limits = {"minItems": 1, "maxItems": form.most_calls}
     calls = _object(**opening, calls={"type": "array", "items": {"anyOf": steps}, **limits})
     return calls if must_call else {"anyOf": [calls, answer]}
 
@@ -120,7 +127,7 @@ def _arguments(tool: Schema, form: PlanFormat) -> Schema:
     shapes = {name: _shape(field) for name, field in parameters.get("properties", {}).items()}
     for name, shape in shapes.items():
         if shape == {"type": "string"}:
-            shapes[name] = form.text_schema(tool["name"])
+            shapes[name] = form.text_schema(tool["name"], name)
         elif shape.get("type") in ("number", "integer"):
             shapes[name] = {"anyOf": [shape, _REFERENCE]}
     return _object(**shapes) | {"required": parameters.get("required", [])}

@@ -5,6 +5,7 @@ import contextlib
 import random
 import time
 from collections.abc import AsyncGenerator, Iterator
+from dataclasses import replace
 from typing import cast
 
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, HumanMessage
@@ -57,6 +58,7 @@ class Exchange:
     def __init__(self, request: Request, live_text: LiveText) -> None:
         self.usage = total_usage()
         self.live_text = live_text
+        self.form = request.form
         self._request = request
         self._started = time.monotonic()
         self._tokens = request.room_tokens()
@@ -72,10 +74,6 @@ class Exchange:
         self._raw = ""
         self._prompt_tokens = 0
         self._extras: dict[str, object] = {}
-
-    @property
-    def request(self) -> Request:
-        return self._request
 
     async def ask(self) -> Reply:
         """A reply, which may be marked as cut, or a `ModelError`."""
@@ -255,6 +253,8 @@ class Exchange:
         if not (objection := request.objection(reply)):
             return reply
         self._heard = objection
+        if objection.hides_examples:
+            self._request = replace(request, form=request.form.without_examples())
         self._send_back(objection.words)
         return None
 

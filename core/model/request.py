@@ -23,7 +23,9 @@ Caller = Runnable[LanguageModelInput, AIMessage]
 class Objection:
     words: str
     tools: Collection[str] = ()
-    """Where a schema can enforce it, the next reply must call one of these. They only read."""
+    """Where a schema can enforce it, the next reply must call one of these.
+    They only read, or the model has just chosen them."""
+    hides_examples: bool = False
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,7 @@ async def consult(
     is_long = sum(len(result.content) for result in results_in(messages)) > CHECKED_INLINE_CHARS
     answer, checks = await asyncio.to_thread(conclude) if is_long else conclude()
     answer += exchange.notice()
-    if nudges.is_left_undone(exchange.request.form.actions, latest_turn(messages), kit):
+    if nudges.is_left_undone(exchange.form.actions, latest_turn(messages), kit):
         answer += notices.nothing_done(latest_turn(messages))
     outcome |= {**checks, "stop_reason": stop, "usage": usage}
     is_grounded = not checks["unsupported"] and is_held_to_results(answer, messages, kit)
@@ -122,6 +122,8 @@ def _request(
     # Past the limit there must still be time to write an answer.
     grace = max(settings.max_seconds / 4, 5)
     is_small = kit.profile.is_small
+    # Told to write any file that is due, a small model makes one up.
+    may_save = not is_small or any(name in form.actions for name in kit.saving_tools)
     return Request(
         kit.model,
         kit.profile,
@@ -135,8 +137,7 @@ def _request(
         last_word=_LAST_WORD if stop else "",
         objection=partial(_object, messages, kit, stop, form),
         demand=nudges.early_nudge(messages, kit) if is_small and not stop else None,
-        last_round=limits.last_round(latest_turn(messages), kit) if stop else None,
-        # Told to write any file that is due, a small model makes one up.
+        last_round=limits.last_round(latest_turn(messages), kit) if stop and may_save else None,
         reminders={} if is_small else limits.reminders(latest_turn(messages), kit),
         history_tools=kit.history_tools,
     )
@@ -152,7 +153,7 @@ def _object(
     """Give the model one chance to mend a reply that is evidently not backed or not finished."""
     turn = latest_turn(messages)
     is_guided = kit.profile.is_small and not stop
-    if is_guided and (nudge := nudges.nudge(reply, messages, kit, form.actions)):
+    if is_guided and (nudge := nudges.nudge(reply, messages, kit, form)):
         return nudge
     if reply.calls or not kit.only_source:
         return None

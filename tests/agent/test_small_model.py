@@ -222,7 +222,9 @@ async def test_a_query_that_its_error_can_mend_must_be_tried_again(model, style,
     model.script = [style.call("query_data", sql="SELECT cost FROM 'a.csv'")] * 3
     model.script.append(style.answer("I cannot."))
     await build_agent().ainvoke(question())
-    assert [allowed_in(body) == {"query_data"} for body in model.bodies] == [0, 1, 1, 0]
+    assert [allowed_in(body) == {"query_data"} for body in model.bodies[:3]] == [0, 1, 1]
+    # At the turn's limit it is offered no tool, as it would save a file that nobody asked for.
+    assert "calls" not in str(model.bodies[3]["response_format"])
 
 
 async def test_a_file_is_read_before_it_is_written_over(model, style, table):
@@ -246,6 +248,44 @@ async def test_text_written_before_its_source_was_read_is_not_saved(model, style
     await build_agent().ainvoke(question())
     assert allowed_in(model.bodies[1]) == {"write_file"}
     assert Path("workspace/b.txt").read_text() == "Books"
+
+
+@pytest.mark.parametrize(
+    "blind",
+    [
+        ("get_weather", {"city": "Paris"}),
+        ("write_file", {"path": "b.txt", "content": "Kind: {{call1}}"}),
+    ],
+)
+async def test_a_call_made_before_its_source_was_read_is_made_again(model, style, table, blind):
+    model.script = [style.calls(("read_file", {"path": "a.csv"}), blind), style.answer("No.")]
+    output = await build_agent().ainvoke(question())
+    assert allowed_in(model.bodies[1]) == {blind[0]}
+    assert "not run" in results(output)[1] and not Path("workspace/b.txt").exists()
+
+
+async def test_a_name_copied_from_an_example_is_sent_back_without_it(model, services, style):
+    cities = (style.call("get_weather", city=city) for city in ("Lagos", "Paris"))
+    model.script = [*cities, style.answer("Damp.")]
+    output = await build_agent().ainvoke(question("How humid is it in Paris?"))
+    assert ["Lagos" in str(body) for body in model.bodies] == [True, False, False]
+    assert len(results(output)) == 1
+
+
+@pytest.mark.parametrize(
+    ("asked", "date", "is_allowed"),
+    [
+        ("后天杭州下雨吗", "后天", True),
+        ("后天杭州下雨吗", "2027-01-03", False),
+        ("Was it wet in Oslo on Friday 4 April 2025?", "2025-04-04", True),
+    ],
+)
+async def test_a_day_named_in_words_is_passed_on(model, style, asked, date, is_allowed):
+    model.script = [style.answer("不知道。")]
+    await build_agent().ainvoke(question(asked))
+    shape = Draft202012Validator(model.bodies[0]["response_format"]["json_schema"]["schema"])
+    call = {"tool": "get_weather", "args": {"city": "Oslo", "date": date}}
+    assert shape.is_valid({"use": "get_weather", "calls": [call]}) == is_allowed
 
 
 async def test_each_example_fits_its_tools_arguments(model, services):

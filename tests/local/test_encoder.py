@@ -60,6 +60,9 @@ async def test_the_tools_that_bear_on_a_question_are_offered(small_model_home, t
     Path("workspace/fees.csv").write_text("kind,eur\nBooks,25\n")
     assert "columns kind, eur" in (await first_request(agent, "Total up fees.csv")).said
 
+    steps = await first_request(agent, "See where tour.txt sends me, and get the weather there")
+    assert "read_file" in allowed_in(steps.body) and "get_weather" not in allowed_in(steps.body)
+
     agent = build_agent(tools=[set_timer], settings=settings)
     texts = ("Ring after a countdown of five minutes", "Who owns the bakery on our street?")
     notes = ["None of your tools" in (await first_request(agent, text)).said for text in texts]

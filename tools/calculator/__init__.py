@@ -6,6 +6,7 @@ A formula gets its one sensible reading, or an error that says how to write each
 import asyncio
 import decimal
 import re
+from datetime import date
 from pathlib import Path
 
 from stepwell.errors import ToolError
@@ -24,9 +25,20 @@ RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 CURRENCY = re.compile("[$¥€£]")
 
 _WORDS = (*numbers.OF_ONE, *numbers.OF_SEVERAL, *dates.UNITS, "pi", "e", "today", "now", "weekday")
+
+
+def _with_day_named(result: Result) -> Result:
+    """Left in a field of its own, or in English alone, a small model guesses the weekday."""
+    if (day := result.get("weekday")) and re.fullmatch(r"\d{4}-\d\d-\d\d", result["result"]):
+        place = date.fromisoformat(result["result"]).weekday()
+        return {"result": f"{result['result']} {day} 星期{'一二三四五六日'[place]}"}
+    return result
+
+
 HINTS = Hints(
     Path(__file__).with_name("examples.toml"),
     is_general=True,
+    view=_with_day_named,
     # Left free, it makes up functions.
     formula_piece=r"[-+*/^%!.,: 0-9]|\{\{call[0-9](\.[a-z_0-9]+)*\}\}|" + "|".join(_WORDS),
     figures_in="expression",

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 
 from langchain_core.messages import BaseMessage
 from pydantic import Field
@@ -40,7 +41,7 @@ def make_tools(hints: Hints) -> list[Tool]:
             args_schema=NoteText,
             coroutine=work,
             conduct=conduct,
-            hints=hints,
+            hints=replace(hints, prose_in="text" if work is remember else None),
             can_work=_has_user,
             briefing=_briefing,
         )

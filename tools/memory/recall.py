@@ -3,6 +3,7 @@
 import asyncio
 from bisect import bisect
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
 from itertools import accumulate, groupby
 from operator import itemgetter
@@ -37,7 +38,7 @@ def make_tool(settings: Settings, hints: Hints) -> Tool:
     async def recall(query: str) -> Result:
         from stepwell.tools.memory.ranking import search_among
 
-        if not terms(query):
+        if not (wanted := set(terms(query))):
             raise ToolError("The query has only very common words: name the subject.")
         own, memory = passages_of(_earlier_turns()), current_memory.get()
         if memory:
@@ -47,7 +48,7 @@ def make_tool(settings: Settings, hints: Hints) -> Tool:
         else:
             found = await asyncio.to_thread(search_among, own, query, MOST_PASSAGES)
         notes = await memory.first_notes() if memory else []
-        noted = [note["text"] for note in notes if set(terms(query)) & set(terms(note["text"]))]
+        noted = [note["text"] for note in notes if wanted.intersection(terms(note["text"]))]
         result: Result = {"notes": noted[:MOST_NOTES]} if noted else {}
         if not (lines := list(_lines(found))):
             return (result or {"note": NOTHING}) | {"said": []}
@@ -59,9 +60,14 @@ def make_tool(settings: Settings, hints: Hints) -> Tool:
         description="Search what the user and you said before, where it is not shown here.",
         args_schema=RecallQuery,
         coroutine=recall,
-        hints=hints,
+        hints=replace(hints, is_source=True, view=_plainly),
         conduct=Conduct(finds_earlier_turns=True),
     )
+
+
+def _plainly(result: Result) -> Result:
+    """A small model does not take an empty list for a no."""
+    return {"found": False, "note": "Say that you have no record."} if "note" in result else result
 
 
 def _earlier_turns() -> Sequence[BaseMessage]:

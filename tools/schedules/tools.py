@@ -17,7 +17,7 @@ from stepwell.errors import ToolError, phrase
 from stepwell.scope import is_unattended
 from stepwell.tools.contract import Args, Conduct, Effect, Hints, Impact, Result, Tool
 from stepwell.tools.schedules.planner import NO_SERVER, Planner, Schedule, current_planner
-from stepwell.tools.schedules.timing import Timing, read_when
+from stepwell.tools.schedules.timing import Timing, explained, read_when
 from stepwell.tools.shapes import Arguments, shorten, without
 from stepwell.words import terms
 
@@ -38,7 +38,8 @@ class NewSchedule(Arguments):
     when: str = Field(
         max_length=200,
         description="In the user's time: YYYY-MM-DDTHH:MM, 'tomorrow 08:00',"
-        " 'in 20 minutes', 'every Friday 15:00', or cron: 0 8 * * *",
+        " 'in 20 minutes', 'every Friday 15:00', or cron: 0 8 * * *."
+        " Ahead of an event: 'Friday 15:00 - 1 hour'",
     )
 
 
@@ -53,7 +54,9 @@ def make_tools() -> list[Tool]:
             description="Do a task later, once or repeatedly. It arrives here as a user message.",
             args_schema=NewSchedule,
             coroutine=_schedule,
-            hints=replace(HINTS, can_mend=lambda error: "is not understood" in error),
+            hints=replace(
+                HINTS, prose_in="task", can_mend=lambda error: "is not understood" in error
+            ),
             conduct=Conduct(
                 _judge_new,
                 "id",
@@ -68,7 +71,7 @@ def make_tools() -> list[Tool]:
             description="List the user's schedules, or cancel one.",
             args_schema=ScheduleChoice,
             coroutine=_manage,
-            hints=HINTS,
+            hints=replace(HINTS, view=_in_words),
             conduct=Conduct(_judge_choice, find_outcome=_find_cancelled),
             can_work=_has_planner,
         ),
@@ -174,6 +177,13 @@ async def _manage(cancel: str = "") -> Result:
         return await _with_warning(planner, {"schedules": rows}) if rows else {"schedules": []}
 
     return await asyncio.wrap_future(_ask(manage))
+
+
+def _in_words(result: Result) -> Result:
+    """A small model misreads cron."""
+    for row in result.get("schedules", ()):
+        row["when"] = explained(row["when"])
+    return without("id", "timezone")(result)
 
 
 def _row(schedule: Schedule) -> Result:

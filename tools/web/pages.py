@@ -68,7 +68,7 @@ def make_tool(settings: Settings) -> Tool:
         ),
         args_schema=Visit,
         coroutine=read_page,
-        hints=Hints(EXAMPLES, view=without("sources")),
+        hints=Hints(EXAMPLES, is_source=True, view=without("sources")),
         # A site gets nothing but a URL that was vetted, so it has none of the model's text to echo.
         conduct=Conduct(main_field="content", vet=_vet, is_independent=True),
     )

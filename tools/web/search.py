@@ -9,8 +9,9 @@ from pydantic import Field
 from stepwell.errors import ToolError
 from stepwell.scope import current_call
 from stepwell.settings import DEEPSEEK_URL, Settings
-from stepwell.tools.contract import Conduct, Hints, Nudge, Result, Tool
+from stepwell.tools.contract import Conduct, Hints, Result, Tool
 from stepwell.tools.language import language_of
+from stepwell.tools.links import opening_a_link_in
 from stepwell.tools.shapes import Arguments, without
 from stepwell.tools.web import EXAMPLES
 from stepwell.tools.web.digest import MOST_PAGES, digest_google, with_pages
@@ -23,12 +24,11 @@ SIGNPOST_BYTES = 900
 """A turn that reads pages searches in order to find more, and needs fewer snippets."""
 WIKIPEDIA_LIMIT = "Wikipedia allows 10 requests a minute, or 200 once STEPWELL_CONTACT is set."
 
-_OPEN_IT = Nudge("read_page", "Open that address with read_page.", "请用 read_page 打开这个网址。")
 HINTS = Hints(
     EXAMPLES,
     is_general=True,
     view=without("engine", "cite"),
-    for_call=lambda args: _OPEN_IT if re.match("https?://", str(args.get("query"))) else None,
+    for_call=opening_a_link_in("query"),
 )
 
 

@@ -14,7 +14,7 @@ from stepwell.clock import user_now
 from stepwell.errors import ToolError
 from stepwell.per_loop import PerLoop
 from stepwell.settings import Settings
-from stepwell.tools.calculator.moments import read_date
+from stepwell.tools.calculator.moments import days_named_in, read_date
 from stepwell.tools.contract import Conduct, Hints, Result, Tool
 from stepwell.tools.shapes import Arguments, without
 from stepwell.tools.web import EXAMPLES
@@ -89,7 +89,7 @@ def make_tool(settings: Settings) -> Tool:
         description="Current weather and forecast for one city, or its weather on a date.",
         args_schema=Forecast,
         coroutine=get_weather,
-        hints=Hints(EXAMPLES, view=_with_days_named),
+        hints=Hints(EXAMPLES, choices={"date": days_named_in}, view=_with_days_named),
         conduct=Conduct(main_field="temperature", is_independent=True),
     )
 

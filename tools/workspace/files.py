@@ -11,6 +11,7 @@ from pydantic import Field, NonNegativeInt
 from stepwell.errors import ToolError
 from stepwell.settings import Settings
 from stepwell.tools.contract import Args, Conduct, Hints, Impact, Nudge, Result, SavedText, Tool
+from stepwell.tools.links import opening_a_link_in
 from stepwell.tools.shapes import Arguments
 from stepwell.tools.workspace import EXAMPLES
 from stepwell.tools.workspace.child import in_thread
@@ -61,7 +62,13 @@ class Listing(Arguments):
 
 def make_tools(settings: Settings) -> list[Tool]:
     hints = {
-        "read_file": Hints(EXAMPLES, primer=partial(_files_meant, settings)),
+        "read_file": Hints(
+            EXAMPLES,
+            is_source=True,
+            primer=partial(_files_meant, settings),
+            for_call=opening_a_link_in("path"),
+        ),
+        "search_files": Hints(EXAMPLES, is_source=True),
         "edit_file": Hints(EXAMPLES, can_mend=lambda error: "from this:" in error),
         "write_file": Hints(
             EXAMPLES, figures_in="content", for_call=partial(_read_first, settings)

@@ -1,57 +1,39 @@
 """The examples for one set of tools, and which examples and tools bear on a question."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from langchain_core.tools import BaseTool
 
 from stepwell.local.encoder import TextEncoder
+from stepwell.nodes.consulting.small_model.bearing import CLEAR, REFUSAL, TALK, Bearing, Ranking
 from stepwell.nodes.consulting.small_model.similarity import Floats, KindFinder, shortened
+from stepwell.nodes.consulting.small_model.steps import RequestStep, steps_in
 from stepwell.tools.contract import hints_of, only_reads
 from stepwell.tools.examples import Example, read_examples
+from stepwell.words import terms
 
-TALK, REFUSAL = "<talk>", "<refusals>"
-"""The kinds of request that no tool meets. Every other kind is a tool's name."""
-
-MOST_SHOWN, SHOWN_KINDS, OFFERED_KINDS = 3, 3, 5
-SHOWN_SHARE, OFFERED_SHARE = 0.4, 0.25
+MOST_SHOWN, SHOWN_KINDS = 3, 3
+SHOWN_SHARE = 0.4
 """Of the best kind's score."""
 LEAST_FOR_TALK = 0.17
 """What is like no example most often needs no tool."""
 NEAREST_FOR_A_CHAIN, STEP = 2, 0.22
 """An example of several steps must be among the very nearest, and each step must score so much."""
+CLEAR_ALONE, FRAGMENT_BYTES = 0.45, 45
+"""A question that scores less is read with the one before, and one so short may only repeat it."""
+MOST_FOR_A_NAME = 3
 FAR = 0.42
 """The cosine of a question and a description, below which the tool most often does not fit."""
-ANY_SIGN, SIGN_OF_ACTION = 0.1, 0.15
-"""What a tool with side effects must score to be offered at all, and for the first reply."""
-CLEAR, CLEAR_ALONE = 0.25, 0.45
-"""From here a score decides which tools are offered, and from there it is no follow-up."""
-
-
-@dataclass(frozen=True)
-class Bearing:
-    """What bears on one question."""
-
-    examples: Sequence[Example | str] = ()
-    """Best last, as the model copies most from there. A name is a tool with no examples."""
-    first_tools: Collection[str] = ()
-    """The only ones worth calling at first. Empty where that is not clear."""
-    later_tools: Collection[str] = ()
-    """Those that only read, and those that the question gives any sign of."""
-    wants_a_tool: bool = False
-    needs_lookup: bool = False
-    """Whether it clearly cannot be answered without a tool that only reads."""
-    actions: Collection[str] = ()
-    """The tools with side effects that the question most likely asks for."""
-    is_far: bool = False
-    """Whether it is unlike what any tool is said to do."""
 
 
 class DescriptionGuide:
     """For tools that have no examples. Only their descriptions can be compared with a question."""
 
     has_calls = False
+    common: frozenset[str] = frozenset()
 
     def __init__(self, tools: Mapping[str, BaseTool], encoder: TextEncoder | None) -> None:
         self.standing = _examples_of("made_up")
@@ -93,38 +75,69 @@ class ExampleGuide:
         self._kinds = [*(kinds for _, kinds in entries), *({name} for name in self._bare)]
         texts = [each.request for each, _ in entries]
         texts += [_described(tools[name]) for name in self._bare]
+        counts = Counter(word for text in texts for word in set(terms(text)))
+        self.common = frozenset(word for word, count in counts.items() if count > MOST_FOR_A_NAME)
+        """The words that are too usual to be one example's subject."""
         self._finder = KindFinder(texts, self._kinds, encoder)
 
     def bearing_on(self, question: str, earlier: str) -> Bearing:
+        whole = self._as_a_whole(question, earlier)
+        steps = steps_in(question, self._finder, self._tools) if whole.later_tools else ()
+        if not steps:
+            return whole
+        names = {step.tool for step in steps}
+        bearing = replace(
+            whole,
+            first_tools=names.union(whole.first_tools),
+            later_tools=names.union(whole.later_tools),
+            actions={name for name in names if not only_reads(self._tools[name])},
+            openers=(),
+            may_need_sum=True,
+            later_steps=[(step, self._nearest(step)[0]) for step in steps[1:]],
+        )
+        if not hints_of(self._tools[steps[0].tool]).is_source:
+            return bearing
+        # Shown the later steps, it skips the source and makes up what that would have said.
+        sources = {name for name in bearing.first_tools if hints_of(self._tools[name]).is_source}
+        examples = self._nearest(steps[0])[1::-1]
+        return replace(
+            bearing,
+            examples=examples,
+            first_tools=sources,
+            needs_lookup=True,
+            starts_at_source=True,
+        )
+
+    def _nearest(self, step: RequestStep) -> list[Example | str]:
+        places = sorted(range(len(self._entries)), key=lambda place: -step.alike[place])
+        own = (place for place in places if step.tool in self._kinds[place])
+        return [self._entries[place] for place in sorted(own, key=lambda p: len(self._kinds[p]))]
+
+    def _as_a_whole(self, question: str, earlier: str) -> Bearing:
         alike, scores = self._finder.compare(question)
         is_follow_up = bool(earlier) and max(scores.values()) < CLEAR_ALONE
         if is_follow_up:
             before = self._finder.compare(earlier)[1]
-            scores = {kind: score + before[kind] / 2 for kind, score in scores.items()}
-        scores[TALK] = max(scores[TALK], LEAST_FOR_TALK)
-        ranked = sorted(scores, key=scores.__getitem__, reverse=True)
-        best = scores[ranked[0]]
-        shown = [kind for kind in ranked[:SHOWN_KINDS] if scores[kind] >= best * SHOWN_SHARE]
+            share = 1 if max(scores.values()) < CLEAR else 0.5
+            scores = {kind: score + before[kind] * share for kind, score in scores.items()}
+        # To write a message is much like to send one. Shown only a refusal, it refuses both.
+        talk = max(scores[TALK], LEAST_FOR_TALK, scores.get(REFUSAL, 0) * 0.75)
+        scores = {**scores, TALK: talk}
+        ranking = Ranking(scores, self._tools)
+        shown = [k for k in ranking.kinds[:SHOWN_KINDS] if scores[k] >= ranking.best * SHOWN_SHARE]
         places = self._places(shown, alike, scores)
-        examples = [self._entries[place] for place in reversed(places)]
         # Words alone are too unsure a guide to take a choice away.
-        if best < CLEAR or not self._finder.knows_meanings or is_follow_up:
-            return Bearing(examples)
-        reading = {name for name, tool in self._tools.items() if only_reads(tool)}
-        steps = {ranked[0]}.union(*(kinds for p in places if len(kinds := self._kinds[p]) > 1))
-        actions = {k for k in (steps & self._tools.keys()) - reading if scores[k] >= CLEAR}
-        likely = {kind for kind in ranked[:OFFERED_KINDS] if scores[kind] >= best * OFFERED_SHARE}
-        likely = {kind for kind in likely if kind in reading or scores[kind] >= SIGN_OF_ACTION}
-        likely = likely.union(self._always, *(self._kinds[place] for place in places))
-        possible = likely | reading | {kind for kind in ranked if scores[kind] >= ANY_SIGN}
-        is_clear = best >= 1.5 * max(scores[TALK], scores.get(REFUSAL, 0)) and not self._bare
-        return Bearing(
-            examples,
-            likely & self._tools.keys(),
-            possible & self._tools.keys(),
-            ranked[0] in self._tools,
-            is_clear and ranked[0] in reading,
-            actions,
+        if ranking.best < CLEAR or not self._finder.knows_meanings:
+            bearing = Bearing()
+        elif is_follow_up:
+            is_fragment = len(question.encode(errors="replace")) <= FRAGMENT_BYTES
+            bearing = ranking.of_follow_up() if is_fragment else Bearing()
+        else:
+            bearing = ranking.of_question([self._kinds[place] for place in places], self._always)
+        return replace(
+            bearing,
+            examples=[self._entries[place] for place in reversed(places)],
+            needs_lookup=bearing.needs_lookup and not self._bare,
         )
 
     def _places(

@@ -13,11 +13,21 @@ from langchain_core.messages import BaseMessage, ToolCall
 
 from stepwell.errors import ToolError, phrase
 from stepwell.model.parsing import Reply
+from stepwell.model.plan import PlanFormat
 from stepwell.model.request import Objection
 from stepwell.nodes.calls.references import REFERENCE, NotReady
 from stepwell.nodes.kit import Kit
 from stepwell.tools.contract import Effect, Hints, Impact, Nudge, hints_of, only_reads
-from stepwell.turns import is_chinese, latest_turn, own_words, results_in, rounds_in, text_of
+from stepwell.turns import (
+    is_chinese,
+    latest_turn,
+    own_words,
+    results_in,
+    rounds_in,
+    text_of,
+    values_in,
+)
+from stepwell.words import terms
 
 MOST_TRIES = 3
 _FILE_NAME = re.compile(r"\w\.[a-z]{2,4}(?![a-z])")
@@ -26,6 +36,11 @@ _AGAIN = "with what the results really say, or as it was if it is right."
 _NOT_DONE = (
     'If I only talked, answer. But words change nothing: to do what I asked, call "{}".',
     '如果我只是闲聊，直接回答。但光说不会改变任何东西：要做我要求的事，请调用 "{}"。',
+)
+_OWN_WORDS = ("Use only the names and words of my request.", "只用我的请求里的名称和词语。")
+_NO_STRAYS = (
+    "Give only figures that the results hold, in their units. For any other, make a call.",
+    "只能用结果里已有的数字和单位。需要别的数字就调用工具。",
 )
 _MEND = (
     "Call {} again, corrected as the error says, and keep every condition of my request.",
@@ -38,23 +53,37 @@ def refuse_guesses(call: ToolCall, messages: Sequence[BaseMessage], kit: Kit) ->
 
     Such a call waits for those before it, and runs only if they bear the figure out.
     """
-    text = str(call["args"].get(_hints(call["name"], kit).figures_in or "", ""))
-    if not text or REFERENCE.search(text):
-        return
     steps = rounds_in(latest_turn(messages))[-1]
     before = list(itertools.takewhile(lambda step: step[0]["id"] != call["id"], steps))
-    if all(other["name"] == call["name"] for other, _ in before):
+    others = [other for other, _ in before if other["name"] != call["name"]]
+    if not others or not (guess := _guess_in(call, others, messages, kit)):
         return
-    guesses = kit.unsupported_in(text, messages)
-    # With no figure, it may have left a gap for the result, or described it.
-    is_blind = not re.search(r"\d", text) and any(_only_reads(c["name"], kit) for c, _ in before)
-    if guesses or is_blind or text.rstrip().endswith((":", "：")):
-        if any(result is None for _, result in before):
-            raise NotReady
+    if any(result is None for _, result in before):
+        raise NotReady
+    if _hints(call["name"], kit).figures_in or all(r and r.status != "error" for _, r in before):
         raise ToolError(
-            f"{_NOT_RUN} {', '.join(guesses) or 'it'} came from no result."
-            f" Call {call['name']} again {_AGAIN}"
+            f"{_NOT_RUN} {guess} came from no result. Call {call['name']} again {_AGAIN}"
         )
+    raise ToolError(f"{_NOT_RUN} an earlier call failed.")
+
+
+def _guess_in(
+    call: ToolCall, earlier: Sequence[ToolCall], messages: Sequence[BaseMessage], kit: Kit
+) -> str:
+    """What it cannot have known before the `earlier` calls gave their results."""
+    hints = _hints(call["name"], kit)
+    sources = [other for other in earlier if _hints(other["name"], kit).is_source]
+    if not hints.figures_in:
+        return "it" if sources and not hints.is_source else ""
+    text = str(call["args"].get(hints.figures_in, ""))
+    if not text or REFERENCE.search(text):
+        # All of a source's text belongs only where it came from, as when a line is added.
+        read = [value for other in sources for value in other["args"].values()]
+        return "it" if text and read and all(v not in read for v in call["args"].values()) else ""
+    # With no figure, it may have left a gap for the result, or described it.
+    is_blind = not re.search(r"\d", text) and any(_only_reads(c["name"], kit) for c in earlier)
+    has_gap = is_blind or text.rstrip().endswith((":", "："))
+    return ", ".join(kit.unsupported_in(text, messages)) or ("it" if has_gap else "")
 
 
 def asking_if_unnamed(impact: Impact, messages: Sequence[BaseMessage]) -> Impact:
@@ -70,10 +99,15 @@ def asking_if_unnamed(impact: Impact, messages: Sequence[BaseMessage]) -> Impact
 
 
 def nudge(
-    reply: Reply, messages: Sequence[BaseMessage], kit: Kit, actions: Collection[str]
+    reply: Reply, messages: Sequence[BaseMessage], kit: Kit, form: PlanFormat
 ) -> Objection | None:
     """Why a reply goes back: it calls the wrong tool, or it answers with a step left out."""
     turn = latest_turn(messages)
+    if _copies(reply, form.example_words, messages, kit):
+        # It may first have to find the name that it lacks.
+        sources = (name for name in form.tools if _hints(name, kit).is_source)
+        tools = [*(call["name"] for call in reply.calls), *sources]
+        return Objection(_OWN_WORDS[is_chinese(text_of(turn[0]))], tools, hides_examples=True)
     if reply.calls:
         acting = [call for call in reply.calls if not _only_reads(call["name"], kit)]
         if acting and len(turn) > 1:
@@ -84,7 +118,20 @@ def nudge(
     objection = _insist(nudges.pop(), [], turn, kit) if len(nudges) == 1 else None
     if objection or reply.calls or kit.only_source:
         return objection
-    return _missing_calculation(reply.text, messages, kit) or _missing_action(actions, turn, kit)
+    missing = _missing_calculation(reply.text, messages, kit)
+    if missing and not form.may_need_sum:  # Made to calculate, it would make a sum up.
+        missing = Objection(_NO_STRAYS[is_chinese(text_of(turn[0]))])
+    return missing or _missing_action(form.actions, turn, kit)
+
+
+def _copies(
+    reply: Reply, examples: Collection[str], messages: Sequence[BaseMessage], kit: Kit
+) -> bool:
+    """Whether a call has an example's subject, which nobody spoke of."""
+    values = (str(value) for call in reply.calls for value in values_in(call["args"]))
+    copied = set(terms(" ".join(values))).intersection(examples)
+    known = (str(kit.offer.sent), *kit.instructions, *map(text_of, messages))
+    return bool(copied and copied.difference(*map(terms, known)))
 
 
 def _missing_action(

@@ -1,9 +1,10 @@
 """Which kinds of request a question is like, learnt from the examples' words and meaning."""
 
+import functools
 import math
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,13 +40,14 @@ class KindFinder:
         wanted = np.array([[kind in names for kind in self._kinds] for names in kinds], float)
         alike = self._vectors @ self._vectors.T + RIDGE * np.eye(len(texts))
         self._weights = np.linalg.solve(alike, wanted)
+        self.compare = functools.lru_cache(32)(self._compare)
+        """How like each text a question is, and how like each kind, from about 0 to 1."""
 
     @property
     def knows_meanings(self) -> bool:
         return self._encoder is not None
 
-    def compare(self, question: str) -> tuple[Floats, dict[str, float]]:
-        """How like each text the question is, and how like each kind, from about 0 to 1."""
+    def _compare(self, question: str) -> tuple[Floats, Mapping[str, float]]:
         question = shortened(question)
         meaning = self._encoder.encode([question]) if self._encoder else None
         asked = self._vector(_features(question), self._usual if meaning is None else meaning[0])

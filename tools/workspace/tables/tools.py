@@ -3,6 +3,7 @@
 import importlib.util
 import io
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
@@ -60,7 +61,7 @@ def make_tools(settings: Settings) -> list[Tool]:
             " FROM 'a.csv' or FROM 'b.xlsx#Sheet'. Numbers and dates come typed.",
             args_schema=Querying,
             coroutine=query,
-            hints=hints,
+            hints=replace(hints, is_source=True),
             conduct=Conduct(Impact(Effect.READS, (EVERYTHING,)), "rows", only_reads=True),
         ),
         Tool(
