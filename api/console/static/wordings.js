@@ -5,7 +5,7 @@ import { delayWords, whenWords } from "./personal/timing.js";
 const CHINESE = {
   cancels: ({ when, task }) => `这将取消定时任务（${whenWords(when)}）：${task}`,
   edits: "这将修改 {name}。",
-  notes: "这会改变今后每个对话的初始内容，而本对话含有来自外部的文本。",
+  notes: "今后的所有对话都会用到你的笔记。本对话读过不是你写的内容，请确认这是你想要的改动。",
   unnamed: "这将新建 {name}，而你并没有提到它。",
   overwrites: "这将覆盖 {name}。",
   own_link: "这个链接可能是模型自己写的。打开它会把整个链接发送给 {host}。",
