@@ -278,6 +278,8 @@ async def test_a_name_copied_from_an_example_is_sent_back_without_it(model, serv
         ("后天杭州下雨吗", "后天", True),
         ("后天杭州下雨吗", "2027-01-03", False),
         ("Was it wet in Oslo on Friday 4 April 2025?", "2025-04-04", True),
+        ("Will the sun be out in Oslo for salmon fishing?", "today", True),
+        ("奥斯陆这周天气怎么样", "今天", True),
     ],
 )
 async def test_a_day_named_in_words_is_passed_on(model, style, asked, date, is_allowed):

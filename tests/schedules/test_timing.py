@@ -43,6 +43,8 @@ FIRST = {
     "每周五下午3点": "03-19T15:00-04:00",
     "Friday 17:00 - 90 minutes": "03-19T15:30-04:00",
     "every Thursday 19:20 - 1 hour": "03-18T18:20-04:00",
+    "2027年3月19日周五15:00": "03-19T15:00-04:00",
+    "2027-03-19 (Fri) 15:00": "03-19T15:00-04:00",
     "大后天 9:00": "03-16T09:00-04:00",
     "@daily": "03-14T00:00-05:00",
 }
@@ -62,6 +64,8 @@ REFUSED = {
     "every Monday 00:10 - 1 hour": "earlier day",
     "every 2 hours": "not understood",
     "every morning": "cron expression",
+    "every tomorrow 9:00": "not understood",
+    "every 1:30": "not understood",
     "": "not understood",
 }
 
@@ -71,6 +75,18 @@ def test_times_delays_and_crons_are_read_in_the_users_zone():
         assert read_when(written, ZONE, NOW).first == datetime.fromisoformat(f"2027-{first}"), (
             written
         )
+
+
+def test_a_repeat_runs_on_just_the_days_that_it_names():
+    crons = {
+        "每周六、日早上8点": "0 8 * * 6,0",
+        "每周一、三、五下午3点": "0 15 * * 1,3,5",
+        "每周一至五 9:00": "0 9 * * 1,2,3,4,5",
+        "每晚9点": "0 21 * * *",
+        "every Fri-Mon 9:00": "0 9 * * 5,6,0,1",
+        "every Monday to Wednesday and Sundays at 7am": "0 7 * * 1,2,3,0",
+    }
+    assert {written: read_when(written, ZONE, NOW).when for written in crons} == crons
 
 
 def test_what_cannot_be_kept_is_refused_with_the_reason():

@@ -23,22 +23,24 @@ _RELATIVE = re.compile(
     rf"(?:the )?(?P<word>{'|'.join(_DAYS_AHEAD)})"
     r"|(?P<ago>\d{1,5}) ?(?:days? ago|天前)|in (?P<on>\d{1,5}) days?|(?P<later>\d{1,5}) ?天后"
 )
-_WEEKDAY = r"(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?|(?:星期|周)."
+_WEEKDAY = (
+    r"(?<![a-z])(?P<day>mon|tue|wed|thu|fri|sat|sun)(?:s|nes|rs?|ur)?(?P<in_full>days?)?(?![a-z])"
+    r"|(?:星期|礼拜|周)(?!天气)(?P<han>[一二三四五六日天])"
+)
 _NAMED_DAY = re.compile(
-    r"(?:on )?(?P<which>next |last |this |coming |[下上本这]个?)?"
-    r"(?:(?P<day>mon|tue|wed|thu|fri|sat|sun)(?:s|nes|rs?|ur)?(?:day)?\b"
-    r"|(?:星期|礼拜|周)(?P<han>[一二三四五六日天]))[ ,]*(?:at )?"
+    rf"(?:on )?(?P<which>next |last |this |coming |[下上本这]个?)?(?:{_WEEKDAY})[ ,]*(?:at )?"
 )
 _DAY_NUMBERS = {
     name: number
     for names in (("mon", "tue", "wed", "thu", "fri", "sat", "sun"), "一二三四五六日")
     for number, name in enumerate(names)
 } | {"天": 6}
+PART_OF_DAY = "(?P<early>凌晨|早[上晨]?|上午)|(?P<noon>中午)|(?P<late>下午|傍晚|晚上?)"
 _SPOKEN_CLOCK = re.compile(
-    r"(?:(?P<early>凌晨|早[上晨]?|上午)|(?P<noon>中午)|(?P<late>下午|傍晚|晚上?)) ?(?P<hour>\d\d?)"
+    rf"(?:{PART_OF_DAY}) ?(?P<hour>\d\d?)"
     r"(?:[:点](?P<minute>\d\d?)(?![\d:])分?|点(?P<half>半)?钟?)"
 )
-_FILLER = re.compile(rf"(?:{_WEEKDAY}|\bon\b|\bthe\b|[ ,.'\"()])*")
+_FILLER = re.compile(r"(?:\bon\b|\bthe\b|[ ,.'\"()])*")
 
 
 def read_moment(written: str, today: date, cure: str) -> Moment:
@@ -49,10 +51,11 @@ def read_moment(written: str, today: date, cure: str) -> Moment:
         days = _DAYS_AHEAD.get(relative["word"]) or -int(relative["ago"] or 0)
         days += int(relative["on"] or relative["later"] or 0)
         text = f"{today + timedelta(days)} {text[relative.end() :].strip()}".strip()
+    if named := _NAMED_DAY.search(text):
+        text = " ".join(f"{text[: named.start()]} {text[named.end() :]}".replace("( )", "").split())
     moment = _only_moment(text)
-    if not (moment and moment.has_date) and (named := _NAMED_DAY.search(text)):
-        rest = f"{text[: named.start()]}{text[named.end() :]}".strip()
-        moment = _only_moment(f"{_day_meant(named, today)} {rest.removesuffix('on')}".strip())
+    if named and not (moment and moment.has_date):
+        moment = _only_moment(f"{_day_meant(named, today)} {text}".strip())
     if moment is None:
         raise ToolError(f"'{written}' is not understood. {cure}")
     return moment
@@ -61,9 +64,17 @@ def read_moment(written: str, today: date, cure: str) -> Moment:
 def days_named_in(question: str) -> list[str]:
     """Such as "Friday", which a small model miscounts. None if a date may be written there too."""
     text = question.lower()
-    named = [*_RELATIVE.finditer(text), *_NAMED_DAY.finditer(text)]
+    # "Sun" and "sat" are other words too.
+    weekdays = (day for day in _NAMED_DAY.finditer(text) if day["in_full"] or day["han"])
+    named = [*_RELATIVE.finditer(text), *weekdays]
     has_date = re.search(r"\d|[一二三四五六七八九十][月号]", _RELATIVE.sub("", text))
     return [] if has_date else [day[0].strip(" ,") for day in named]
+
+
+def weekday_named(word: str) -> int | None:
+    """Monday is 0."""
+    named = re.fullmatch(_WEEKDAY, word)
+    return _DAY_NUMBERS[named["day"] or named["han"]] if named else None
 
 
 def _in_figures(clock: re.Match[str]) -> str:
