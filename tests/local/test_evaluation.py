@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 from collections import Counter
 from pathlib import Path
@@ -89,7 +90,10 @@ def test_every_turn_of_a_task_counts(model, agent):
 @pytest.mark.filterwarnings("ignore:SOCKS support")
 async def test_the_world_holds_what_the_tasks_ask_for():
     given = {}
-    for task in tasks.read_tasks("tuning"):
+    # Tasks that share a file's name or a search would hide each other's.
+    for task in (
+        each for each in tasks.read_tasks("tuning") if not re.search("mixed|more", each.id)
+    ):
         for kind, entries in task.given.items():
             given.setdefault(kind, {}).update(entries if isinstance(entries, dict) else {})
     expectations = [
