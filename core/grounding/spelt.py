@@ -36,7 +36,7 @@ def spelt_in(text: str) -> Iterator[tuple[Decimal, Unit]]:
         value = Decimal(_WORDS.get(match[1], 1) + _ONES.get(match[2], 0))
         yield value.scaleb(_FACTORS.get(match[3], 0)), _unit_after(match)
     for match in () if text.isascii() else _HAN.finditer(text):
-        value = Decimal(_read_han(match[2]))
+        value = Decimal(read_han(match[2]))
         if match[1] or match[3]:
             yield value * (10 if match[3] else 1), units.PERCENT
         # Alone, such a character is more often part of a word.
@@ -48,9 +48,9 @@ def _unit_after(match: re.Match[str]) -> Unit:
     return unit_of("", "", match.string[match.end() : match.end() + 40])
 
 
-def _read_han(number: str) -> int:
+def read_han(number: str) -> int:
     for unit, size in reversed(_HAN_UNITS.items()):
         if unit in number:
             high, _, low = number.partition(unit)
-            return (_read_han(high) or 1) * size + _read_han(low)
+            return (read_han(high) or 1) * size + read_han(low)
     return int("".join(str(_HAN_DIGITS[digit]) for digit in number) or 0)

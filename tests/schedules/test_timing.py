@@ -45,6 +45,17 @@ FIRST = {
     "every Thursday 19:20 - 1 hour": "03-18T18:20-04:00",
     "2027年3月19日周五15:00": "03-19T15:00-04:00",
     "2027-03-19 (Fri) 15:00": "03-19T15:00-04:00",
+    "2027-03-15T09:00-04:00": "03-15T09:00-04:00",
+    "三天后下午三点十五": "03-16T15:15-04:00",
+    "明天15点": "03-14T15:00-04:00",
+    "周二上午十点一刻": "03-16T10:15-04:00",
+    "明天下午两点二十": "03-14T14:20-04:00",
+    "明天凌晨12点半": "03-14T00:30-05:00",
+    "一个半小时后": "03-13T22:30-05:00",
+    "in half an hour": "03-13T21:30-05:00",
+    "tonight 10pm": "03-13T22:00-05:00",
+    "tomorrow at noon": "03-14T12:00-04:00",
+    "Monday at 7 in the evening": "03-15T19:00-04:00",
     "大后天 9:00": "03-16T09:00-04:00",
     "@daily": "03-14T00:00-05:00",
 }
@@ -62,7 +73,13 @@ REFUSED = {
     "in 2 months": "write the time itself",
     "明晚12点": "not understood",
     "every Monday 00:10 - 1 hour": "earlier day",
-    "every 2 hours": "not understood",
+    "every 7 minutes": "must divide 60",
+    "every 2 days": "not understood",
+    "今晚1点": "in doubt",
+    "每天晚上2点": "in doubt",
+    "明天9点": "before or after noon",
+    "every last Friday 17:00": "not understood",
+    "2027-03-19 09:00-10:00": "a span",
     "every morning": "cron expression",
     "every tomorrow 9:00": "not understood",
     "every 1:30": "not understood",
@@ -83,6 +100,11 @@ def test_a_repeat_runs_on_just_the_days_that_it_names():
         "每周一、三、五下午3点": "0 15 * * 1,3,5",
         "每周一至五 9:00": "0 9 * * 1,2,3,4,5",
         "每晚9点": "0 21 * * *",
+        "每天早上八点": "0 8 * * *",
+        "every morning at 8": "0 8 * * *",
+        "every Friday evening at 7:30": "30 19 * * 5",
+        "every 15 minutes": "*/15 * * * *",
+        "每两小时": "0 */2 * * *",
         "every Fri-Mon 9:00": "0 9 * * 5,6,0,1",
         "every Monday to Wednesday and Sundays at 7am": "0 7 * * 1,2,3,0",
     }
@@ -107,6 +129,7 @@ def test_the_words_for_approval_stay_the_same_while_a_person_thinks():
 
 
 PIECES = [*"0189 -:/*,TZ+?L#", "2027-03-14", "in ", "days", "tomorrow", "pm", "* * ", "9999", "P"]
+PIECES += [*"每周天晚十点半、", "every ", "night", "小时"]
 
 
 @settings(max_examples=100)

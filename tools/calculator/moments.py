@@ -6,6 +6,7 @@ from datetime import date, datetime, timedelta
 
 from stepwell.errors import ToolError
 from stepwell.tools.calculator import dates
+from stepwell.tools.calculator.spoken import in_figures
 from stepwell.tools.calculator.times import Moment
 
 _DAYS_AHEAD = dates.DAYS_AHEAD | {
@@ -35,18 +36,12 @@ _DAY_NUMBERS = {
     for names in (("mon", "tue", "wed", "thu", "fri", "sat", "sun"), "一二三四五六日")
     for number, name in enumerate(names)
 } | {"天": 6}
-PART_OF_DAY = "(?P<early>凌晨|早[上晨]?|上午)|(?P<noon>中午)|(?P<late>下午|傍晚|晚上?)"
-_SPOKEN_CLOCK = re.compile(
-    rf"(?:{PART_OF_DAY}) ?(?P<hour>\d\d?)"
-    r"(?:[:点](?P<minute>\d\d?)(?![\d:])分?|点(?P<half>半)?钟?)"
-)
 _FILLER = re.compile(r"(?:\bon\b|\bthe\b|[ ,.'\"()])*")
 
 
 def read_moment(written: str, today: date, cure: str) -> Moment:
     """Words such as "yesterday" count from `today`. `cure` says what to write instead."""
-    text = " ".join(unicodedata.normalize("NFKC", written).lower().split())
-    text = _SPOKEN_CLOCK.sub(_in_figures, re.sub("([今明])(?=[早晚])", r"\1天", text)).strip()
+    text = in_figures(" ".join(unicodedata.normalize("NFKC", written).lower().split()), cure)
     if relative := _RELATIVE.match(text):
         days = _DAYS_AHEAD.get(relative["word"]) or -int(relative["ago"] or 0)
         days += int(relative["on"] or relative["later"] or 0)
@@ -75,17 +70,6 @@ def weekday_named(word: str) -> int | None:
     """Monday is 0."""
     named = re.fullmatch(_WEEKDAY, word)
     return _DAY_NUMBERS[named["day"] or named["han"]] if named else None
-
-
-def _in_figures(clock: re.Match[str]) -> str:
-    hour, minute = int(clock["hour"]), 30 if clock["half"] else int(clock["minute"] or 0)
-    if hour == 12 and "晚" in clock[0]:
-        return clock[0]  # Which day's midnight is not clear.
-    if hour == 12 and clock["early"] == "凌晨":
-        hour = 0
-    elif hour < 12 and (clock["late"] or (clock["noon"] and hour < 3)):
-        hour += 12
-    return f" {hour:02}:{minute:02}"
 
 
 def _only_moment(text: str) -> Moment | None:

@@ -4,13 +4,17 @@ import re
 from datetime import date
 
 from stepwell.errors import ToolError
-from stepwell.tools.calculator.moments import PART_OF_DAY, read_moment, weekday_named
+from stepwell.tools.calculator.dates import UNIT, unit_named
+from stepwell.tools.calculator.moments import read_moment, weekday_named
 
 _REPEAT = re.compile(
     r"(?:(?:every|each) |每个?|(?=daily|weekdays|weekends|工作日))"
-    rf"(?P<days>\D*?)[ ,]*(?:at )?(?P<time>(?:{PART_OF_DAY})? ?\d.*)"
+    r"(?P<days>\D+?)[ ,]*(?:at )?(?P<time>\d.*)"
 )
-_DAILY = ("daily", "day", "天", "日", "")
+_INTERVAL = re.compile(rf"(?:every |每隔?) ?(?P<count>[1-9]\d?)? ?(?P<unit>{UNIT})")
+# Cron starts its count again in each hour and each day.
+_EVEN_STEPS = {"minutes": (60, "*/{} * * * *"), "hours": (24, "0 */{} * * *")}
+_DAILY = ("daily", "day", "天", "日")
 _GROUPS = {"weekdays?|工作日": "1-5", "weekends?|周末": "0,6"}
 _LIST = re.compile(r",? and |, ?|[、和]")
 _RANGE = re.compile(r" to | through | ?[-–~到至] ?")
@@ -18,11 +22,15 @@ _RANGE = re.compile(r" to | through | ?[-–~到至] ?")
 
 def as_cron(text: str, cure: str) -> str | None:
     """None if the text is no repeat. `cure` says what to write where a part is not understood."""
-    if not (repeat := _REPEAT.fullmatch(text.lower())):
+    if (every := _INTERVAL.fullmatch(text)) and (unit := unit_named(every["unit"])) in _EVEN_STEPS:
+        count, (whole, cron) = int(every["count"] or 1), _EVEN_STEPS[unit]
+        if whole % count:
+            raise ToolError(f"'{text}' cannot be kept evenly: the number must divide {whole}.")
+        return cron.format(count)
+    if not (repeat := _REPEAT.fullmatch(text)):
         return None
     days = ["*"] if repeat["days"] in _DAILY else list(map(_weekdays, _LIST.split(repeat["days"])))
-    # With no days, only a part of the day can be what repeats: 每晚9点, but not "every 1:30".
-    if all(days) and (repeat["days"] or re.match(PART_OF_DAY, repeat["time"])):
+    if all(days):
         clock = read_moment(repeat["time"], date.min, cure)
         if clock.has_time and not clock.has_date:
             return f"{clock.at.minute} {clock.at.hour} * * {','.join(days)}"

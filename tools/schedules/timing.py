@@ -11,6 +11,7 @@ from cronsim import CronSim, CronSimError
 from stepwell.errors import ToolError, phrase
 from stepwell.tools.calculator.dates import UNIT, unit_named
 from stepwell.tools.calculator.moments import read_moment
+from stepwell.tools.calculator.spoken import in_figures
 from stepwell.tools.calculator.times import SECONDS
 from stepwell.tools.schedules.repeats import as_cron
 from stepwell.tools.schedules.ticks import next_tick
@@ -34,6 +35,8 @@ _DELAY = re.compile(
     r"(?:from now|later|[以之]?后)?"
 )
 _ISO_DELAY = re.compile(r"p(\d+[wd])?(?:t((?:\d+[hms])+))?")
+# Its end would pass for an offset from UTC.
+_SPAN = re.compile(r"(?<![\d:])(\d\d:\d\d) ?- ?(\d\d:\d\d)$")
 _ISO_TIME = re.compile(r"\d{4}-?\d\d-?\d\d[t ]\d.*")
 
 
@@ -52,13 +55,13 @@ def read_when(written: str, zone: str, now: datetime, grace_seconds: float = 0) 
     """Raises `ToolError` for what is not understood, past, too far off or too frequent."""
     text = " ".join(unicodedata.normalize("NFKC", written).strip(" \n`'\"").split())
     text = _NAMED_CRONS.get(text.lower(), text)
-    text, lead = _without_lead(text)
+    text, lead = _without_lead(in_figures(text.lower(), _CURE))
     text = as_cron(text, _CURE) or text
     if _CRON.fullmatch(text):
-        return _repeating(_earlier(text.replace("?", "*"), lead), zone, now)
+        return _repeating(_earlier(text.upper().replace("?", "*"), lead), zone, now)
     place = ZoneInfo(zone)
     try:
-        delay = _delay(text.lower())
+        delay = _delay(text)
         moment = now + delay if delay is not None else _moment(text, place, now)
         # By way of UTC, which moves a time that the clocks jump over to after the jump.
         moment, delay = moment.astimezone(UTC) - lead, delay and delay - lead
@@ -87,7 +90,7 @@ def _without_lead(text: str) -> tuple[str, timedelta]:
     """A reminder ahead of an event may be written as "Friday 15:00 - 30 minutes"."""
     event, dash, length = text.rpartition(" - ")
     try:
-        lead = _delay(length.lower()) if dash else None
+        lead = _delay(length) if dash else None
     except OverflowError:
         lead = None
     return (event, lead) if lead else (text, timedelta())
@@ -140,7 +143,9 @@ def _delay(text: str) -> timedelta | None:
 
 
 def _moment(text: str, place: ZoneInfo, now: datetime) -> datetime:
-    if _ISO_TIME.fullmatch(text.lower()):
+    if (span := _SPAN.search(text)) and span[1] < span[2]:
+        raise ToolError(f"'{text}' is not understood: it may be a span. Write only its start.")
+    if _ISO_TIME.fullmatch(text):
         try:
             moment = datetime.fromisoformat(text.upper().replace(" UTC", "Z"))
             return moment if moment.tzinfo else moment.replace(tzinfo=place)
