@@ -138,7 +138,10 @@ def _serve_once(
 def _announce(listener: "socket", config: Path | None, app: "App") -> None:
     log = logging.getLogger("stepwell")
     if config is None and Path("langgraph.json").is_file():
-        log.info("Using the built-in graphs: for this folder's, add --config langgraph.json.")
+        log.warning(
+            "Serving the built-in graphs. This folder's graphs and login (auth) are not in use:"
+            " add --config langgraph.json for those."
+        )
     host, port = listener.getsockname()[:2]
     if app.state.settings.log_format == "json":
         log.info("Serving on %s", _url(host, port) + app.prefix)
