@@ -113,6 +113,8 @@ REFUSED = {
     "0b12": "base 16",
     "5 km + 300 m": "'km' is not a number",
     "$5 + €3": "different currencies",
+    "€1.200 + €300": "€1.200 is ambiguous",
+    "1:30 + 2:45": "Write lengths as",
 }
 AMBIGUOUS = [
     "mean(1,250,1,750)", "sum(12,500,13,750)", "sum(1,250 + 300)", "max(1,500,2)", "log(2,500)",

@@ -23,6 +23,7 @@ PLAIN = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans(
 )
 RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 CURRENCY = re.compile("[$¥€£]")
+EUROS_WITH_A_POINT = re.compile(r"€ ?[1-9]\d{0,2}\.\d{3}(?!\d)|(?<!\d)[1-9]\d{0,2}\.\d{3} ?€")
 
 _WORDS = (*numbers.OF_ONE, *numbers.OF_SEVERAL, *dates.UNITS, "pi", "e", "today", "now", "weekday")
 
@@ -87,6 +88,10 @@ def _plain(expression: str) -> str:
     text = text.translate(PLAIN).lower()
     if len(set(CURRENCY.findall(text))) > 1:
         raise ToolError("The amounts are in different currencies. Use a rate, and numbers only.")
+    if amount := EUROS_WITH_A_POINT.search(text):
+        raise ToolError(
+            f"{amount[0]} is ambiguous. Leave out the point if it marks thousands, or else the €."
+        )
     return " ".join(CURRENCY.sub(" ", text).split()).rstrip("=? ")
 
 

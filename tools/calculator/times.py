@@ -65,6 +65,8 @@ def add(left: Value, right: Value, sign: int = 1) -> Value:
     match left, right:
         case Moment(), Moment() if sign < 0:
             return between(right, left)
+        case Moment(has_date=False), Moment(has_date=False):
+            raise ToolError("Clock times cannot be added. Write lengths as 1 hour + 30 minutes.")
         case Moment(has_time=False), Fraction():
             return _shift(left, Span(right * sign, "days"))
         case Moment(), Span():
