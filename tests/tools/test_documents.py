@@ -74,10 +74,24 @@ async def test_a_later_offset_says_where_it_starts(read):
 
 async def test_a_pdf_keeps_powers_and_mends_broken_words(read):
     power = "BT /F 10 Tf 40 700 Td (About 10) Tj /F 6 Tf 4 Ts (6) Tj /F 10 Tf 0 Ts ( of 106) Tj ET"
-    broken = page("A self-locking nut is a stain-", "less and self-", "locking one.")
+    broken = page("A stainless self-locking nut is a stain-", "less and self-", "locking one.")
     content = (await read("a.pdf", pdf(power, broken)))["content"]
     assert "About 10⁶ of 106" in content
     assert "a stainless and self-locking one" in content
+
+
+@pytest.mark.parametrize(
+    ("lines", "wanted"),
+    [
+        (("She must re-", "sign with a third-", "party firm."), "re-sign with a third-party firm"),
+        (
+            ("A parcel, a par-", "cel, to de-", "liver to jo-", "doe@a.org"),
+            "deliver to jo-doe@a.org",
+        ),
+    ],
+)
+async def test_a_hyphen_is_dropped_only_in_a_pdf_that_splits_words(read, lines, wanted):
+    assert wanted in (await read("a.pdf", pdf(page(*lines))))["content"]
 
 
 async def test_a_partly_scanned_pdf_names_the_pages(read):

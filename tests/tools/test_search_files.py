@@ -67,6 +67,12 @@ def test_any_phrase_is_found_where_it_stands(query, offset):
         assert offset <= next(phrase.offsets_in(text)) < len(text)
 
 
+async def test_a_passage_ends_with_its_sheet(workspace):
+    (workspace / "a.xlsx").write_bytes(xlsx({"A": row(1, "late fee"), "B": row(1, "other")}))
+    [match] = (await use("search_files", query="late fee"))["matches"]
+    assert "late fee" in match["passage"] and "other" not in match["passage"]
+
+
 async def test_words_that_are_apart_are_found_only_where_the_phrase_is_not(workspace):
     (workspace / "a.txt").write_text("The fee is late.")
     result = await use("search_files", query="late fee")

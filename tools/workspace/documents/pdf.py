@@ -17,6 +17,7 @@ from stepwell.tools.workspace.documents.document import (
     encrypted,
     ranges_of,
 )
+from stepwell.tools.workspace.documents.hyphens import LineEndHyphens
 from stepwell.tools.workspace.documents.office import raised
 
 if TYPE_CHECKING:
@@ -30,7 +31,6 @@ BROKEN = "damaged"
 # Fonts map glyphs to these twins of common characters: radicals and ligatures.
 TWINS = re.compile("[\u2e80-\u2fdf\ufb00-\ufb06]")
 NO_LETTER = re.compile("[\x00\x01\x03-\x08\x0e-\x1f\ue000-\uf8ff\ufffd]")
-LINE_END_HYPHEN = re.compile(r"\b(\w+)\x02(\w+)")
 FIGURE = re.compile(r"\d[-−–]?\d+")
 
 
@@ -48,10 +48,10 @@ def read_pdf(data: bytes) -> Document:
         pages = [_read_page(pdf, index) for index in range(len(pdf))]
     faults: dict[str, list[int]] = {}
     draft = Draft()
-    words = set(re.findall(r"\b\w+-\w+", "\n".join(text for text, _ in pages).lower()))
+    hyphens = LineEndHyphens("\n".join(text for text, _ in pages))
     for number, (text, fault) in enumerate(pages, 1):
         draft.mark(f"page {number}")
-        draft.add(_rejoin(text, words) + (f"\n(This page is {fault}.)" if fault else ""))
+        draft.add(hyphens.settled(text) + (f"\n(This page is {fault}.)" if fault else ""))
         if fault:
             faults.setdefault(fault, []).append(number)
     if faults and not any(text for text, _ in pages):
@@ -84,17 +84,6 @@ def _is_picture(page: PdfPage, has_text: bool) -> bool:
     boxes = (image.get_bounds() for image in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]))
     area = sum((right - left) * (top - bottom) for left, bottom, right, top in boxes)
     return bool(area > page.get_width() * page.get_height() / 2)
-
-
-def _rejoin(text: str, hyphenated: set[str]) -> str:
-    """A hyphen at a line's end stays where the document spells the word so elsewhere."""
-
-    def join(word: re.Match[str]) -> str:
-        whole = f"{word[1]}-{word[2]}"
-        is_kept = whole.lower() in hyphenated or not (word[1].isalpha() and word[2].islower())
-        return whole if is_kept else word[1] + word[2]
-
-    return LINE_END_HYPHEN.sub(join, text).replace("\x02", "-") if "\x02" in text else text
 
 
 def _with_powers(text: str, letters: PdfTextPage) -> str:

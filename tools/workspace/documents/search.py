@@ -143,6 +143,7 @@ def _passages(document: Document, text: str, phrase: Phrase) -> Iterator[Result]
             place = "line {}".format(text.count("\n", 0, offset) + 1)
         elif document.sheets:
             start = max(start, line_start)
+            end = min([end, *(at for at, _ in document.places if at > offset)])
             if (row := text[line_start : line_start + 9].partition(":")[0]).isdecimal():
                 place += f", row {row}"
         line_end = text.find("\n", offset, end)
