@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from stepwell.tools.workspace.tables import values
+from stepwell.tools.workspace.tables import units, values
 from stepwell.tools.workspace.tables.source import literal, quoted
 from stepwell.tools.workspace.tables.values import matches
 
@@ -30,6 +30,7 @@ class Column:
     """It has two readings, and the note says how to choose."""
     is_mixed: bool = False
     """It is text, but would be taken for numbers or dates."""
+    unit: str = ""
 
 
 def typed_columns(grid: Grid, names: Mapping[str, str], where: str = "true") -> list[Column]:
@@ -52,7 +53,9 @@ class _Survey:
         present = f"NOT {matches(values.folded(cell), values.MISSING)}"
         query = f"SELECT {cell} {self.rows} AND {present} LIMIT {SAMPLE_CELLS}"
         self.sample = [row[0] for row in grid.db.execute(query).fetchall()]
-        kinds = Counter(map(values.kind_of, self.sample))
+        bare = list(map(units.without_unit, self.sample))
+        kinds = Counter(map(values.kind_of, bare))
+        self.units: list[str] = []
         self.kind = max(("number", "date", "text"), key=kinds.__getitem__)
         if not self.sample or self.kind == "text":
             self.plain = self._words()
@@ -68,6 +71,8 @@ class _Survey:
             if self._count(f"regexp_matches({cell}, '[{values.WIDE}]')")[0]:
                 self.text = values.folded(cell)
             self.rows += f" AND NOT {matches(self.text, values.MISSING)}"
+            if self.kind == "number" and any(re.search(units.ENDING, c) for c in self.sample):
+                self._take_units()
             self._weigh()
         else:
             self.plain = plain
@@ -75,6 +80,8 @@ class _Survey:
     def column(self, shown: set[str]) -> Column:
         if self.plain:
             return self.plain
+        if self.units:
+            return self._measures(shown)
         return self._numbers(shown) if self.kind == "number" else self._dates(shown)
 
     def _ask(self, *parts: str) -> tuple[Any, ...]:
@@ -119,9 +126,30 @@ class _Survey:
         first, second = self._count(one, other)
         self.habit = "" if first == second else habits[second > first]
 
+    def _take_units(self) -> None:
+        unit, self.text = units.unit_of(self.text), units.figure_of(self.text)
+        is_number = matches(self.text, "|".join(values.NUMBERS.values()))
+        [found] = self._ask(f"list(DISTINCT {unit}) FILTER ({is_number})")
+        # "1 day" and "2 days" share a unit.
+        self.units = sorted(u or "none" for u in found if f"{u}s" not in found or u == "m")
+
+    def _measures(self, shown: set[str]) -> Column:
+        name, listed = quoted(self.name), ", ".join(self.units[:5])
+        if len(self.units) > 1:
+            note = (
+                f"{name} is text, as it mixes the units {listed}. Convert the figures, or group"
+                f" by the unit: number_in({name}) and unit_in({name}) give the two."
+            )
+            return Column(self.name, self.cell, note=note, is_mixed=True)
+        column = self._numbers(shown)
+        if column.sql == self.cell:
+            return column
+        note = f"{column.note} {name} is read as numbers, in {listed}.".strip()
+        return replace(column, note=note, unit=listed)
+
     def _numbers(self, shown: set[str]) -> Column:
         text, file = self.text, self.grid.file
-        is_code, shortest, longest, unclear, units = self._ask(
+        is_code, shortest, longest, unclear, signs = self._ask(
             f"bool_or({matches(text, values.CODE)})",
             f"min(CASE WHEN {matches(text, '[0-9]+[Xx]?')} THEN strlen({text}) ELSE 0 END)",
             f"max(strlen({text}))",
@@ -130,8 +158,8 @@ class _Survey:
         )
         if is_code or shortest == longest > 15:
             return Column(self.name, self.cell)
-        if len(units := sorted({"¥" if u in ("元", "円") else u for u in units} - {""})) > 1:
-            note = f"{quoted(self.name)} is text, as it mixes the currencies {', '.join(units)}."
+        if len(signs := sorted({"¥" if u in ("元", "円") else u for u in signs} - {""})) > 1:
+            note = f"{quoted(self.name)} is text, as it mixes the currencies {', '.join(signs)}."
             return Column(self.name, self.cell, note=note, is_mixed=True)
         point = file.options.get("decimal_separator") or self.habit
         if point or not unclear:
@@ -151,15 +179,20 @@ class _Survey:
 
     def _as_numbers(self, point: str, note: str) -> Column:
         fits = matches(self.text, values.NUMBERS[point])
-        number = f"CASE WHEN {fits} THEN {values.number_of(self.text, point)} END"
         digits = f"CASE WHEN {fits} THEN {values.digits_of(self.text, point)} END"
-        [(odd, whole, scale, has_power, percent)] = self.grid.db.execute(
+        [(odd, whole, scale, has_power, percent, scaled)] = self.grid.db.execute(
             f"SELECT count(*) - count(d), {', '.join(_sizes('d'))},"
-            " bool_or(contains(lower(d), 'e')), first(t) FILTER (contains(t, '%'))"
+            " bool_or(contains(lower(d), 'e')), first(t) FILTER (contains(t, '%')),"
+            f" first(t) FILTER (regexp_matches(t, {literal(values.SCALED)}) AND d IS NOT NULL)"
             f" FROM (SELECT {digits} AS d, {self.text} AS t {self.rows})"
         ).fetchall()
+        value = values.number_of(self.text, point, is_scaled=bool(scaled))
+        number = f"CASE WHEN {fits} THEN {value} END"
         if odd:
             return self._mixed(number, "DOUBLE")
+        if scaled:
+            whole += max(values.SCALES.values())
+            note += f" {quoted(self.name)} holds amounts such as {scaled} as full numbers."
         if percent:
             scale += 2
             note += f" {quoted(self.name)} holds percentages as fractions: 5% is 0.05."
@@ -185,10 +218,17 @@ class _Survey:
                     f" first. Find out which, then use {choice} or '%m/%d/%Y'."
                 )
                 return Column(self.name, self.cell, note=note, is_ambiguous=True)
-        has_zones = self._count(matches(text, ".*:.*(Z|[-+][0-9:]+)"))[0]
+        zoned = matches(text, ".*:.*(Z|UTC|GMT|[-+][0-9:]+)")
+        has_zones, bare = self._ask(f"bool_or({zoned})", f"min({text}) FILTER (NOT {zoned})")
         order = MONTH_FIRST if orders == {MONTH_FIRST} else DAY_FIRST
         moment = values.moment_of(text, order, "TIMESTAMPTZ" if has_zones else "TIMESTAMP")
-        return self._as_dates(moment, f"{quoted(self.name)} is in UTC." if has_zones else "")
+        note = f"{quoted(self.name)} is in UTC."
+        if bare:
+            note += (
+                f" Times with no offset, such as {bare}, are taken as UTC too."
+                " If they are local times, add their offset in the file."
+            )
+        return self._as_dates(moment, note if has_zones else "")
 
     def _as_dates(self, moment: str, note: str = "") -> Column:
         [(odd, has_times)] = self.grid.db.execute(
@@ -201,11 +241,14 @@ class _Survey:
     def _mixed(self, value: str, sql_type: str) -> Column:
         """The cells that do fit are written plainly, so that a cast misses none of them."""
         name = quoted(self.name)
-        [odd] = self._ask(f"min(DISTINCT {self.cell}[:40], 3) FILTER (({value}) IS NULL)")
-        note = (
-            f"{name} is text, as some cells hold no {self.kind}, such as {odd}."
-            f" TRY_CAST({name} AS {sql_type}) leaves those out."
+        odd, has_suffix = self._ask(
+            f"min(DISTINCT {self.cell}[:40], 3) FILTER (({value}) IS NULL)",
+            f"bool_or({matches(self.text, units.LABEL)}) FILTER (({value}) IS NULL)",
         )
+        cure = f"TRY_CAST({name} AS {sql_type}) leaves those out."
+        if has_suffix and self.kind == "number":
+            cure = units.how_to_compute(self.name)
+        note = f"{name} is text, as some cells hold no plain {self.kind}, such as {odd}. {cure}"
         kept = f"CASE WHEN NOT {matches(self.text, values.MISSING)} THEN {self.cell} END"
         return Column(self.name, f"coalesce(({value})::VARCHAR, {kept})", note=note, is_mixed=True)
 

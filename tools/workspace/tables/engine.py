@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from stepwell.errors import ToolError
 from stepwell.tools.workspace.tables.loading import Loaded, load
+from stepwell.tools.workspace.tables.ordering import define_macros, put_in_order
 from stepwell.tools.workspace.tables.source import TableFile, TableRef, quoted
 from stepwell.tools.workspace.tables.spellings import samples, twins
 from stepwell.tools.workspace.tables.statement import Select
@@ -47,10 +48,18 @@ def run_select(sql: str, files: Sequence[Sequence[TableFile]], most_rows: int) -
         select = Select(db, sql)
         tables: list[Loaded] = []
         try:
+            notes: list[str] = []
             for number, group in enumerate(files):
-                tables += _load_as_one(db, group, f"file_{number}")
+                loaded = _load_as_one(db, group, f"rows_{number}")
+                _refuse_mixed_units(select, loaded)
+                texts = [] if group[0].flag("all_varchar") else _texts(select, loaded)
+                rows, said = put_in_order(db, f"rows_{number}", texts, select)
+                db.execute(f"CREATE VIEW file_{number} AS {rows}").fetchall()
+                tables, notes = tables + loaded, notes + said
+            if select.functions & {"number_in", "unit_in", "scaled_number"}:
+                define_macros(db)
             _lock(db)
-            notes = _notes(select, tables)
+            notes = _notes(select, tables) + notes
             try:
                 found = _fetch(db, select.sql, most_rows, notes)
             except (duckdb.ProgrammingError, duckdb.DataError, duckdb.NotSupportedError) as error:
@@ -99,6 +108,24 @@ def _load_as_one(db: DuckDBPyConnection, files: Sequence[TableFile], view: str) 
     return tables
 
 
+def _texts(select: Select, tables: Sequence[Loaded]) -> list[str]:
+    """The columns of plain text that the query may use."""
+    others = {c.name.lower() for t in tables for c in t.columns if c.is_mixed or c.is_ambiguous}
+    names = (column.name for column in tables[0].columns if column.name.lower() not in others)
+    takes_all = select.has_star and select.sorts
+    return [name for name in names if takes_all or name.lower() in select.columns]
+
+
+def _refuse_mixed_units(select: Select, tables: Sequence[Loaded]) -> None:
+    for name in select.columns:
+        found = {c.unit for t in tables for c in t.columns if c.name.lower() == name} - {""}
+        if len(found) > 1:
+            raise ToolError(
+                f"The files give {quoted(name)} in different units: {', '.join(sorted(found))}."
+                " Query each file by itself, and convert the figures."
+            )
+
+
 def _notes(select: Select, tables: Sequence[Loaded]) -> list[str]:
     """What bears on this query. Raises where its result would rest on a guess."""
     notes = []
@@ -126,7 +153,8 @@ def _listed(db: DuckDBPyConnection, table: Loaded) -> str:
 
 def _fetch(db: DuckDBPyConnection, sql: str, most_rows: int, notes: list[str]) -> Selection:
     described = db.execute(f"DESCRIBE SELECT * FROM ({sql})").fetchall()
-    names, types = [row[0] for row in described], [row[1] for row in described]
+    names = [row[0] for row in described]
+    types = ["VARCHAR" if row[1].startswith("ENUM") else row[1] for row in described]
     # As text, every type arrives exactly, and none needs another package.
     cells = ", ".join(f"left(#{n + 1}::VARCHAR, {MAX_CELL_CHARS + 1})" for n in range(len(names)))
     rows = db.execute(f"SELECT {cells} FROM ({sql}) LIMIT {most_rows}").fetchall()

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from stepwell.tools.workspace.documents.document import Unreadable
 from stepwell.tools.workspace.tables.grid import Grid
 from stepwell.tools.workspace.tables.source import literal
-from stepwell.tools.workspace.tables.values import kind_of
+from stepwell.tools.workspace.tables.units import UNIT
+from stepwell.tools.workspace.tables.values import CURRENCY, kind_of
 
 Row = Sequence[str]
 
@@ -196,13 +197,18 @@ def _names(grid: Grid, header: Row) -> dict[str, str]:
 
 
 def _drop_units(grid: Grid, below: Sequence[tuple[int, Row]]) -> None:
-    """A row such as ",kg,$" below the header: words above figures, and nothing else."""
+    """A row such as ",kg,-,$" below the header: words above figures, and no other value."""
     if len(below) < 2:
         return
-    (index, row), (_, following) = below[:2]
-    pairs = [(cell, kind_of(under)) for cell, under in zip(row, following, strict=True) if cell]
-    is_marked = not row[0] or all(re.fullmatch(r"[(\[（].*|\W+", cell) for cell, _ in pairs)
-    if is_marked and _is_labels(row) and all(kind in ("number", "date") for _, kind in pairs):
+    index, row = below[0]
+    columns = zip(*(cells for _, cells in below), strict=True)
+    pairs = [
+        (c, next(filter(None, map(kind_of, under)), "")) for c, *under in columns if kind_of(c)
+    ]
+    words = [cell for cell, _ in pairs]
+    mark = rf"[(\[（].*|\W+|{UNIT}|[万亿千]?{CURRENCY}"
+    is_marked = not row[0] or all(re.fullmatch(mark, cell) for cell in words)
+    if is_marked and _is_labels(words) and pairs and all(k in ("number", "date") for _, k in pairs):
         grid.delete(f"rowid = {index}")
         grid.notes.append(f"the row of units is left out: {shown([row])}.")
 

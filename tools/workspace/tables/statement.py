@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from stepwell.errors import ToolError
 from stepwell.tools.workspace.tables.source import ENDINGS, TableRef
+from stepwell.tools.workspace.tables.values import is_number
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -39,6 +40,7 @@ NEEDLESS = (
     "format",
 )  # fmt: skip
 RANKING = ("min", "max", "median", "arg_min", "arg_max", "min_by", "max_by")
+ADDING = ("sum", "avg", "mean", "round", "+", "-", "*", "/")
 ONE_SELECT = "Give one SELECT, such as SELECT * FROM 'sales.csv'. Files cannot be changed."
 
 
@@ -56,6 +58,8 @@ class Select:
         sorted_by -= {node["alias"].lower() for node in nodes if "alias" in node}
         self.ranked = sorted_by | _columns([part for node in nodes for part in _compared_by(node)])
         """Columns whose order matters."""
+        self.sorts = any(node.get("orders") or _compared_by(node) for node in nodes)
+        self._db, self._tree, self._nodes = db, tree, nodes
         own = {cte["key"].lower() for n in nodes for cte in n.get("cte_map", {}).get("map", ())}
         aliases: dict[str, str] = {}
         for node in nodes:
@@ -64,7 +68,48 @@ class Select:
         for node in nodes:
             if len(names := node.get("column_names", ())) > 1:
                 names[0] = aliases.get(names[0], names[0])
-        [(self.sql,)] = db.execute("SELECT json_deserialize_sql(?)", [json.dumps(tree)]).fetchall()
+
+    @property
+    def sql(self) -> str:
+        query = "SELECT json_deserialize_sql(?)"
+        return str(self._db.execute(query, [json.dumps(self._tree)]).fetchall()[0][0])
+
+    def is_added(self, column: str) -> bool:
+        """Whether the column itself goes into a sum, an average or arithmetic."""
+        calls = (node for node in self._nodes if node.get("function_name") in ADDING)
+        return column.lower() in _columns([part for call in calls for part in _arguments(call)])
+
+    def rank_by(self, column: str, key: str, figure: str) -> None:
+        """Makes comparisons of a column go by the macro `key`, or by `figure` beside a number."""
+        names = {column.lower()}
+        for node in reversed(self._nodes):
+            if node.get("alias") and "class" in node:
+                keep = names.add if _is_one_of(node, names) else names.discard
+                keep(node["alias"].lower())
+        found = [(node, _compared_by(node)) for node in self._nodes]
+        for node, parts in [(n, p) for n, p in found if any(_is_one_of(x, names) for x in p)]:
+            if "function_name" in node:
+                self._keep_known(node, parts[0], key)
+                continue
+            sides = parts + [node[side] for side in ("lower", "upper") if side in node]
+            constants = [_constant(side) for side in sides if side["type"] == "VALUE_CONSTANT"]
+            is_figure = figure and constants and all(map(is_number, constants))
+            for side in sides:
+                self._wrap(side, figure if is_figure else f"{key}_strict")
+
+    def _keep_known(self, call: Node, argument: Node, key: str) -> None:
+        """The latest of some times is no "TBD". The result's column keeps its name."""
+        listed = (part for node in self._nodes for part in node.get("select_list", ()))
+        if not call.get("alias") and any(part is call for part in listed):
+            names = (".".join(part.get("column_names", ["…"])) for part in _arguments(call))
+            call["alias"] = f"{call['function_name']}({', '.join(names)})"
+        self._wrap(argument, f"{key}_known")
+
+    def _wrap(self, node: Node, macro: str) -> None:
+        call = next(n for n in _nodes(_parse(self._db, f"SELECT {macro}(0)")) if "arguments" in n)
+        call["arguments"][0]["expression"] = dict(node)
+        node.clear()
+        node.update(call)
 
     def _point(self, node: Node, table: TableRef, aliases: dict[str, str]) -> None:
         if table not in self.tables:
@@ -124,6 +169,13 @@ def _compared_by(node: Node) -> list[Node]:
     if re.match("COMPARE_(LESS|GREATER|BETWEEN)", str(node.get("type"))):
         return [node[side] for side in ("left", "right", "input") if side in node]
     return []
+
+
+def _is_one_of(node: Node, columns: set[str]) -> bool:
+    """Whether it is one of the columns, or the least or greatest value of one."""
+    if node.get("function_name") in ("min", "max"):
+        return any(_is_one_of(part, columns) for part in _arguments(node)[:1])
+    return bool(_columns([node]) & columns)
 
 
 def _table_in(node: Node, own: set[str]) -> TableRef | None:

@@ -9,7 +9,8 @@ from stepwell.tools.workspace.tables.columns import Column, typed_columns
 from stepwell.tools.workspace.tables.grid import Grid
 from stepwell.tools.workspace.tables.layout import Row, shown
 from stepwell.tools.workspace.tables.source import literal
-from stepwell.tools.workspace.tables.values import kind_of
+from stepwell.tools.workspace.tables.units import without_unit
+from stepwell.tools.workspace.tables.values import is_number, kind_of
 
 SPACED = (
     r"(?:grand |sub-? ?)?total(?:s|e|es|t)?|totaal|sum|summe|gesamt\w*|итого|всего|razem|toplam"
@@ -70,12 +71,18 @@ def _closing(tail: Sequence[tuple[int, Row]]) -> dict[int, Row]:
     below: dict[int, Row] = {}
     for index, row in tail[:-1]:
         words = [cell for cell in row if kind_of(cell) in ("text", "date") and cell[0] not in "=#"]
+        figures = [cell for cell in row if kind_of(cell) == "number" or _is_measure(cell)]
+        words = [word for word in words if word not in figures]
         below[index] = row
         if words and all(re.fullmatch(LABEL, word) for word in words):
             found = dict(below)
-        elif found or any(kind_of(cell) == "number" for cell in row):
+        elif found or figures:
             break
     return found
+
+
+def _is_measure(cell: str) -> bool:
+    return is_number(without_unit(cell)) or is_number(f"${cell}")
 
 
 def _lacks_label(tail: Sequence[tuple[int, Row]]) -> bool:

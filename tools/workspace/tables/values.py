@@ -15,6 +15,14 @@ CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺₫฿₪]|USD|EUR|GBP|CNY|RMB|JP
 PLAIN = r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]{1,9})?"
 # Leading zeros, or the plus of a phone number, would be lost in a number.
 CODE = r"0[0-9]+|\+[0-9]{10,}"
+SCALES = {
+    "万亿|萬億|trillion": 12, "千亿": 11, "百亿": 10, "十亿|bn|billion": 9, "亿|億": 8, "千万": 7,
+    "百万|million": 6, "万|萬": 4, "千|thousand": 3,
+}  # fmt: skip
+"""Powers of ten. A name comes before any that it starts with."""
+MONEY_SCALES = {"[kK]": 3, "[mM]|mn|MM": 6, "[bB]": 9, "T|tn": 12}
+"""These are scales only after a currency: 4K and 3B may be labels."""
+SCALED = rf"[0-9] ?(?:{'|'.join(SCALES)}|(?:{'|'.join(MONEY_SCALES)})(?:[-) ]|$))"
 
 
 def _number(point: str, group: str) -> str:
@@ -23,8 +31,10 @@ def _number(point: str, group: str) -> str:
     digits = rf"(?:(?:[0-9]+|{grouped}{indian})(?:[{point}][0-9]+)?|[{point}][0-9]+)"
     body = rf"{digits}(?:[eE][-+]?[0-9]{{1,3}})?"
     unit = rf"(?: ?(?:{CURRENCY}|%))?"
-    amount = rf"(?:{CURRENCY} ?)?{body}{unit}"
-    signed = rf"[-+]? ?{amount}|{amount}-|{CURRENCY} ?[-+] ?{body}"
+    scaled = rf"{digits} ?(?:{'|'.join(SCALES)})"
+    money = rf"{digits} ?(?:{'|'.join(MONEY_SCALES)})"
+    amount = rf"(?:(?:{CURRENCY} ?)?(?:{body}{unit}|{scaled}(?: ?{CURRENCY})?)|{CURRENCY} ?{money})"
+    signed = rf"[-+]? ?{amount}|{amount}-|{CURRENCY} ?[-+] ?(?:{body}|{scaled}|{money})"
     return rf"(?:{signed}|(?:{CURRENCY} ?)?\( ?{amount} ?\){unit})"
 
 
@@ -74,11 +84,16 @@ def digits_of(cell: str, point: str) -> str:
     return found if point == "." else f"replace({found}, ',', '.')"
 
 
-def number_of(cell: str, point: str) -> str:
+def number_of(cell: str, point: str, *, is_scaled: bool = False) -> str:
     """A number as text that SQL can cast."""
     sign = f"CASE WHEN regexp_matches({cell}, '^[^0-9]*[-(]|-$') THEN '-' ELSE '' END"
-    percent = f"CASE WHEN contains({cell}, '%') THEN 'e-2' ELSE '' END"
-    return f"({sign} || {digits_of(cell, point)} || {percent})"
+    scales = SCALES | {f"(?:{k})(?:[-) ]|$)": power for k, power in MONEY_SCALES.items()}
+    powers = "".join(
+        f" WHEN regexp_matches({cell}, '[0-9] ?(?:{name})') THEN 'e{power}'"
+        for name, power in (scales.items() if is_scaled else ())
+    )
+    exponent = f"CASE WHEN contains({cell}, '%') THEN 'e-2'{powers} ELSE '' END"
+    return f"({sign} || {digits_of(cell, point)} || {exponent})"
 
 
 def moment_of(cell: str, order: str, sql_type: str = "TIMESTAMP") -> str:
