@@ -25,6 +25,7 @@ def query(workspace):
         ("1.2万|3000|9000", "合计,2.4万", 12_000, 24_000, "as totals"),
         ("3亿元|-2千万元", "", 300_000_000, 280_000_000, "full numbers"),
         ("$900K|$1.2M|($85K)", "", 1_200_000, 2_015_000, "full numbers"),
+        ("$5m|$12m", "", 12_000_000, 17_000_000, "full numbers"),
         ("5 kg|12kg|N/A|100 kg", "Total,117 kg", 100, 117, "in kg"),
         ("1 day|10 days|2 days", "", 10, 13, "in days"),
     ],
@@ -51,8 +52,9 @@ async def test_other_suffixes_name_a_cure_that_works(query, cells, cure, total):
 
 
 async def test_mixed_units_are_not_ranked_or_added_across_files(query, workspace):
-    with pytest.raises(ToolError, match="mixes the units g, kg"):
-        await query("5 kg|500 g", "SELECT max(v) FROM t")
+    for sql in ("max(v) FROM t", "v FROM t ORDER BY 1", "v AS w FROM t ORDER BY w"):
+        with pytest.raises(ToolError, match="mixes the units g, kg"):
+            await query("5 kg|500 g", f"SELECT {sql}")
     (workspace / "u.csv").write_text("k,v\na,500 g\n")
     with pytest.raises(ToolError, match="different units"):
         await query("5 kg", "SELECT sum(v) FROM '*.csv'")
@@ -92,6 +94,11 @@ async def test_odd_cells_among_times_are_not_the_latest_and_not_compared(query):
         await query(cells, "SELECT k FROM t WHERE v > '10:00'")
     result = await query(cells, "SELECT k FROM t WHERE v <> 'TBD' AND v > '10:00'")
     assert result["rows"] == [["r2"], ["r4"]]
+
+
+async def test_a_filter_goes_by_the_column_where_an_alias_has_its_name(query):
+    result = await query("Jan 2027|Apr 2027", "SELECT upper(v) AS v FROM t WHERE v >= 'Feb 2027'")
+    assert result["rows"] == [["APR 2027"]]
 
 
 async def test_months_of_several_files_are_drawn_in_order(workspace):

@@ -144,7 +144,7 @@ class _Survey:
         column = self._numbers(shown)
         if column.sql == self.cell:
             return column
-        note = f"{column.note} {name} is read as numbers, in {listed}.".strip()
+        note = f"{column.note} The figures of {name} are in {listed}.".strip()
         return replace(column, note=note, unit=listed)
 
     def _numbers(self, shown: set[str]) -> Column:

@@ -63,7 +63,8 @@ def run_select(sql: str, files: Sequence[Sequence[TableFile]], most_rows: int) -
             try:
                 found = _fetch(db, select.sql, most_rows, notes)
             except (duckdb.ProgrammingError, duckdb.DataError, duckdb.NotSupportedError) as error:
-                reason = re.split(r"\n+LINE \d|\n\s*Candidate", str(error))[0][:400].rstrip(".!")
+                text = re.sub(r"ENUM\((?:'[^']*',? ?)*\)", "VARCHAR", str(error))
+                reason = re.split(r"\n+LINE \d|\n\s*Candidate", text)[0][:400].rstrip(".!")
                 listed = [_listed(db, table) for table in tables[:5]]
                 raise ToolError(" ".join([f"{reason}.", *listed, *notes])) from None
             if len(found.rows) <= 1 and not any(cell for row in found.rows for cell in row):

@@ -118,9 +118,8 @@ def put_in_order(
     types = {row[0]: row[1] for row in db.execute(f"DESCRIBE {rows}").fetchall()}
     for name in (name for name in texts if types.get(name) == "VARCHAR"):
         column = quoted(name)
-        if not (select.sorts or select.is_added(name)) or not (
-            order := _order_of(db, rows, column)
-        ):
+        is_needed = select.sorts or select.is_added(name)
+        if not is_needed or not (order := _order_of(db, rows, column)):
             continue
         if order.figure and select.is_added(name):
             notes.append(f"{column} is text. {units.how_to_compute(name)}")
@@ -151,7 +150,7 @@ def _order_of(db: DuckDBPyConnection, rows: str, column: str) -> Order | None:
         others = [cell for cell in cells if not re.fullmatch(order.pattern, cell)]
         # Beside 12A, the B of 3B is no billion.
         is_label = order.figure and any(re.fullmatch(units.LABEL, cell) for cell in others)
-        if len(others) <= len(cells) / 2 and not is_label:
+        if len(others) < len(cells) / 2 and not is_label:
             return order
     return None
 

@@ -56,9 +56,11 @@ class Select:
         self.has_star = any(node.get("class") == "STAR" for node in nodes)
         sorted_by = _columns([key["expression"] for n in nodes for key in n.get("orders", ())])
         sorted_by -= {node["alias"].lower() for node in nodes if "alias" in node}
+        sorted_by |= _columns([part for node in nodes for part in _sorted_results(node)])
         self.ranked = sorted_by | _columns([part for node in nodes for part in _compared_by(node)])
         """Columns whose order matters."""
         self.sorts = any(node.get("orders") or _compared_by(node) for node in nodes)
+        self.sorts |= any(node.get("show_type") == "SUMMARY" for node in nodes)
         self._db, self._tree, self._nodes = db, tree, nodes
         own = {cte["key"].lower() for n in nodes for cte in n.get("cte_map", {}).get("map", ())}
         aliases: dict[str, str] = {}
@@ -86,8 +88,21 @@ class Select:
             if node.get("alias") and "class" in node:
                 keep = names.add if _is_one_of(node, names) else names.discard
                 keep(node["alias"].lower())
-        found = [(node, _compared_by(node)) for node in self._nodes]
-        for node, parts in [(n, p) for n, p in found if any(_is_one_of(x, names) for x in p)]:
+        # In WHERE, a column comes before an alias of the same SELECT.
+        own = {column.lower()}
+        filters = {
+            id(part)
+            for node in self._nodes
+            if any(item["alias"].lower() in own for item in _aliased(node))
+            for part in _nodes(node.get("where_clause"))
+        }
+        found = [
+            (node, parts)
+            for node in self._nodes
+            if (parts := _compared_by(node))
+            and any(_is_one_of(p, names | own if id(node) in filters else names) for p in parts)
+        ]
+        for node, parts in found:
             if "function_name" in node:
                 self._keep_known(node, parts[0], key)
                 continue
@@ -169,6 +184,22 @@ def _compared_by(node: Node) -> list[Node]:
     if re.match("COMPARE_(LESS|GREATER|BETWEEN)", str(node.get("type"))):
         return [node[side] for side in ("left", "right", "input") if side in node]
     return []
+
+
+def _aliased(select: Node) -> list[Node]:
+    return [item for item in select.get("select_list", ()) if item.get("alias")]
+
+
+def _sorted_results(select: Node) -> list[Node]:
+    """What a SELECT orders by through a position, an alias or ALL."""
+    keys = [key["expression"] for m in select.get("modifiers", ()) for key in m.get("orders", ())]
+    places = {_constant(key) for key in keys if key["type"] == "VALUE_CONSTANT"}
+    is_all = any(key.get("class") == "STAR" for key in keys)
+    return [
+        item
+        for place, item in enumerate(select.get("select_list", ()), 1)
+        if is_all or str(place) in places or item.get("alias", "").lower() in _columns(keys)
+    ]
 
 
 def _is_one_of(node: Node, columns: set[str]) -> bool:

@@ -16,7 +16,8 @@ SUFFIX = r"[^-+0-9., ][^0-9 ]{0,11}"
 """Any one word after a figure."""
 FIGURE = r"[-+]?[0-9][0-9.,]*"
 LABEL = f"{FIGURE} ?{SUFFIX}"
-ENDING = rf"([0-9万亿萬億]) ?({UNIT})$"
+# No currency comes first: the m of $5m is a scale.
+ENDING = rf"^([-+]?[0-9., ']*[0-9][万亿萬億]?) ?({UNIT})$"
 
 
 def without_unit(cell: str) -> str:
