@@ -3,6 +3,7 @@
 Where the parts leave a gap it asks again, and it can write the result to a file.
 """
 
+from dataclasses import replace
 from functools import partial
 from typing import Literal
 
@@ -30,7 +31,7 @@ def build_research(
     *,
     settings: Settings | None = None,
 ) -> Graph:
-    inner = agent_kit(model, tools, settings)
+    inner = replace(agent_kit(model, tools, settings), fixed_tools=(PART,))
     kit = LazyKit(partial(load_tools, inner), model, settings, INSTRUCTIONS, fixed_tools=(PART,))
     agent = build_loop("agent", inner)
 

@@ -18,10 +18,11 @@ from stepwell.clock import is_zone
 from stepwell.errors import SettingsError
 from stepwell.grounding import evidence_in, find_unsupported
 from stepwell.model import Profile, build_model, profile_for
-from stepwell.nodes.offer import Catalogue, Offer
+from stepwell.nodes.offer import CALLER, FINDER, Catalogue, Offer
 from stepwell.settings import Settings, load_settings
 from stepwell.state import Context, Usage, total_usage
 from stepwell.tools.contract import conduct_of
+from stepwell.tools.names import KnownNames, names_of
 from stepwell.tools.schemas import Function
 from stepwell.tools.toolbox import Toolbox
 
@@ -62,6 +63,7 @@ class Kit:
     """The embedded model's means of finding examples that are like a question."""
     reload_at: float = math.inf
     """When to look again for an MCP server that was down."""
+    known: KnownNames = field(default_factory=KnownNames)
     wanted: tuple[str, ...] | None = None
     """The names to which a run narrows the tools."""
     suspects: frozenset[str] = frozenset()
@@ -107,12 +109,18 @@ class Kit:
         return replace(self, settings=settings.model_copy(update=limits))
 
     def _in_context(self, context: object) -> "Kit":
+        known = self.known
         if isinstance(context, Mapping):
+            # A parent's list may also name the tools of its other nodes.
+            known = replace(known, is_complete=False)
             # Only the engine reads `user`. A parent's, or its `timezone`, may be any kind of value.
             zone = context.get("timezone") if is_zone(context.get("timezone")) else None
             context = Context.model_validate({**context, "user": None, "timezone": zone})
         if not isinstance(context, Context):
             return self
+        if context.tools:
+            needless = ("none", FINDER, CALLER, *self.fixed_tools)
+            known.check([name for name in context.tools if name.casefold() not in needless])
         choices = {
             name: min(wish, getattr(self.settings, name))
             for name in ("max_steps", "max_seconds", "max_tokens")
@@ -178,7 +186,8 @@ class LazyKit:
         box = loaded if isinstance(loaded, Toolbox) else Toolbox(list(loaded), {})
         kit = await asyncio.to_thread(self._assemble, settings, box.tools)
         wait = RELOAD_SECONDS if box.lacks_servers else math.inf
-        return replace(kit, reload_at=time.monotonic() + wait)
+        known = box.known or KnownNames(names_of(*box.tools))
+        return replace(kit, known=known, reload_at=time.monotonic() + wait)
 
     def _assemble(self, settings: Settings, tools: Sequence[BaseTool]) -> Kit:
         names = [tool.name for tool in tools]

@@ -30,6 +30,7 @@ MOST_TOOLS = 128
 """OpenAI's limit for one request."""
 MOST_TOKENS = 24_000
 LEAST_TOKENS = 400
+FINDER, CALLER = "find_tools", "call_tool"
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,8 +154,8 @@ class Catalogue:
         for name in filter(hidden.__contains__, tools):
             groups.setdefault(origin_of(tools[name]), []).append(schemas[name])
         chars = min(budget * 2, self._result_chars)
-        finder = make_finder(free_name("find_tools", self._tools), groups, chars)
-        caller = make_caller(free_name("call_tool", self._tools), finder.name)
+        finder = make_finder(free_name(FINDER, self._tools), groups, chars)
+        caller = make_caller(free_name(CALLER, self._tools), finder.name)
         for tool in (finder, caller):
             tools[tool.name], schemas[tool.name] = tool, function_of(tool)
         return Offer(tools, schemas, hidden, caller.name)

@@ -1,15 +1,14 @@
 """The first node of `research`: from one question to parts that can be answered separately."""
 
-from collections.abc import Sequence
-
 from langchain_core.messages import ToolCall
-from langchain_core.tools import BaseTool, StructuredTool
+from langchain_core.tools import StructuredTool
 
 from stepwell.nodes.extract_intent import extract_intent
 from stepwell.nodes.kit import Kit, LazyKit
 from stepwell.notes import notes_of
 from stepwell.settings import Settings
 from stepwell.state import State, Update, blank_outcome
+from stepwell.tools.toolbox import Toolbox
 from stepwell.turns import calls_of, latest_turn, new_id, text_of
 
 MOST_PARTS = 6
@@ -22,7 +21,7 @@ INSTRUCTIONS = (
 )
 
 
-async def load_tools(agent: LazyKit, settings: Settings) -> Sequence[BaseTool]:
+async def load_tools(agent: LazyKit, settings: Settings) -> Toolbox:
     """The model states each part as a call, and writes its report with the agent's own tools."""
     kit = await agent.get()
     parameters = {
@@ -32,7 +31,7 @@ async def load_tools(agent: LazyKit, settings: Settings) -> Sequence[BaseTool]:
     }
     description = "Have an assistant with search and other tools answer one question."
     part = StructuredTool(name=PART, description=description, args_schema=parameters)
-    return [part, *(kit.tools[name] for name in kit.saving_tools)]
+    return Toolbox([part, *(kit.tools[name] for name in kit.saving_tools)], {}, known=kit.known)
 
 
 def question_in(call: ToolCall) -> str:

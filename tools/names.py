@@ -1,19 +1,49 @@
 """A tool's name as the model gets it, and how a list of names picks tools."""
 
+import difflib
 import re
 import zlib
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import dataclass
 
 from langchain_core.tools import BaseTool
+
+from stepwell.errors import InputError
 
 LONGEST_NAME = 64
 _ORIGIN, _OWN_NAME = "stepwell_origin", "stepwell_name"
 
 
+@dataclass(frozen=True)
+class KnownNames:
+    """The names that a run may list: those of every tool that exists, offered or not."""
+
+    names: frozenset[str] = frozenset()
+    is_complete: bool = False
+    """False where a name may belong to a server that is down, or to another graph."""
+
+    def check(self, listed: Sequence[str]) -> None:
+        """If incomplete, refuse only a near miss in a list that picks no tool at all."""
+        unknown = [name for name in listed if name.casefold() not in self.names]
+        if not self.is_complete and len(unknown) < len(listed):
+            return
+        for name in unknown:
+            shown = name[:LONGEST_NAME]
+            close = difflib.get_close_matches(shown.casefold(), self.names, n=1, cutoff=0.8)
+            if close or self.is_complete:
+                cure = f"did you mean {close[0]}?" if close else "correct or remove it."
+                raise InputError(f"context.tools has {shown!r}, which is not a tool: {cure}")
+
+
+def names_of(*tools: BaseTool) -> frozenset[str]:
+    """Each one's name, before and after we rewrote it, and its origin, in folded case."""
+    names = (name for tool in tools for name in (tool.name, own_name_of(tool), origin_of(tool)))
+    return frozenset(name.casefold() for name in names if name)
+
+
 def is_listed(tool: BaseTool, listed: Iterable[str]) -> bool:
-    """By its name, before or after we rewrote it, or by its origin, in any letter case."""
-    names = {name.casefold() for name in (tool.name, own_name_of(tool), origin_of(tool)) if name}
-    return any(each.casefold() in names for each in listed)
+    """By any of its names, in any letter case."""
+    return not names_of(tool).isdisjoint(map(str.casefold, listed))
 
 
 def origin_of(tool: BaseTool) -> str:

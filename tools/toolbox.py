@@ -17,7 +17,7 @@ from stepwell.tools import calculator, fishbase, memory
 from stepwell.tools.contract import Impact, Tool, conduct_of, only_reads, read_only
 from stepwell.tools.external.imported import Withheld, community_tools, import_tools, unknown_name
 from stepwell.tools.external.mcp.config import read_servers
-from stepwell.tools.names import adopt_all, adopted, is_listed, origin_of
+from stepwell.tools.names import KnownNames, adopt_all, adopted, is_listed, names_of, origin_of
 from stepwell.tools.schedules import tools as schedules
 from stepwell.tools.web import pages, places, search, weather
 from stepwell.tools.workspace import files, shell
@@ -39,6 +39,8 @@ class Toolbox:
     """Whether an MCP server was down, so that loading again later may bring more tools."""
     idle_entries: Sequence[str] = ()
     """One sentence for each name in the settings that has no effect on these tools."""
+    known: KnownNames | None = None
+    """Given where more tools exist than are offered."""
 
 
 async def load_toolbox(settings: Settings) -> Toolbox:
@@ -49,6 +51,8 @@ async def load_toolbox(settings: Settings) -> Toolbox:
     for name, reason in withheld.items():
         logger.warning("%s is withheld: %s", name, reason)
     _check_names(settings, built_in, added, withheld)
+    names = names_of(*built_in, *added).union(map(str.casefold, withheld))
+    known = KnownNames(names, is_complete=not (lacking or served.lacks_servers))
     wanted = [t for t in built_in if settings.tools is None or is_listed(t, settings.tools)]
     own = [read_only(t) if is_listed(t, settings.read_only_tools) else t for t in added]
     # A tool of the user's own takes the place of a built-in one with its name.
@@ -60,7 +64,7 @@ async def load_toolbox(settings: Settings) -> Toolbox:
         else:
             tools.append(tool)
     idle = _report_idle(settings, ("tools", "read_only_tools", "auto_approve"), tools, withheld)
-    return Toolbox(tools, withheld, served.lacks_servers, idle)
+    return Toolbox(tools, withheld, served.lacks_servers, idle, known)
 
 
 def toolbox_of(tools: list[BaseTool], settings: Settings) -> Toolbox:

@@ -13,10 +13,11 @@ from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.tools import StructuredTool, tool
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import InjectedState, ToolRuntime
 
 from stepwell.errors import InputError, SettingsError
-from stepwell.graphs import build_agent
+from stepwell.graphs import build_agent, build_research
 from stepwell.tools.contract import read_only
 from tests.agent.talk import THREAD, last_said, question, results, watch
 from tests.support.model import Reply, call
@@ -172,13 +173,36 @@ def test_a_graph_serves_blocking_callers_and_several_event_loops(model):
 async def test_a_run_narrows_the_settings_and_cannot_widen_them(model, monkeypatch):
     monkeypatch.setenv("STEPWELL_MAX_STEPS", "1")
     model.script = [call("list_files")]
-    context = {"tools": ["calculate", "other"], "max_steps": 50, "instructions": "Be brief."}
+    context = {"tools": ["calculate", "remember"], "max_steps": 50, "instructions": "Be brief."}
     output = await build_agent().ainvoke(question(), context=context)
     first = model.bodies[0]
     assert [each["function"]["name"] for each in first["tools"]] == ["calculate"]
     assert "Be brief." in first["messages"][0]["content"]
     assert "no tool list_files" in last_said(model.bodies[1])
     assert (output["stop_reason"], len(results(output))) == ("step_limit", 1)
+
+
+@pytest.mark.parametrize("build", [build_agent, build_research])
+async def test_a_run_that_lists_a_name_of_no_tool_is_refused(model, monkeypatch, build):
+    monkeypatch.setenv("STEPWELL_DISABLED_TOOLS", "write_file")
+    for name, cure in [("Calculator", "did you mean calculate"), ("abacus", "remove it")]:
+        with pytest.raises(InputError, match=f"{name}.*{cure}"):
+            await build().ainvoke(question(), context={"tools": ["list_files", name]})
+    assert not model.bodies
+    real = ["write_file", "search_places", "remember", "find_tools", "none"]
+    assert (await build().ainvoke(question(), context={"tools": real}))["answer"]
+
+
+async def test_a_list_may_name_the_tools_of_another_graph(model):
+    def stock_level() -> int:
+        """Counts."""
+        return 1
+
+    parent = StateGraph(MessagesState).add_node("agent", build_agent()).add_edge(START, "agent")
+    for graph in (parent.compile(), build_agent(tools=[stock_level])):
+        await graph.ainvoke(question(), context={"tools": ["reorder"], "tool": "theirs"})
+        with pytest.raises(InputError, match="did you mean"):
+            await graph.ainvoke(question(), context={"tools": ["calculator", "stock_levels"]})
 
 
 @pytest.mark.parametrize("given", [{}, {"messages": []}, question(" \n")])

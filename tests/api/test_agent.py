@@ -168,6 +168,14 @@ def test_a_request_narrows_the_operators_policy_and_cannot_widen_it(start, model
     assert [each["function"]["name"] for each in model.bodies[0]["tools"]] == ["calculate"]
 
 
+def test_a_misspelt_tool_fails_the_run_and_leaves_the_thread_usable(start, model):
+    client = start()
+    body = {"assistant_id": "agent", "input": say("Go"), "context": {"tools": ["calculator"]}}
+    failure = client.http.post("/threads/t/runs/wait", json=body)["__error__"]
+    assert failure["error"] == "InputError" and "did you mean calculate?" in failure["message"]
+    assert client.runs.wait("t", "agent", context={"tools": ["calculate"]})["answer"]
+
+
 def test_studio_can_draw_run_and_rerun_the_agent(serve, model):
     http = serve()
     http.headers.update({"Origin": "https://smith.langchain.com", "Content-Type": "text/plain"})

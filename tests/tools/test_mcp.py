@@ -95,6 +95,13 @@ async def test_a_server_that_is_down_is_withheld_and_the_rest_works(nowhere, mon
     assert (toolbox.tools[0].name, toolbox.lacks_servers) == ("calculate", True)
 
 
+async def test_a_run_may_list_the_tools_of_a_server_that_is_down(model):
+    configure(gone={"command": "./no-such-program"})
+    agent = build_agent()
+    for names in (["gone"], ["add_note"], ["calculate", "read_files"]):
+        assert (await agent.ainvoke({"messages": ["Hi"]}, context={"tools": names}))["answer"]
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [
