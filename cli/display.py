@@ -7,7 +7,7 @@ import time
 from stepwell.cli.terminal import is_terminal, one_line, tell, write, write_json
 from stepwell.grounding.numbering import label_of, worth_showing
 from stepwell.notes import details_in
-from stepwell.runs.conversation.answers import MORE_SOURCES
+from stepwell.runs.conversation.answers import MORE_SOURCES, Answer
 from stepwell.runs.conversation.events import Added, Token, TurnEvent
 from stepwell.runs.records import Json
 from stepwell.state import STOP_NOTES, total_usage
@@ -64,7 +64,8 @@ class Display:
             self._draft_id = None
             self._stream("\n")
 
-    def show_answer(self, values: Json) -> None:
+    def show_answer(self, answer: Answer) -> None:
+        values = answer.state | answer.fields()
         result = {name: values.get(name, empty) for name, empty in NO_RESULT.items()}
         self.end_draft()
         if self._as_json:
@@ -79,12 +80,11 @@ class Display:
         if (reason := result["stop_reason"]) in STOP_NOTES:
             tell(f"{STOP_NOTES[reason][0].removesuffix('.')}: {CURES[reason]}.", "yellow")
         usage = (
-            "model calls: {model_calls}, tokens in: {input_tokens:,} ({cached_tokens:,} cached), "
+            ", model calls: {model_calls}, tokens in: {input_tokens:,} ({cached_tokens:,} cached), "
             "out: {output_tokens:,}"
-        ).format_map(NO_RESULT["usage"] | result["usage"])
-        tell(
-            f"[{result['stop_reason']}] {time.monotonic() - self._started:.1f} s, {usage}", dim=True
-        )
+        ).format_map(answer.usage)
+        counted = usage if answer.usage["model_calls"] else ""
+        tell(one_line(f"[{reason}] {time.monotonic() - self._started:.1f} s{counted}"), dim=True)
 
     def show_unapproved(self, values: Json, requests: list[Json]) -> None:
         if self._as_json:

@@ -104,8 +104,8 @@ class TerminalSession:
             while True:
                 run, last = self._runner.run(self._show_run(start, display))
                 if isinstance(last, Answer):
-                    display.show_answer(last.state)
-                    is_whole = last.state.get("stop_reason") == "answered"
+                    display.show_answer(last)
+                    is_whole = last.stop_reason == "answered"
                     return ExitCode.ANSWERED if is_whole else ExitCode.STOPPED_SHORT
                 if not (replies := self._decide(last)):
                     display.show_unapproved(last.state, [*itertools.chain(*last.requests.values())])

@@ -87,7 +87,7 @@ def delete(
     config: Config = None,
 ) -> ExitCode:
     """Delete a thread for good, with its runs and schedules."""
-    row = _summarise(run_to_end(_find(thread_id, config)))
+    row = _summarise(run_to_end(_find(thread_id, config, with_title=True)))
     if not (yes or is_terminal(sys.stdin)):
         raise UsageError("A deleted thread cannot be brought back: add --yes if you mean it.")
     if not (yes or _confirm(one_line(f"Delete {row['thread_id']} ({row['title']}) for good?"))):
@@ -117,22 +117,29 @@ async def _latest(limit: int, config: Path | None) -> tuple[list["Thread"], str 
         # Or a turn that was killed would be listed as busy.
         await engine.rescue()
         page = Page(limit=limit, sort_by="updated_at")
-        found = await engine.threads.search(OWNER, page, with_values=False)
+        found = await engine.threads.search(OWNER, page, with_values=False, with_titles=True)
         return found, await engine.point_to_other_projects()
 
 
-async def _find(thread_id: str, config: Path | None) -> "Thread":
+async def _find(thread_id: str, config: Path | None, *, with_title: bool = False) -> "Thread":
     from stepwell.runs.errors import NotFound
 
     async with open_engine(config) as engine:
         await engine.rescue()
         try:
-            return await engine.threads.get(OWNER, thread_id := repair(thread_id).strip())
+            thread = await engine.threads.get(OWNER, thread_id := repair(thread_id).strip())
         except NotFound:
             hint = await engine.point_to_other_projects() or ""
             raise UsageError(
                 f"There is no thread {thread_id}: `stepwell threads` lists them. {hint}".rstrip()
             ) from None
+        if with_title:
+            ids = [thread["thread_id"]]
+            titled = await engine.threads.search(
+                OWNER, ids=ids, with_values=False, with_titles=True
+            )
+            return titled[0] if titled else thread
+        return thread
 
 
 def _summarise(thread: "Thread") -> dict[str, str]:
@@ -141,5 +148,5 @@ def _summarise(thread: "Thread") -> dict[str, str]:
         "status": thread["status"],
         "updated_at": thread["updated_at"],
         "graph": str(thread["metadata"].get("graph_id", "")),
-        "title": str(thread["metadata"].get("title", "")),
+        "title": thread.get("title", ""),
     }

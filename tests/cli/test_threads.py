@@ -1,7 +1,42 @@
 """`stepwell threads show`, `search` and `delete`."""
 
+import pytest
+from langgraph.graph import START, StateGraph
+
+from stepwell.api.app import create_app
+from stepwell.settings import load_settings
 from stepwell.turns import mention
+from tests.api.conftest import connect, serving
 from tests.support.model import call
+
+
+def run_over_http(given, result):
+    """Leaves thread `t`, finished by a graph that the commands do not know."""
+    graph = StateGraph(dict).add_node("work", lambda state: result).add_edge(START, "work")
+    app = create_app(load_settings(), graphs={"own": graph.compile()})
+    with serving(app) as url, connect(url) as http:
+        body = {"assistant_id": "own", "input": given, "if_not_exists": "create"}
+        assert http.post("/threads/t/runs/wait", json=body).json() == result
+
+
+def test_a_thread_started_over_http_is_listed_by_its_first_words(stepwell):
+    run_over_http({"messages": [{"role": "user", "content": "Where is cod?"}]}, {"n": 1})
+    assert stepwell("threads").out.endswith("Where is cod?\n")
+    assert stepwell("threads", "--json").json[0]["title"] == "Where is cod?"
+
+
+@pytest.mark.parametrize(
+    ("state", "shown"),
+    [
+        ({"messages": [{"role": "assistant", "content": "At sea."}]}, "At sea."),
+        ({"answer": 42, "files": 3, "sources": ["a"], "usage": "low"}, "42"),
+    ],
+)
+def test_resume_shows_the_outcome_of_a_users_own_graph(stepwell, state, shown):
+    run_over_http({"n": 0}, state)
+    result = stepwell("resume", "t")
+    assert result.code == 0 and shown in result.out
+    assert "[answered]" in result.err and "model calls: 0" not in result.err
 
 
 def test_show_prints_the_turns_and_what_waits(stepwell, model, notes):
