@@ -85,6 +85,21 @@ async def test_an_overwrite_shows_a_diff_and_asks_again_if_the_file_changed(agen
     assert "-precious" in shown(await agent.ainvoke(Command(resume="approve"), THREAD))
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "diff"),
+    [
+        ("a\nb\nc\n", "x", "@@ -1,3 +1,1 @@\n-a\n-b\n-c\n+x"),
+        ("a", "x\n", "@@ -1,1 +1,1 @@\n-a\n+x"),
+        ("a\n\n", "a\n", "@@ -1,2 +1,1 @@\n a\n-"),
+        ("a\n", "a", "\\ The line break at the end of the file is removed."),
+    ],
+)
+async def test_a_final_line_break_is_not_shown_as_a_line(agent, model, file, old, new, diff):
+    file.write_text(old)
+    model.script = [call("write_file", path="a.txt", content=new)]
+    assert shown(await agent.ainvoke(ASK, THREAD)) == f"This overwrites a.txt.\n{diff}"
+
+
 async def test_a_diff_of_a_long_file_is_short_and_shows_the_change(agent, model, file):
     file.write_text("row\n" * 200_000 + "x" * 5_000 + "typo" + "y" * 5_000)
     model.script = [call("edit_file", path="a.txt", old="typo", new="type")]

@@ -57,9 +57,9 @@ def _only_match(text: str, old: str) -> tuple[int, int]:
 
 def diff_of(before: str, after: str) -> str:
     """The changed lines in the unified format, cut short where there are many."""
-    old, new = (LINE_END.split(text)[::2] if text else [] for text in (before, after))
-    if old[-1:] == new[-1:] == [""]:
-        old, new = old[:-1], new[:-1]
+    old, new = _lines(before), _lines(after)
+    if old == new and (ends := after.endswith(("\n", "\r"))) != before.endswith(("\n", "\r")):
+        return f"\\ The line break at the end of the file is {'added' if ends else 'removed'}."
     same = _alike(old, new)
     skipped = max(same - CONTEXT_LINES, 0)
     tail = max(_alike(old[same:][::-1], new[same:][::-1]) - CONTEXT_LINES, 0)
@@ -68,6 +68,12 @@ def diff_of(before: str, after: str) -> str:
     if len(lines) > MOST_DIFF_LINES or max(len(old), len(new)) > MOST_MATCHED_LINES:
         lines[MOST_DIFF_LINES:] = [f"… and more: {len(old):,} lines become {len(new):,}."]
     return "\n".join(lines)
+
+
+def _lines(text: str) -> list[str]:
+    """A final line break ends the last line, and starts no other."""
+    lines = LINE_END.split(text)[::2]
+    return lines if lines[-1] else lines[:-1]
 
 
 def _alike(old: Sequence[str], new: Sequence[str]) -> int:
