@@ -222,6 +222,14 @@ async def test_text_neither_replaces_a_document_nor_poses_as_one(workspace):
     assert [file.read_bytes() for file in workspace.iterdir()] == [LETTER]
 
 
+async def test_text_is_not_saved_under_the_name_of_a_binary_format(workspace):
+    for name in ("x.png", "x.JPEG", "x.tar.gz", "x.mp3", "x.odt"):
+        with pytest.raises(ToolError, match="cannot make"):
+            await use("write_file", path=name, content="text")
+    for name in ("x.png.txt", "x.svg", "x.ts"):
+        assert (await use("write_file", path=name, content="text"))["path"] == name
+
+
 async def test_a_pdf_on_the_web_is_read_whatever_its_server_calls_it(monkeypatch):
     monkeypatch.setenv("STEPWELL_PRIVATE_HOSTS", "127.0.0.1")
     with Loopback(lambda request: Response(REPORT, headers={"Content-Type": "text/html"})) as site:

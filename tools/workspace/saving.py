@@ -122,7 +122,8 @@ class FileWriter(FileReader):
 def _refuse_unless_text(target: Path) -> None:
     """Text would destroy a document or an image, and a new one made of text would not open."""
     head = head_of(target) if target.is_file() else b""
-    if kinds.is_document(target.name, head) or kinds.is_image(head):
+    is_named_binary = kinds.BINARY_ENDING.fullmatch(target.suffix)
+    if is_named_binary or kinds.is_document(target.name, head) or kinds.is_image(head):
         harm = "would destroy" if head else "cannot make"
         raise ToolError(
             f"Plain text {harm} {target.name}, which is not a text file. Nothing was written:"

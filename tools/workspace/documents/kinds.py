@@ -24,6 +24,12 @@ NAMES = {
     "ppt": "a presentation",
 }
 ALIASES = {"docm": "docx", "xlsm": "xlsx", "pptm": "pptx"}
+# Beside the documents. An ending that some text format also has, such as svg or ts, is left out.
+BINARY_ENDING = re.compile(
+    r"\.(png|jpe?g|gif|webp|bmp|tiff?|avif|heic|ico|psd|mp[34]|wav|flac|ogg|m4a|mov|avi|mkv|webm"
+    r"|zip|tar|t?gz|bz2|xz|7z|rar|od[tp]|epub|parquet|sqlite3?|exe|dll|[ot]tf|woff2?)",
+    re.I,
+)
 HEAD_BYTES = 1024
 ZIP = b"PK\x03\x04"
 COMPOUND = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
