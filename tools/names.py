@@ -23,16 +23,16 @@ class KnownNames:
     """False where a name may belong to a server that is down, or to another graph."""
 
     def check(self, listed: Sequence[str]) -> None:
-        """If incomplete, refuse only a near miss in a list that picks no tool at all."""
+        """Refuses a near miss. If incomplete, only in a list that picks no tool at all."""
         unknown = [name for name in listed if name.casefold() not in self.names]
         if not self.is_complete and len(unknown) < len(listed):
             return
         for name in unknown:
             shown = name[:LONGEST_NAME]
-            close = difflib.get_close_matches(shown.casefold(), self.names, n=1, cutoff=0.8)
-            if close or self.is_complete:
-                cure = f"did you mean {close[0]}?" if close else "correct or remove it."
-                raise InputError(f"context.tools has {shown!r}, which is not a tool: {cure}")
+            if close := difflib.get_close_matches(shown.casefold(), self.names, n=1, cutoff=0.8):
+                raise InputError(
+                    f"context.tools has {shown!r}, which is not a tool: did you mean {close[0]}?"
+                )
 
 
 def names_of(*tools: BaseTool) -> frozenset[str]:

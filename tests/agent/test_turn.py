@@ -173,7 +173,7 @@ def test_a_graph_serves_blocking_callers_and_several_event_loops(model):
 async def test_a_run_narrows_the_settings_and_cannot_widen_them(model, monkeypatch):
     monkeypatch.setenv("STEPWELL_MAX_STEPS", "1")
     model.script = [call("list_files")]
-    context = {"tools": ["calculate", "remember"], "max_steps": 50, "instructions": "Be brief."}
+    context = {"tools": ["calculate", "other"], "max_steps": 50, "instructions": "Be brief."}
     output = await build_agent().ainvoke(question(), context=context)
     first = model.bodies[0]
     assert [each["function"]["name"] for each in first["tools"]] == ["calculate"]
@@ -183,11 +183,10 @@ async def test_a_run_narrows_the_settings_and_cannot_widen_them(model, monkeypat
 
 
 @pytest.mark.parametrize("build", [build_agent, build_research])
-async def test_a_run_that_lists_a_name_of_no_tool_is_refused(model, monkeypatch, build):
+async def test_a_run_that_misspells_a_tool_is_refused(model, monkeypatch, build):
     monkeypatch.setenv("STEPWELL_DISABLED_TOOLS", "write_file")
-    for name, cure in [("Calculator", "did you mean calculate"), ("abacus", "remove it")]:
-        with pytest.raises(InputError, match=f"{name}.*{cure}"):
-            await build().ainvoke(question(), context={"tools": ["list_files", name]})
+    with pytest.raises(InputError, match=r"Calculator.*did you mean calculate"):
+        await build().ainvoke(question(), context={"tools": ["list_files", "Calculator"]})
     assert not model.bodies
     real = ["write_file", "search_places", "remember", "find_tools", "none"]
     assert (await build().ainvoke(question(), context={"tools": real}))["answer"]
