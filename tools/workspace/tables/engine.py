@@ -113,7 +113,7 @@ def _texts(select: Select, tables: Sequence[Loaded]) -> list[str]:
     """The columns of plain text that the query may use."""
     others = {c.name.lower() for t in tables for c in t.columns if c.is_mixed or c.is_ambiguous}
     names = (column.name for column in tables[0].columns if column.name.lower() not in others)
-    takes_all = select.has_star and select.sorts
+    takes_all = select.has_star and select.sorts_unnamed
     return [name for name in names if takes_all or name.lower() in select.columns]
 
 

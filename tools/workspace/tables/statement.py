@@ -54,13 +54,15 @@ class Select:
         self.functions = {node["function_name"] for node in nodes if "function_name" in node}
         self.columns = _columns(nodes)
         self.has_star = any(node.get("class") == "STAR" for node in nodes)
-        sorted_by = _columns([key["expression"] for n in nodes for key in n.get("orders", ())])
+        keys = [key["expression"] for node in nodes for key in node.get("orders", ())]
+        sorted_by = _columns(keys)
         sorted_by -= {node["alias"].lower() for node in nodes if "alias" in node}
         sorted_by |= _columns([part for node in nodes for part in _sorted_results(node)])
         self.ranked = sorted_by | _columns([part for node in nodes for part in _compared_by(node)])
         """Columns whose order matters."""
-        self.sorts = any(node.get("orders") or _compared_by(node) for node in nodes)
-        self.sorts |= any(node.get("show_type") == "SUMMARY" for node in nodes)
+        self.sorts_unnamed = any(key["class"] in ("CONSTANT", "STAR") for key in keys)
+        self.sorts_unnamed |= any(node.get("show_type") == "SUMMARY" for node in nodes)
+        self.sorts = self.sorts_unnamed or bool(keys) or any(map(_compared_by, nodes))
         self._db, self._tree, self._nodes = db, tree, nodes
         own = {cte["key"].lower() for n in nodes for cte in n.get("cte_map", {}).get("map", ())}
         aliases: dict[str, str] = {}
