@@ -84,8 +84,8 @@ def test_the_cards_for_notes_and_schedules_are_in_chinese(page, site):
             "manage_schedules",
             {"cancel": made["id"]},
         ),
-        "这会改变今后每个对话": ("remember", {"text": "丙"}),
-        "本对话含有来自外部的文本": ("forget", {"text": "丁"}),
+        "今后的所有对话都会用到你的笔记": ("remember", {"text": "丙"}),
+        "本对话读过不是你写的内容": ("forget", {"text": "丁"}),
     }
     site.model.script = [call("calculate", expression="1+1"), Reply(calls=list(calls.values()))]
     ask(page, "安排一下")
