@@ -171,8 +171,8 @@ def _describe(workspace: Workspace, path: Path, facts: os.stat_result) -> Worksp
 
 def _preview(name: str, file: BinaryIO, size: int) -> FilePreview:
     from stepwell.tools.workspace.documents.kinds import is_document
-    from stepwell.tools.workspace.tables.grid import SAMPLE_ROWS, delimited, sample_rows
     from stepwell.tools.workspace.tables.source import TEXT_ENDINGS
+    from stepwell.tools.workspace.tables.tidying.grid import SAMPLE_ROWS, delimited, sample_rows
 
     head, is_cut = file.read(PREVIEW_BYTES), size > PREVIEW_BYTES
     text = None if is_document(name, head) else _text_in(head, is_cut)

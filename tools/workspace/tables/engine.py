@@ -10,11 +10,11 @@ from decimal import Decimal
 from typing import TYPE_CHECKING
 
 from stepwell.errors import ToolError
-from stepwell.tools.workspace.tables.loading import Loaded, load
 from stepwell.tools.workspace.tables.ordering import define_macros, put_in_order
 from stepwell.tools.workspace.tables.source import TableFile, TableRef, quoted
 from stepwell.tools.workspace.tables.spellings import samples, twins
 from stepwell.tools.workspace.tables.statement import Select
+from stepwell.tools.workspace.tables.tidying.loading import Loaded, load
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

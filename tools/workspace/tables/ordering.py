@@ -6,9 +6,9 @@ import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from stepwell.tools.workspace.tables import units, values
 from stepwell.tools.workspace.tables.source import literal, quoted
-from stepwell.tools.workspace.tables.values import matches
+from stepwell.tools.workspace.tables.tidying import units, values
+from stepwell.tools.workspace.tables.tidying.values import matches
 
 if TYPE_CHECKING:
     from collections.abc import Collection

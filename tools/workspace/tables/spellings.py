@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
-from stepwell.tools.workspace.tables.loading import Loaded
 from stepwell.tools.workspace.tables.source import quoted
+from stepwell.tools.workspace.tables.tidying.loading import Loaded
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from stepwell.errors import ToolError
 from stepwell.tools.workspace.tables.source import ENDINGS, TableRef
-from stepwell.tools.workspace.tables.values import is_number
+from stepwell.tools.workspace.tables.tidying.values import is_number
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

@@ -17,7 +17,7 @@ from stepwell.text import NotText, read_text
 from stepwell.tools.workspace.documents.cell_details import details_reader
 from stepwell.tools.workspace.documents.document import MAX_CELLS, Unreadable, damaged, encrypted
 from stepwell.tools.workspace.tables.source import TableFile, literal
-from stepwell.tools.workspace.tables.values import is_number
+from stepwell.tools.workspace.tables.tidying.values import is_number
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 from stepwell.errors import ToolError
 from stepwell.tools.workspace.documents import kinds
 from stepwell.tools.workspace.documents.document import Unreadable, damaged
-from stepwell.tools.workspace.tables.columns import Column, typed_columns
-from stepwell.tools.workspace.tables.grid import Grid
-from stepwell.tools.workspace.tables.layout import drop_footer, take_header
 from stepwell.tools.workspace.tables.source import TableFile, literal, quoted
-from stepwell.tools.workspace.tables.totals import without_totals
+from stepwell.tools.workspace.tables.tidying.columns import Column, typed_columns
+from stepwell.tools.workspace.tables.tidying.grid import Grid
+from stepwell.tools.workspace.tables.tidying.layout import drop_footer, take_header
+from stepwell.tools.workspace.tables.tidying.totals import without_totals
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

@@ -2,8 +2,8 @@
 
 import re
 
-from stepwell.tools.workspace.tables import values
 from stepwell.tools.workspace.tables.source import literal, quoted
+from stepwell.tools.workspace.tables.tidying import values
 
 # Only what measures. 12A, 4K, 5G and 2楼 name things.
 UNIT = (

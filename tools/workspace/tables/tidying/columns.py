@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from stepwell.tools.workspace.tables import units, values
 from stepwell.tools.workspace.tables.source import literal, quoted
-from stepwell.tools.workspace.tables.values import matches
+from stepwell.tools.workspace.tables.tidying import units, values
+from stepwell.tools.workspace.tables.tidying.values import matches
 
 if TYPE_CHECKING:
-    from stepwell.tools.workspace.tables.grid import Grid
+    from stepwell.tools.workspace.tables.tidying.grid import Grid
 
 SAMPLE_CELLS = 200
 DAY_FIRST, MONTH_FIRST = "%d-%m", "%m-%d"

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 from stepwell.tools.workspace.documents.document import Unreadable
-from stepwell.tools.workspace.tables.grid import Grid
 from stepwell.tools.workspace.tables.source import literal
-from stepwell.tools.workspace.tables.units import UNIT
-from stepwell.tools.workspace.tables.values import CURRENCY, kind_of
+from stepwell.tools.workspace.tables.tidying.grid import Grid
+from stepwell.tools.workspace.tables.tidying.units import UNIT
+from stepwell.tools.workspace.tables.tidying.values import CURRENCY, kind_of
 
 Row = Sequence[str]
 

@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 
-from stepwell.tools.workspace.tables.columns import Column, typed_columns
-from stepwell.tools.workspace.tables.grid import Grid
-from stepwell.tools.workspace.tables.layout import Row, shown
 from stepwell.tools.workspace.tables.source import literal
-from stepwell.tools.workspace.tables.units import without_unit
-from stepwell.tools.workspace.tables.values import is_number, kind_of
+from stepwell.tools.workspace.tables.tidying.columns import Column, typed_columns
+from stepwell.tools.workspace.tables.tidying.grid import Grid
+from stepwell.tools.workspace.tables.tidying.layout import Row, shown
+from stepwell.tools.workspace.tables.tidying.units import without_unit
+from stepwell.tools.workspace.tables.tidying.values import is_number, kind_of
 
 SPACED = (
     r"(?:grand |sub-? ?)?total(?:s|e|es|t)?|totaal|sum|summe|gesamt\w*|итого|всего|razem|toplam"
