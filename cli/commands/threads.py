@@ -126,20 +126,14 @@ async def _find(thread_id: str, config: Path | None, *, with_title: bool = False
 
     async with open_engine(config) as engine:
         await engine.rescue()
+        thread_id = repair(thread_id).strip()
         try:
-            thread = await engine.threads.get(OWNER, thread_id := repair(thread_id).strip())
+            return await engine.threads.get(OWNER, thread_id, with_title=with_title)
         except NotFound:
             hint = await engine.point_to_other_projects() or ""
             raise UsageError(
                 f"There is no thread {thread_id}: `stepwell threads` lists them. {hint}".rstrip()
             ) from None
-        if with_title:
-            ids = [thread["thread_id"]]
-            titled = await engine.threads.search(
-                OWNER, ids=ids, with_values=False, with_titles=True
-            )
-            return titled[0] if titled else thread
-        return thread
 
 
 def _summarise(thread: "Thread") -> dict[str, str]:

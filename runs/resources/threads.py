@@ -55,7 +55,9 @@ class Threads:
     async def _values(self, row: ThreadRow) -> object:
         return await Decoder(self._database.reader, row["id"]).load(row["output"])
 
-    async def _record(self, row: ThreadRow, *, with_values: bool = True) -> Thread:
+    async def _record(
+        self, row: ThreadRow, *, with_values: bool = True, with_title: bool = False
+    ) -> Thread:
         thread: Thread = {
             "thread_id": row["thread_id"],
             "created_at": row["created_at"],
@@ -71,6 +73,9 @@ class Threads:
         if row["ttl_minutes"] is not None:
             life = {"ttl_minutes": row["ttl_minutes"], "expires_at": row["expires_at"]}
             thread["ttl"] = life | {"strategy": row["ttl_strategy"]}
+        if with_title:
+            sql = self._database.reader
+            thread["title"] = given_title(row) or await opening_words(sql, row["id"])
         return thread
 
     async def create(
@@ -122,9 +127,10 @@ class Threads:
             return thread if creating.filter.admits(thread["metadata"]) else None
         return None
 
-    async def get(self, who: Who, thread_id: str) -> Thread:
+    async def get(self, who: Who, thread_id: str, *, with_title: bool = False) -> Thread:
         permit = await self._gate.permit(who, "threads", "read", thread_id=thread_id)
-        return await self._record(await permitted_thread(self._database.reader, permit, thread_id))
+        row = await permitted_thread(self._database.reader, permit, thread_id)
+        return await self._record(row, with_title=with_title)
 
     async def update(
         self,
@@ -246,10 +252,7 @@ class Threads:
         for found in rows:
             with suppress(NotFound):
                 if row := await LISTING.whole(sql, found):
-                    thread = await self._record(row, with_values=with_values)
-                    if with_titles:
-                        thread["title"] = given_title(row) or await opening_words(sql, row["id"])
-                    yield thread
+                    yield await self._record(row, with_values=with_values, with_title=with_titles)
 
     async def find(self, who: Who, page: Page, **criteria: Unpack[Criteria]) -> list[Row]:
         check_sort(page, _SORT_FIELDS)
