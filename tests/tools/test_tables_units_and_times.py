@@ -69,6 +69,8 @@ async def test_mixed_units_are_not_ranked_or_added_across_files(query, workspace
         "1月|2月|12月",
         "Jan|Sept|Dec",
         "Jan 5|Feb 29|Apr 1",
+        "Monday|Thurs|Friday",
+        "周二|星期三|周日",
         "9:30|10:15|13:00",
         "12:05 AM|9:30 AM|1:00 PM",
         "85K|900K|1.2M",
@@ -99,6 +101,20 @@ async def test_odd_cells_among_times_are_not_the_latest_and_not_compared(query):
 async def test_a_filter_goes_by_the_column_where_an_alias_has_its_name(query):
     result = await query("Jan 2027|Apr 2027", "SELECT upper(v) AS v FROM t WHERE v >= 'Feb 2027'")
     assert result["rows"] == [["APR 2027"]]
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT v FROM t UNION SELECT m FROM u ORDER BY 1",
+        "SELECT coalesce(v, m) AS month FROM t FULL JOIN u ON v = m ORDER BY month",
+        "SELECT v FROM t FULL JOIN (SELECT m AS v FROM u) USING (v) ORDER BY v",
+    ],
+)
+async def test_months_keep_their_order_where_two_files_meet(query, workspace, sql):
+    (workspace / "u.csv").write_text("m,n\nFeb 2027,3\nApr 2027,1\n")
+    result = await query("Apr 2027|Jan 2027", sql)
+    assert result["rows"] == [["Jan 2027"], ["Feb 2027"], ["Apr 2027"]]
 
 
 async def test_months_of_several_files_are_drawn_in_order(workspace):

@@ -10,7 +10,7 @@ from decimal import Decimal
 from typing import TYPE_CHECKING
 
 from stepwell.errors import ToolError
-from stepwell.tools.workspace.tables.ordering import define_macros, put_in_order
+from stepwell.tools.workspace.tables.ordering import put_in_order
 from stepwell.tools.workspace.tables.source import TableFile, TableRef, quoted
 from stepwell.tools.workspace.tables.spellings import samples, twins
 from stepwell.tools.workspace.tables.statement import Select
@@ -48,16 +48,16 @@ def run_select(sql: str, files: Sequence[Sequence[TableFile]], most_rows: int) -
         select = Select(db, sql)
         tables: list[Loaded] = []
         try:
-            notes: list[str] = []
+            texts = {}
             for number, group in enumerate(files):
                 loaded = _load_as_one(db, group, f"rows_{number}")
                 _refuse_mixed_units(select, loaded)
-                texts = [] if group[0].flag("all_varchar") else _texts(select, loaded)
-                rows, said = put_in_order(db, f"rows_{number}", texts, select)
+                is_raw = group[0].flag("all_varchar")
+                texts[f"rows_{number}"] = [] if is_raw else _texts(select, loaded)
+                tables += loaded
+            queries, notes = put_in_order(db, texts, select)
+            for number, rows in enumerate(queries):
                 db.execute(f"CREATE VIEW file_{number} AS {rows}").fetchall()
-                tables, notes = tables + loaded, notes + said
-            if select.functions & {"number_in", "unit_in", "scaled_number"}:
-                define_macros(db)
             _lock(db)
             notes = _notes(select, tables) + notes
             try:
@@ -113,7 +113,7 @@ def _texts(select: Select, tables: Sequence[Loaded]) -> list[str]:
     """The columns of plain text that the query may use."""
     others = {c.name.lower() for t in tables for c in t.columns if c.is_mixed or c.is_ambiguous}
     names = (column.name for column in tables[0].columns if column.name.lower() not in others)
-    takes_all = select.has_star and select.sorts_unnamed
+    takes_all = select.has_star and select.ranking.sorts_unnamed
     return [name for name in names if takes_all or name.lower() in select.columns]
 
 
@@ -136,7 +136,7 @@ def _notes(select: Select, tables: Sequence[Loaded]) -> list[str]:
             is_named = column.name.lower() in select.columns
             if column.is_ambiguous and is_named and "strptime" not in select.functions:
                 raise ToolError(f"In {table.label}, {column.note}")
-            if column.is_mixed and column.name.lower() in select.ranked:
+            if column.is_mixed and column.name.lower() in select.ranking.columns:
                 as_text = f"To order it as text, use {quoted(column.name)}::TEXT."
                 raise ToolError(f"In {table.label}, {column.note} {as_text}")
             if column.note and (is_named or select.has_star):

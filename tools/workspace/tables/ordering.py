@@ -1,4 +1,4 @@
-"""Months, clock times and numbered labels keep their text, but are ordered by what they mean."""
+"""Months, weekdays, clock times and numbered labels stay text, but are ordered by their meaning."""
 
 from __future__ import annotations
 
@@ -8,22 +8,30 @@ from typing import TYPE_CHECKING
 
 from stepwell.tools.workspace.tables.source import literal, quoted
 from stepwell.tools.workspace.tables.tidying import units, values
+from stepwell.tools.workspace.tables.tidying.columns import SAMPLE_CELLS
 from stepwell.tools.workspace.tables.tidying.values import matches
 
 if TYPE_CHECKING:
-    from collections.abc import Collection
+    from collections.abc import Collection, Mapping, Sequence
 
     from duckdb import DuckDBPyConnection
 
     from stepwell.tools.workspace.tables.statement import Select
 
-SAMPLE_CELLS = 200
 YEAR, DAY = "(?:19|20)[0-9]{2}", "[0-9]{1,2}"
 MONTH = (
     r"(?i:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     r"|sep(?:t|tember)?|oct(?:ober)?|(?:nov|dec)(?:ember)?)\.?"
 )
 CHINESE_MONTHS = [f"{n}月" for n in (*"一二三四五六七八九十", "十一", "十二")]
+WEEKDAYS = (
+    *("mon(?:day)?", "tue(?:s|sday)?", "wed(?:nesday)?", "thu(?:rs?|rsday)?", "fri(?:day)?"),
+    *("sat(?:urday)?", "sun(?:day)?"),
+)
+DAYS_OF_WEEK = [
+    rf"(?i:{english})\.?|(?:周|週|星期|礼拜|禮拜)[{chinese}]"
+    for english, chinese in zip(WEEKDAYS, (*"一二三四五六", "日天"), strict=True)
+]
 CLOCK = r"(?i)(?:[上下]午 ?)?([0-9]{1,4})(?::([0-5][0-9]))?(?::([0-9.]+))? ?(?:[ap]\.?m\.?)?"
 
 
@@ -87,6 +95,12 @@ ORDERS = (
         _parsed("%b %d", "%d %b", "%d-%b", "%m月%d日", "%m月%d号", year="2000"),
         "as days of one year",
     ),
+    Order(
+        "weekday_number",
+        "|".join(DAYS_OF_WEEK),
+        f"list_position([{', '.join(matches('x', day) for day in DAYS_OF_WEEK)}], true)",
+        "from Monday to Sunday",
+    ),
     Order("clock_seconds", rf"(?i)(?=.*(?::|[ap]\.?m)){CLOCK[4:]}", _seconds()),
     Order(
         "scaled_amount",
@@ -105,38 +119,39 @@ ORDERS = (
 )
 
 
-def define_macros(db: DuckDBPyConnection) -> None:
-    for name, body in units.macros().items():
-        db.execute(f"CREATE MACRO IF NOT EXISTS {name}(x) AS {body}").fetchall()
-
-
 def put_in_order(
-    db: DuckDBPyConnection, rows: str, texts: Collection[str], select: Select
-) -> tuple[str, list[str]]:
-    """The SQL for `rows` with those of `texts` that have an order as ENUMs, and notes on them."""
-    changes, notes = [], []
-    types = {row[0]: row[1] for row in db.execute(f"DESCRIBE {rows}").fetchall()}
-    for name in (name for name in texts if types.get(name) == "VARCHAR"):
-        column = quoted(name)
-        is_needed = select.sorts or select.is_added(name)
-        if not is_needed or not (order := _order_of(db, rows, column)):
-            continue
-        if order.figure and select.is_added(name):
-            notes.append(f"{column} is text. {units.how_to_compute(name)}")
-        if not select.sorts:
-            continue
-        _define(db, order)
-        select.rank_by(name, order.macro, order.figure)
-        kind = quoted(f"{rows} {name}")
-        db.execute(
-            f"CREATE TYPE {kind} AS ENUM (SELECT x FROM (SELECT DISTINCT {column} AS x FROM {rows})"
-            f" WHERE x IS NOT NULL ORDER BY {order.macro}(x) NULLS LAST, x)"
-        ).fetchall()
-        changes.append(f"{column}::{kind} AS {column}")
-        if order.note and name.lower() in select.ranked:
-            notes.append(f"{column} is ordered {order.note}. For text order, use {column}::TEXT.")
-    replaced = f"REPLACE ({', '.join(changes)})" if changes else ""
-    return f"SELECT * {replaced} FROM {rows}", notes
+    db: DuckDBPyConnection, texts: Mapping[str, Collection[str]], select: Select
+) -> tuple[list[str], list[str]]:
+    """The SQL for each view in `texts`, with its columns that have an order as ENUMs, and notes."""
+    ranking, notes = select.ranking, []
+    found: dict[Order, list[tuple[str, str]]] = {}
+    for rows, names in texts.items():
+        types = {row[0]: row[1] for row in db.execute(f"DESCRIBE {rows}").fetchall()}
+        for name in (name for name in names if types.get(name) == "VARCHAR"):
+            column = quoted(name)
+            is_needed = ranking.sorts or select.is_added(name)
+            if not is_needed or not (order := _order_of(db, rows, column)):
+                continue
+            if order.figure and select.is_added(name):
+                notes.append(f"{column} is text. {units.how_to_compute(name)}")
+            if order.note and name.lower() in ranking.columns:
+                as_text = f"For text order, use {column}::TEXT."
+                notes.append(f"{column} is ordered {order.note}. {as_text}")
+            if ranking.sorts:
+                found.setdefault(order, []).append((rows, name))
+    if found or select.functions.intersection(units.MACROS):
+        _create(db, units.MACROS)
+    changes: dict[str, list[str]] = {rows: [] for rows in texts}
+    for order, columns in found.items():
+        _define(db, order, columns)
+        for rows, name in columns:
+            ranking.rank_by(name, order.macro, order.figure)
+            changes[rows].append(f"{quoted(name)}::{order.macro}_type AS {quoted(name)}")
+    queries = [
+        f"SELECT * REPLACE ({', '.join(casts)}) FROM {rows}" if casts else f"FROM {rows}"
+        for rows, casts in changes.items()
+    ]
+    return queries, list(dict.fromkeys(notes))
 
 
 def _order_of(db: DuckDBPyConnection, rows: str, column: str) -> Order | None:
@@ -155,19 +170,31 @@ def _order_of(db: DuckDBPyConnection, rows: str, column: str) -> Order | None:
     return None
 
 
-def _define(db: DuckDBPyConnection, order: Order) -> None:
-    """The key, and the two macros around it that `Select.rank_by` calls."""
-    define_macros(db)
+def _define(db: DuckDBPyConnection, order: Order, columns: Sequence[tuple[str, str]]) -> None:
+    """The key, the two macros around it that `Ranking.rank_by` calls, and the type.
+
+    All the columns share the type, since a union or a join of two types would be plain text.
+    """
     key, text = order.macro, values.folded("x::VARCHAR")
     cure = literal(
         " cannot be put in order with the column's values. Write it as they are written, leave"
         " such cells out with <>, or cast the column to TEXT."
     )
-    for name, body in {
+    macros = {
         f"{key}_of_text": order.key,
         key: f"{key}_of_text({text})",
         f"{key}_known": f"CASE WHEN {key}(x) IS NOT NULL THEN x END",
         f"{key}_strict": f"CASE WHEN NOT {matches(text, values.MISSING)}"
         f" THEN coalesce({key}(x), error(x::VARCHAR || {cure})) END",
-    }.items():
-        db.execute(f"CREATE MACRO IF NOT EXISTS {name}(x) AS {body}").fetchall()
+    }
+    _create(db, macros)
+    cells = " UNION ALL ".join(f"SELECT {quoted(name)} AS x FROM {rows}" for rows, name in columns)
+    db.execute(
+        f"CREATE TYPE {key}_type AS ENUM (SELECT x FROM (SELECT DISTINCT x FROM ({cells}))"
+        f" WHERE x IS NOT NULL ORDER BY {key}(x) NULLS LAST, x)"
+    ).fetchall()
+
+
+def _create(db: DuckDBPyConnection, macros: Mapping[str, str]) -> None:
+    for name, body in macros.items():
+        db.execute(f"CREATE MACRO {name}(x) AS {body}").fetchall()

@@ -41,8 +41,7 @@ def how_to_compute(name: str) -> str:
     )
 
 
-def macros() -> dict[str, str]:
-    """The body of each, by its name. The argument is `x`."""
+def _macros() -> dict[str, str]:
     text = values.folded("x::VARCHAR")
     ending = literal(f"([0-9][万亿萬億]*) ?({SUFFIX})?$")
     readings = " ".join(
@@ -55,3 +54,7 @@ def macros() -> dict[str, str]:
         "number_in": rf"as_number(regexp_replace({text}, {ending}, '\1'))",
         "scaled_number": f"coalesce(as_number({text}), as_number('$' || {text}))",
     }
+
+
+MACROS = _macros()
+"""The body of each, by its name. The argument is `x`."""

@@ -22,7 +22,8 @@ SCALES = {
 """Powers of ten. A name comes before any that it starts with."""
 MONEY_SCALES = {"[kK]": 3, "[mM]|mn|MM": 6, "[bB]": 9, "T|tn": 12}
 """These are scales only after a currency: 4K and 3B may be labels."""
-SCALED = rf"[0-9] ?(?:{'|'.join(SCALES)}|(?:{'|'.join(MONEY_SCALES)})(?:[-) ]|$))"
+POWERS = SCALES | {f"(?:{name})(?:[-) ]|$)": power for name, power in MONEY_SCALES.items()}
+SCALED = rf"[0-9] ?(?:{'|'.join(POWERS)})"
 
 
 def _number(point: str, group: str) -> str:
@@ -87,10 +88,9 @@ def digits_of(cell: str, point: str) -> str:
 def number_of(cell: str, point: str, *, is_scaled: bool = False) -> str:
     """A number as text that SQL can cast."""
     sign = f"CASE WHEN regexp_matches({cell}, '^[^0-9]*[-(]|-$') THEN '-' ELSE '' END"
-    scales = SCALES | {f"(?:{k})(?:[-) ]|$)": power for k, power in MONEY_SCALES.items()}
     powers = "".join(
         f" WHEN regexp_matches({cell}, '[0-9] ?(?:{name})') THEN 'e{power}'"
-        for name, power in (scales.items() if is_scaled else ())
+        for name, power in (POWERS.items() if is_scaled else ())
     )
     exponent = f"CASE WHEN contains({cell}, '%') THEN 'e-2'{powers} ELSE '' END"
     return f"({sign} || {digits_of(cell, point)} || {exponent})"
