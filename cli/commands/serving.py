@@ -139,8 +139,8 @@ def _announce(listener: "socket", config: Path | None, app: "App") -> None:
     log = logging.getLogger("stepwell")
     if config is None and Path("langgraph.json").is_file():
         log.warning(
-            "Serving the built-in graphs. This folder's graphs and login (auth) are not in use:"
-            " add --config langgraph.json for those."
+            "Serving the built-in graphs. If this folder has graphs or a login (auth) of its own,"
+            " they are not in use: add --config langgraph.json for those."
         )
     host, port = listener.getsockname()[:2]
     if app.state.settings.log_format == "json":

@@ -23,14 +23,19 @@ threads = typer.Typer(rich_markup_mode=None)
 
 
 @threads.callback(invoke_without_command=True)
-def list_(
+def group(
     context: typer.Context, limit: Limit = 20, as_json: AsJson = False, config: Config = None
 ) -> None:
     """List the latest threads; or show, search or delete them."""
-    if context.invoked_subcommand:
-        if config or as_json or limit != 20:
-            raise UsageError(f"Put the options after `threads {context.invoked_subcommand}`.")
-        return
+    if not context.invoked_subcommand:
+        list_(limit, as_json, config)
+    elif config or as_json or limit != 20:
+        raise UsageError(f"Put the options after `threads {context.invoked_subcommand}`.")
+
+
+@threads.command("list")
+def list_(limit: Limit = 20, as_json: AsJson = False, config: Config = None) -> None:
+    """List the latest threads."""
     found, hint = run_to_end(_latest(limit, config))
     rows = [_summarise(thread) for thread in found]
     if as_json:

@@ -22,7 +22,7 @@ def run_over_http(given, result):
 def test_a_thread_started_over_http_is_listed_by_its_first_words(stepwell):
     run_over_http({"messages": [{"role": "user", "content": "Where is cod?"}]}, {"n": 1})
     assert stepwell("threads").out.endswith("Where is cod?\n")
-    assert stepwell("threads", "--json").json[0]["title"] == "Where is cod?"
+    assert stepwell("threads", "list", "--json").json[0]["title"] == "Where is cod?"
 
 
 @pytest.mark.parametrize(
