@@ -64,6 +64,8 @@ class ReplyNotes(TurnOutcome, total=False):
     """Its run was stopped, and this is as far as the model had got."""
     withheld: list[str]
     """The ids of messages that the provider's moderation refused while this was written."""
+    put_off: list[str]
+    """Tools with side effects that the model chose, and was told to read something before."""
     prompt_tokens: int
     """What the server counted in the one request that gave this reply."""
 

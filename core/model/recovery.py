@@ -92,6 +92,8 @@ class Exchange:
         notes = notes | {"seconds": round(time.monotonic() - self._started, 3)}
         if self.withheld:
             notes["withheld"] = self.withheld
+        if self._heard and self._heard.puts_off:
+            notes["put_off"] = list(self._heard.puts_off)
         if self._prompt_tokens > (0 if reply.calls else truncation.SMALLEST_WINDOW // 2):
             notes["prompt_tokens"] = self._prompt_tokens
         return AIMessage(

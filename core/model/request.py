@@ -26,6 +26,8 @@ class Objection:
     """Where a schema can enforce it, the next reply must call one of these.
     They only read, or the model has just chosen them."""
     hides_examples: bool = False
+    puts_off: Sequence[str] = ()
+    """The tools that the reply chose, where they only have to wait for those above."""
 
 
 @dataclass(frozen=True)

@@ -228,14 +228,18 @@ async def test_a_query_that_its_error_can_mend_must_be_tried_again(model, style,
 
 
 async def test_a_file_is_read_before_it_is_written_over(model, style, table):
-    model.script = [
-        style.call("write_file", path="a.csv", content="Pens,3"),
-        style.call("read_file", path="a.csv"),
-        style.answer("It has books."),
-    ]
+    write = style.call("write_file", path="a.csv", content="Pens,3")
+    model.script = [write, style.call("read_file", path="a.csv"), style.answer("Written."), write]
     output = await build_agent().ainvoke(question())
-    assert allowed_in(model.bodies[1]) == {"read_file"}
-    assert "__interrupt__" not in output and "Books" in table.read_text()
+    assert [allowed_in(body) for body in model.bodies[1::2]] == [{"read_file"}, {"write_file"}]
+    assert "overwrites a.csv" in str(output["__interrupt__"]) and "Books" in table.read_text()
+
+
+async def test_a_write_that_was_put_off_and_never_made_is_owned_up_to(model, style, table):
+    write = style.call("write_file", path="a.csv", content="Pens,3")
+    model.script = [write, style.call("read_file", path="a.csv"), *[style.answer("Written.")] * 2]
+    output = await build_agent().ainvoke(question())
+    assert output["answer"] == "Written.\n\n(Nothing was saved or changed in this turn.)"
 
 
 async def test_text_written_before_its_source_was_read_is_not_saved(model, style, table):

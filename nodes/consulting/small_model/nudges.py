@@ -17,6 +17,7 @@ from stepwell.model.plan import PlanFormat
 from stepwell.model.request import Objection
 from stepwell.nodes.calls.references import REFERENCE, NotReady
 from stepwell.nodes.kit import Kit
+from stepwell.notes import notes_of
 from stepwell.tools.contract import Effect, Hints, Impact, Nudge, hints_of, only_reads
 from stepwell.turns import (
     is_chinese,
@@ -36,6 +37,10 @@ _AGAIN = "with what the results really say, or as it was if it is right."
 _NOT_DONE = (
     'If I only talked, answer. But words change nothing: to do what I asked, call "{}".',
     '如果我只是闲聊，直接回答。但光说不会改变任何东西：要做我要求的事，请调用 "{}"。',
+)
+_GO_ON = (
+    'Reading changed nothing. Now call "{}" to do what I asked. Keep only what should stay.',
+    '读取不会改变任何东西。现在调用 "{}" 完成我的要求，只保留应该保留的内容。',
 )
 _OWN_WORDS = ("Use only the names and words of my request.", "只用我的请求里的名称和词语。")
 _NO_STRAYS = (
@@ -109,19 +114,32 @@ def nudge(
         tools = [*(call["name"] for call in reply.calls), *sources]
         return Objection(_OWN_WORDS[is_chinese(text_of(turn[0]))], tools, hides_examples=True)
     if reply.calls:
-        acting = [call for call in reply.calls if not _only_reads(call["name"], kit)]
-        if acting and len(turn) > 1:
-            return None
-        nudges = {_hints(c["name"], kit).for_call(c["args"]) for c in acting or reply.calls}
-    else:
-        nudges = {_hints(r.name, kit).for_result(text_of(r)) for r in results_in(turn)}
+        return _redirect(reply.calls, turn, kit)
+    if is_left_undone((), turn, kit):
+        owed = _put_off(turn)
+        return Objection(_GO_ON[is_chinese(text_of(turn[0]))].format('", "'.join(owed)), owed)
+    nudges = {_hints(r.name, kit).for_result(text_of(r)) for r in results_in(turn)}
     objection = _insist(nudges.pop(), [], turn, kit) if len(nudges) == 1 else None
-    if objection or reply.calls or kit.only_source:
+    if objection or kit.only_source:
         return objection
     missing = _missing_calculation(reply.text, messages, kit)
     if missing and not form.may_need_sum:  # Made to calculate, it would make a sum up.
         missing = Objection(_NO_STRAYS[is_chinese(text_of(turn[0]))])
     return missing or _missing_action(form.actions, turn, kit)
+
+
+def _redirect(calls: Sequence[ToolCall], turn: Sequence[BaseMessage], kit: Kit) -> Objection | None:
+    """Where the calls' arguments show that another tool was meant, or should come first."""
+    acting = [call for call in calls if not _only_reads(call["name"], kit)]
+    if acting and len(turn) > 1:
+        return None
+    nudges = {_hints(call["name"], kit).for_call(call["args"]) for call in acting or calls}
+    objection = _insist(nudges.pop(), [], turn, kit) if len(nudges) == 1 else None
+    return objection and replace(objection, puts_off=sorted({call["name"] for call in acting}))
+
+
+def _put_off(turn: Sequence[BaseMessage]) -> list[str]:
+    return [name for message in turn for name in notes_of(message).get("put_off", ())]
 
 
 def _copies(
@@ -145,7 +163,8 @@ def _missing_action(
 def is_left_undone(actions: Collection[str], turn: Sequence[BaseMessage], kit: Kit) -> bool:
     """It is apt to say that a thing is done, and not do it."""
     tried = (result for result in results_in(turn) if _NOT_RUN not in text_of(result)[:30])
-    return bool(actions) and all(_only_reads(result.name or "", kit) for result in tried)
+    is_wanted = bool(actions or _put_off(turn))
+    return is_wanted and all(_only_reads(result.name or "", kit) for result in tried)
 
 
 def early_nudge(messages: Sequence[BaseMessage], kit: Kit) -> Objection | None:
