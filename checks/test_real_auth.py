@@ -21,6 +21,7 @@ from tests.support.server import ServerProcess
 FOLDER = os.environ.get("REAL_PROJECTS")
 PYTHON = os.environ.get("REAL_PROJECTS_PYTHON", sys.executable)
 SECRET = "a secret that signs the check's own tokens"
+KEY = jwt.Key.load(SECRET, "HS256")
 CLAIMS = {"aud": "authenticated", "role": "user"}
 SHARED = {"custom-auth": "/store", "open_deep_research": "/runs/crons"}
 """What each project's handlers leave open to all of its users."""
@@ -30,13 +31,13 @@ pytestmark = pytest.mark.skipif(not FOLDER, reason="REAL_PROJECTS names no folde
 
 def supabase(request):
     token = request.headers["authorization"].removeprefix("Bearer ")
-    name = jwt.decode(token, SECRET, ["HS256"], audience=CLAIMS["aud"])["sub"]
+    name = jwt.decode(token, KEY, ["HS256"], audience=CLAIMS["aud"])["sub"]
     made = {"created_at": "2025-01-01T00:00:00Z", "app_metadata": {}, "user_metadata": {}}
     return {"id": name, **CLAIMS, **made}
 
 
 def signed(name):
-    return {"authorization": f"Bearer {jwt.encode(CLAIMS | {'sub': name}, SECRET)}"}
+    return {"authorization": f"Bearer {jwt.encode(CLAIMS | {'sub': name}, KEY)}"}
 
 
 def has_mcp_extra():
@@ -50,7 +51,7 @@ def has_mcp_extra():
 def test_a_public_projects_auth_keeps_its_users_apart(name, tmp_path):
     config = write_config(f"{Path(FOLDER, name, 'src/security/auth.py')}:auth")
     with Loopback(supabase) as provider:
-        key = jwt.encode({"role": "service"}, SECRET)
+        key = jwt.encode({"role": "service"}, KEY)
         env = {"SUPABASE_URL": provider.url, "SUPABASE_JWT_SECRET": SECRET}
         env |= {"SUPABASE_KEY": key, "SUPABASE_SERVICE_KEY": key}
         with (

@@ -22,7 +22,7 @@ from tests.support.server import ServerProcess
 FOLDER = os.environ.get("REAL_PROJECTS")
 PYTHON = os.environ.get("REAL_PROJECTS_PYTHON", sys.executable)
 SECRET = "a secret that signs the check's own tokens"
-TOKEN = jwt.encode({"aud": "authenticated", "role": "user"}, SECRET)
+TOKEN = jwt.encode({"aud": "authenticated", "role": "user"}, jwt.Key.load(SECRET, "HS256"))
 CHAT = {"messages": [{"role": "user", "content": "I keep bees."}]}
 EMAIL = {"author": "a@example.com", "to": "b@example.com", "subject": "Hi", "email_thread": "Tea?"}
 

@@ -171,7 +171,7 @@ def _order_of(db: DuckDBPyConnection, rows: str, column: str) -> Order | None:
 
 
 def _define(db: DuckDBPyConnection, order: Order, columns: Sequence[tuple[str, str]]) -> None:
-    """The key, the two macros around it that `Ranking.rank_by` calls, and the type.
+    """The key, the two macros around it that `SortedColumns.rank_by` calls, and the type.
 
     All the columns share the type, since a union or a join of two types would be plain text.
     """

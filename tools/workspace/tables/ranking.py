@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 RANKING = ("min", "max", "median", "arg_min", "arg_max", "min_by", "max_by")
 
 
-class Ranking:
+class SortedColumns:
     def __init__(self, db: DuckDBPyConnection, nodes: list[Node]) -> None:
         self._db, self._nodes = db, nodes
         keys = [key["expression"] for node in nodes for key in node.get("orders", ())]

@@ -7,7 +7,7 @@ import re
 from typing import TYPE_CHECKING
 
 from stepwell.errors import ToolError
-from stepwell.tools.workspace.tables.ranking import Ranking
+from stepwell.tools.workspace.tables.ranking import SortedColumns
 from stepwell.tools.workspace.tables.source import TableRef
 from stepwell.tools.workspace.tables.syntax import (
     ENDING,
@@ -48,7 +48,7 @@ class Select:
         self.functions = {node["function_name"] for node in nodes if "function_name" in node}
         self.columns = columns_in(nodes)
         self.has_star = any(node.get("class") == "STAR" for node in nodes)
-        self.ranking = Ranking(db, nodes)
+        self.ranking = SortedColumns(db, nodes)
         self._db, self._tree, self._nodes = db, tree, nodes
         own = {cte["key"].lower() for n in nodes for cte in n.get("cte_map", {}).get("map", ())}
         aliases: dict[str, str] = {}
