@@ -110,6 +110,9 @@ async def test_a_search_takes_at_most_three_times_as_long_among_a_hundred_times_
 
     async def measure():
         """The best of many rounds, since a busy machine only ever adds time."""
+        if load_settings().database_url:
+            # PostgreSQL does this within a minute. With no statistics, it sorts all the rows.
+            await engine.services.database.write(lambda sql: sql.run("ANALYZE"))
         crons, best = engine.crons, {}
         cases = {
             f"{given} {sort}": partial(crons.search, "", Page(sort_by=sort), **given)
