@@ -23,6 +23,7 @@ from stepwell.local import start_engine
 from stepwell.runs.catalog import load_graphs
 from stepwell.runs.conversation.answers import Answer
 from stepwell.runs.conversation.driver import (
+    DEFAULT_GRAPH,
     TITLE_CHARS,
     Conversation,
     Events,
@@ -95,7 +96,7 @@ class TerminalSession:
         self._zone = self._settings.timezone or machine_zone()
 
     def _take_turn(self, start: Start) -> ExitCode:
-        if self._settings.provider == "embedded":
+        if self._settings.provider == "embedded" and self._runner.run(self._needs_model(start)):
             # Here and not in the run's worker thread, where Ctrl-C could not stop a download.
             start_engine(self._settings)
         display = Display(self.thread_id, as_json=self._options.as_json)
@@ -183,6 +184,18 @@ class TerminalSession:
             if self._is_named and started.is_new_thread:
                 # A mistyped name would otherwise pass for the thread that was meant.
                 tell("There was no thread of that name, so this one is new.", dim=True)
+
+    async def _needs_model(self, start: Start) -> bool:
+        """Not to show a finished turn again, nor for a thread of a project's own graph."""
+        async with Engine(self._settings, self._graphs, role="command") as engine:
+            try:
+                thread = await engine.threads.get(OWNER, self.thread_id)
+            except NotFound:
+                return start is not Conversation.ask_again
+            runs = await engine.runs.list(OWNER, self.thread_id, Page(limit=1))
+        is_finished = thread["status"] == "idle" and all(run["status"] == "success" for run in runs)
+        graph_id = self._options.graph_id or thread["metadata"].get("graph_id") or DEFAULT_GRAPH
+        return graph_id in self._graphs and not (start is Conversation.resume and is_finished)
 
     async def _read_questions(self) -> list[str]:
         async with Engine(self._settings, self._graphs, role="command") as engine:

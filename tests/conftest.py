@@ -48,7 +48,7 @@ def isolated(tmp_path, monkeypatch, nowhere):
     for name in ("LC_ALL", "LC_CTYPE", "LANGUAGE"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("LANG", "C.UTF-8")
-    for name in STAND_INS:
+    for name in (*STAND_INS, "HF_ENDPOINT"):
         monkeypatch.setenv(name, nowhere.url)
     monkeypatch.setenv("STEPWELL_HOME", str(tmp_path / "home"))
     monkeypatch.chdir(tmp_path)

@@ -39,6 +39,19 @@ def test_resume_shows_the_outcome_of_a_users_own_graph(stepwell, state, shown):
     assert "[answered]" in result.err and "model calls: 0" not in result.err
 
 
+def test_a_question_to_a_users_own_graph_is_refused_before_a_model_is_fetched(stepwell):
+    run_over_http({"n": 0}, {"n": 1})
+    assert "'own'" in stepwell("ask", "Hi", "--thread", "t").error
+
+
+def test_a_finished_turn_is_shown_again_with_no_model(stepwell, model, monkeypatch):
+    stepwell("ask", "Hi", "--thread", "t")
+    for name in model.env:
+        monkeypatch.delenv(name)
+    result = stepwell("resume", "t")
+    assert (result.code, result.out) == (0, "Hello.\n")
+
+
 def test_show_prints_the_turns_and_what_waits(stepwell, model, notes):
     overwrite = call("write_file", path="notes.txt", content="new")
     model.script = [call("calculate", expression="6*7"), "42\nYou:\n\x1b[2J", overwrite]

@@ -42,10 +42,17 @@ def set_timer(seconds: int) -> str:
     return "Ticking."
 
 
-async def test_the_tools_that_bear_on_a_question_are_offered(small_model_home, tmp_path):
-    assert prepare_encoder(Settings(home=tmp_path / "home"))
+@pytest.fixture(scope="module")
+def encoder_home(tmp_path_factory):
+    """Made before the test starts, since no test can reach the hub."""
+    home = tmp_path_factory.mktemp("encoder")
+    assert prepare_encoder(Settings(home=home))
+    return home
+
+
+async def test_the_tools_that_bear_on_a_question_are_offered(small_model_home, encoder_home):
     model = str(next(small_model_home.glob("models/*.gguf")))
-    settings = Settings(model=model, home=tmp_path / "home", local_threads=1)
+    settings = Settings(model=model, home=encoder_home, local_threads=1)
     agent = build_agent(settings=settings)
 
     weather = await first_request(agent, "Quel temps fait-il à Nantes ?")
