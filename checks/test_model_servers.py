@@ -1,6 +1,7 @@
 """A tool job on llama.cpp's own server and on Ollama, with a real model.
 
-Each test needs its program on the PATH, and the embedded model's file in CHECK_GGUF.
+Each test needs its program on the PATH, and the embedded model's file in CHECK_GGUF. From
+conda-forge, install the two in separate environments: in one, Ollama can fail to load a model.
 """
 
 import contextlib

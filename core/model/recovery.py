@@ -78,11 +78,14 @@ class Exchange:
     async def ask(self) -> Reply:
         """A reply, which may be marked as cut, or a `ModelError`."""
         try:
-            async with asyncio.timeout(self._request.seconds):
+            async with asyncio.timeout(self._request.seconds) as deadline:
                 while True:
                     if reply := await self._attempt():
                         return reply
-        except TimeoutError:
+        except (TimeoutError, ModelError) as error:
+            # The connection's own timer, if it fires at the same moment, swallows the deadline's.
+            if isinstance(error, ModelError) and not deadline.expired():
+                raise
             raise OutOfTime(phrase("slow", _SLOW, seconds=f"{self._request.seconds:g}")) from None
 
     def message(self, reply: Reply, notes: ReplyNotes) -> AIMessage:

@@ -1,5 +1,6 @@
 """A model that misbehaves never yields a silently wrong answer."""
 
+import asyncio
 import itertools
 import json
 import time
@@ -212,6 +213,21 @@ async def test_a_cut_answer_is_marked_truncated(model, agent, style):
 async def test_a_passing_fault_is_retried(model, agent, fault):
     model.script = [fault, "Here."]
     assert (await agent.ainvoke(question()))["answer"] == "Here."
+
+
+async def test_a_deadline_that_passes_while_the_loop_is_busy_is_named(model, agent, monkeypatch):
+    """The reply's deadline and the connection's own are then noticed together."""
+    monkeypatch.setenv("STEPWELL_MODEL_TIMEOUT_SECONDS", "0.5")
+    loop = asyncio.get_running_loop()
+
+    def stall(request):
+        loop.call_soon_threadsafe(time.sleep, 0.6)
+        time.sleep(1)
+        return "Late."
+
+    model.script = [stall]
+    with pytest.raises(ModelError, match=r"within 0\.5 seconds"):
+        await agent.ainvoke(question())
 
 
 async def test_endless_keep_alives_meet_the_deadline(model, agent, monkeypatch):
